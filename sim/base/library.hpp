@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/base/value.hpp"
+
+namespace shardsim {
+
+/// The kinds of document that a scenario can name.
+enum class Shelf : std::uint8_t {
+  model,     ///< models/NAME.yaml
+  topology,  ///< topologies/NAME.yaml
+  gpu,       ///< topologies/gpus/NAME.yaml
+  constants  ///< topologies/constants/NAME.yaml
+};
+
+/// Finds presets and files for the folders that may not read them. Safe to share between threads.
+class Library {
+ public:
+  virtual ~Library() = default;
+
+  [[nodiscard]] virtual std::vector<std::string> names(Shelf shelf) const = 0;
+  /// Letter case does not matter.
+  [[nodiscard]] virtual std::optional<Value> preset(Shelf shelf, std::string_view name) const = 0;
+  /// The document that `reference` stands for: itself when it is a mapping, otherwise a preset, or
+  /// a path relative to the file that holds the reference. Throws InputError when there is none.
+  [[nodiscard]] virtual Value resolve(Shelf shelf, const Value& reference) const = 0;
+};
+
+}  // namespace shardsim

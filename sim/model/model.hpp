@@ -1,0 +1,66 @@
+// The model as the rest of the simulator sees it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/model/tape.hpp"
+#include "sim/scenario/scenario.hpp"
+
+namespace shardsim::model {
+
+/// Facts about the whole model, whatever the parallel layout.
+struct Facts {
+  std::string architecture;
+  Count parameters = 0, trainable_parameters = 0;
+  int layers = 0;  ///< Repeated blocks, which a pipeline divides.
+  Count hidden = 0, heads = 0, kv_heads = 0, experts = 0, vocabulary = 0;  ///< 0 where absent.
+  Count max_positions = 0;  ///< The limit that learned positions set; 0 when there is none.
+  bool takes_tokens = true;
+  /// What the workload's open keys resolve to.
+  Head head = Head::usual;
+  Count seq_len = 0;
+  std::vector<Count> input_shape;
+  std::vector<std::string> warnings;
+};
+
+/// What the framework decides about one micro-batch. Everything else comes from the scenario.
+struct TraceSettings {
+  int stage = 0;  ///< Among the pp x virtual_stages stages.
+  Mode mode = Mode::train;
+  Count micro_batch = 1;
+  Count seq_len = 0;
+  /// The dtypes in which forward finds the weights.
+  Dtype trainable = Dtype::fp32, frozen = Dtype::fp32, adapters = Dtype::fp32;
+  std::optional<Dtype> autocast;
+  bool gradients_in_place = false;  ///< Matmuls add weight gradients into the framework's buffer.
+  bool keep_logits = false;
+};
+
+/// One row of `show --layers`.
+struct LayerRow {
+  std::string name;
+  Count parameters = 0, forward_flops = 0;
+  Bytes saved_bytes = 0;
+};
+
+/// The operator graph of a scenario's model, with LoRA, quantisation and sharding applied.
+class Model {
+ public:
+  /// Reads `scenario.model`, the workload, and of the strategy the framework, activation offload
+  /// and the tensor, context, expert and pipeline layout. Throws InputError.
+  explicit Model(const Scenario& scenario);
+
+  [[nodiscard]] const Facts& facts() const;
+  [[nodiscard]] const Weights& weights(int stage) const;
+  [[nodiscard]] Tape trace(const TraceSettings& settings) const;
+  [[nodiscard]] std::vector<LayerRow> layer_table(const TraceSettings& settings) const;
+
+ private:
+  struct Data;
+  std::shared_ptr<const Data> data_;
+};
+
+}  // namespace shardsim::model

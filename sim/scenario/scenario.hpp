@@ -1,0 +1,260 @@
+// A job as plain typed settings, with every default resolved. docs/scenario.md describes each key.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/base/dtype.hpp"
+#include "sim/base/value.hpp"
+
+namespace shardsim {
+
+struct ModelSettings {
+  std::string name;  ///< For reports.
+  Value document;    ///< A Hugging Face config or a layer graph.
+};
+
+// ------------------------------------------------------------------------------------- cluster
+
+enum class IntraNode : std::uint8_t { nvswitch, nvlink, pcie };
+enum class NetworkKind : std::uint8_t { infiniband, roce, efa, ethernet, nvlink };
+
+struct Straggler {
+  int rank = 0;
+  double slowdown = 1;
+};
+
+/// What the user wrote over a machine. `sim/topology` fills in the rest.
+struct ClusterSettings {
+  Value machine;  ///< A topology document, or null.
+  Value gpu;      ///< A GPU document, or null.
+  std::optional<int> nodes, gpus_per_node, world_size;
+  std::optional<IntraNode> intra_node;
+  std::optional<bool> p2p;
+  std::optional<NetworkKind> network_kind;
+  std::optional<double> gbps_per_node;
+  std::optional<Bytes> host_memory;
+  std::optional<int> cpu_cores;
+  std::optional<Rate> nvme_read, nvme_write;
+  std::optional<Bytes> nvme_capacity;
+  std::vector<Straggler> stragglers;
+};
+
+// ------------------------------------------------------------------------------------ workload
+
+enum class Mode : std::uint8_t { train, eval, generate };
+enum class Head : std::uint8_t { usual, causal_lm, masked_lm, classification, question_answering };
+enum class Precision : std::uint8_t { fp32, tf32, bf16, fp16, bf16_mixed, fp16_mixed, fp8_mixed };
+enum class Optimizer : std::uint8_t {
+  adamw,
+  adam,
+  sgd,
+  sgd_momentum,
+  adadelta,
+  lion,
+  adafactor,
+  adamw_8bit,
+  paged_adamw,
+  paged_adamw_8bit
+};
+enum class OptimizerImpl : std::uint8_t { foreach, fused, loop };
+enum class Attention : std::uint8_t { eager, sdpa, flash };
+enum class Kernels : std::uint8_t { eager, compiled, fused };
+enum class Loss : std::uint8_t { standard, fused, chunked, fused_linear };
+enum class Quantize : std::uint8_t { none, nf4, int8 };
+
+constexpr bool is_mixed(Precision precision) { return precision >= Precision::bf16_mixed; }
+
+/// The dtype of activations that reach a matmul, before any FP8 quantisation.
+constexpr Dtype compute_dtype(Precision precision) {
+  if (precision == Precision::fp32 || precision == Precision::tf32) return Dtype::fp32;
+  return precision == Precision::fp16 || precision == Precision::fp16_mixed ? Dtype::fp16
+                                                                            : Dtype::bf16;
+}
+
+struct Checkpointing {
+  enum class Kind : std::uint8_t { none, full, selective, every, fraction };
+  Kind kind = Kind::none;
+  int every = 1;
+  double fraction = 1;
+};
+
+/// One length when `min` equals `max`; otherwise each micro-batch draws its own.
+struct SeqLen {
+  Count min = 0, max = 0;  ///< 0 when the scenario gives none.
+  std::uint64_t seed = 0;
+};
+
+struct Lora {
+  Count rank = 8;
+  std::vector<std::string> targets{"q_proj", "v_proj"};
+  double dropout = 0;
+  Dtype dtype = Dtype::fp32;
+};
+
+struct Evaluation {
+  Count micro_batch = 1;
+  Count samples = 1;  ///< Over all ranks.
+  bool keep_logits = false;
+  Count accumulation_steps = 0;  ///< 0: kept logits stay on the GPU until the end.
+};
+
+struct Save {
+  bool sharded = false;
+  bool to_cpu = true;
+  bool rank0_only = true;
+  bool optimizer = false;
+};
+
+struct Workload {
+  Mode mode = Mode::train;
+  Count micro_batch = 1;
+  Count grad_accum = 1;
+  std::optional<Count> global_batch;  ///< When set, it decides `grad_accum`.
+  SeqLen seq_len;
+  std::optional<int> steps;
+  Count new_tokens = 0;
+  std::optional<Count> target_len;
+  std::vector<Count> input_shape;  ///< Empty: the model's own.
+  Head head = Head::usual;
+  Precision precision = Precision::bf16_mixed;
+  Optimizer optimizer = Optimizer::adamw;
+  std::optional<OptimizerImpl> optimizer_impl;  ///< Unset: the framework's default.
+  Attention attention = Attention::sdpa;
+  Checkpointing checkpointing;
+  Kernels kernels = Kernels::eager;
+  Loss loss = Loss::standard;
+  std::optional<Lora> lora;
+  Quantize quantize = Quantize::none;
+  double routing_imbalance = 1;  ///< The busiest expert rank's tokens over the mean.
+  std::optional<Evaluation> eval;
+  std::optional<Save> save;
+};
+
+// ------------------------------------------------------------------------------------ strategy
+
+enum class Framework : std::uint8_t { single, ddp, fsdp1, fsdp2, deepspeed, megatron };
+enum class Sharding : std::uint8_t { full, grad_op, hybrid, hybrid_grad_op, none };
+enum class Tier : std::uint8_t { none, cpu, nvme };
+enum class Init : std::uint8_t { sharded, rank0, full, device };
+enum class Schedule : std::uint8_t { gpipe, one_f_one_b, interleaved };
+enum class BackwardPrefetch : std::uint8_t { pre, post, none };
+enum class ContextExchange : std::uint8_t { p2p, all_gather, a2a };
+enum class TokenDispatcher : std::uint8_t { alltoall, allgather };
+
+struct Offload {
+  Tier params = Tier::none, optimizer = Tier::none, activations = Tier::none;
+};
+
+struct Wrap {
+  enum class Kind : std::uint8_t { layer, none, min_params };
+  Kind kind = Kind::layer;
+  Count min_params = 0;
+};
+
+/// The frameworks' own options, under their own names. DeepSpeed's sizes count elements.
+struct Options {
+  // DDP
+  bool gradient_as_bucket_view = false;
+  std::optional<double> bucket_cap_mb;  ///< Unset: 1 MiB for the first bucket, then 25.
+  bool find_unused_parameters = false;
+  bool broadcast_buffers = true;
+  // FSDP1
+  bool limit_all_gathers = true;
+  BackwardPrefetch backward_prefetch = BackwardPrefetch::pre;
+  bool forward_prefetch = false;
+  bool use_orig_params = false;
+  bool sync_module_states = false;
+  // FSDP2
+  std::optional<bool> reshard_after_forward;  ///< Unset: as `sharding` says, except the root.
+  int reshard_to = 0;                         ///< `reshard_after_forward` given as a rank count.
+  // FSDP2 and DeepSpeed
+  bool pin_memory = true;
+  // DeepSpeed
+  Count reduce_bucket_size = 500'000'000;
+  Count allgather_bucket_size = 500'000'000;
+  bool overlap_comm = false;  ///< Defaults to true in stage 3.
+  bool contiguous_gradients = true;
+  bool use_multi_rank_bucket_allreduce = true;
+  Count sub_group_size = 1'000'000'000;
+  Count stage3_prefetch_bucket_size = 50'000'000;
+  Count stage3_param_persistence_threshold = 100'000;
+  std::optional<Count> stage3_model_persistence_threshold;
+  Count stage3_max_live_parameters = 1'000'000'000;
+  Count stage3_max_reuse_distance = 1'000'000'000;
+  bool stage3_gather_16bit_weights_on_model_save = true;
+  int zero_hpz_partition_size = 1;
+  bool zero_quantized_weights = false;
+  bool zero_quantized_gradients = false;
+  std::optional<Dtype> grad_accum_dtype;
+  bool bf16_master_weights_and_grads = false;
+  bool bf16_optimizer_states = false;
+  double gradient_clipping = 1;
+  int buffer_count = 4;  ///< Of `offload_optimizer`.
+  bool pipeline_read = false;
+  bool pipeline_write = false;
+  double ratio = 1;
+  int param_buffer_count = 5;  ///< `buffer_count` of `offload_param`.
+  Count buffer_size = 100'000'000;
+  Count max_in_cpu = 1'000'000'000;
+  // Megatron
+  bool overlap_grad_reduce = false;
+  bool overlap_param_gather = false;
+  std::optional<Count> bucket_size;
+  // Model parallelism, under Megatron, FSDP2 and DeepSpeed
+  bool tp_comm_overlap = false;
+  ContextExchange cp_comm_type = ContextExchange::p2p;
+  TokenDispatcher moe_token_dispatcher_type = TokenDispatcher::alltoall;
+};
+
+struct Strategy {
+  std::optional<Framework> framework;  ///< Unset: `single` on one GPU, otherwise `ddp`.
+  Sharding sharding = Sharding::full;
+  int zero_stage = 0;
+  Offload offload;
+  Init init = Init::sharded;
+  std::optional<Dtype> load_dtype;  ///< Unset: the dtype that the weights are kept in.
+  Wrap wrap;
+  std::optional<bool> no_sync;        ///< Unset: true under DDP, false under FSDP.
+  std::optional<Dtype> reduce_dtype;  ///< Unset: the framework's default.
+  int tp = 1, pp = 1, cp = 1, ep = 1;
+  Schedule pipeline_schedule = Schedule::one_f_one_b;
+  int virtual_stages = 1;
+  std::vector<int> stage_layers;  ///< Layers in each of the pp x virtual stages; empty: automatic.
+  bool sequence_parallel = false;
+  Options options;
+};
+
+/// PYTORCH_CUDA_ALLOC_CONF, and torch.cuda.set_per_process_memory_fraction.
+struct AllocatorSettings {
+  bool expandable_segments = false;
+  std::optional<Count> max_split_size_mb;
+  Count max_non_split_rounding_mb = 20;
+  Count large_segment_size_mb = 20;
+  double garbage_collection_threshold = 0;
+  int roundup_power2_divisions = 0;
+  std::optional<double> per_process_memory_fraction;
+  std::optional<Count> pinned_max_round_threshold_mb, pinned_max_cached_size_mb;
+};
+
+struct Scenario {
+  ModelSettings model;
+  ClusterSettings cluster;
+  Workload workload;
+  Strategy strategy;
+  AllocatorSettings allocator;
+
+  /// The place of every key that was given, by its dotted name.
+  std::map<std::string, Where, std::less<>> given;
+  std::vector<std::string> warnings;
+
+  /// The place of `key` for an error message; only its name when it took a default.
+  [[nodiscard]] Where where(std::string_view key) const {
+    const auto found = given.find(key);
+    return found == given.end() ? Where{.key = std::string(key)} : found->second;
+  }
+};
+
+}  // namespace shardsim

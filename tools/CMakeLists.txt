@@ -1,0 +1,7 @@
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+if(cli_sources)
+  add_executable(shardsim ${cli_sources})
+  target_link_libraries(shardsim PRIVATE shardsim_input shardsim_output CLI11::CLI11)
+  set_target_properties(shardsim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  install(TARGETS shardsim)
+endif()
