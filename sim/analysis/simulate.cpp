@@ -1,0 +1,43 @@
+#include "sim/analysis/simulate.hpp"
+
+#include "sim/cost/bind.hpp"
+#include "sim/engine/engine.hpp"
+
+namespace shardsim::analysis {
+namespace {
+
+strategy::Platform platform_of(const topology::Cluster& cluster) {
+  return {cluster.world_size(), cluster.gpus_per_node(), cluster.blas_workspace()};
+}
+
+}  // namespace
+
+strategy::Platform Setup::platform() const { return platform_of(cluster); }
+
+Setup prepare(Scenario scenario, const Library& library) {
+  const topology::Cluster cluster(scenario, library);
+  scenario.cluster = cluster.settings();
+  scenario = strategy::settle(std::move(scenario), platform_of(cluster));
+
+  const model::Model model(scenario);
+  const model::Facts& facts = model.facts();
+  Workload& workload = scenario.workload;
+  workload.head = facts.head;
+  workload.input_shape = facts.input_shape;
+  if (workload.seq_len.max == 0) workload.seq_len.min = workload.seq_len.max = facts.seq_len;
+
+  for (const auto* warnings : {&cluster.warnings(), &facts.warnings}) {
+    scenario.warnings.insert(scenario.warnings.end(), warnings->begin(), warnings->end());
+  }
+  return {std::move(scenario), cluster, model};
+}
+
+Run simulate(Setup setup, const RunOptions& options) {
+  strategy::Job job = strategy::lower(setup.scenario, setup.model, setup.platform());
+  const auto costs = cost::bind(setup.cluster);
+  engine::Result result =
+      engine::run(job.program, *costs, {setup.scenario.allocator, options.fold, options.timelines});
+  return {std::move(setup), std::move(job), std::move(result)};
+}
+
+}  // namespace shardsim::analysis

@@ -1,0 +1,36 @@
+// The whole pipeline, wired in one place.
+#pragma once
+
+#include "sim/engine/result.hpp"
+#include "sim/model/model.hpp"
+#include "sim/strategy/lower.hpp"
+#include "sim/topology/cluster.hpp"
+
+namespace shardsim::analysis {
+
+/// A scenario checked against its cluster and its model.
+struct Setup {
+  Scenario scenario;  ///< With every default filled in and every warning collected.
+  topology::Cluster cluster;
+  model::Model model;
+
+  [[nodiscard]] strategy::Platform platform() const;
+};
+
+/// Throws InputError.
+Setup prepare(Scenario scenario, const Library& library);
+
+struct RunOptions {
+  bool fold = true;
+  bool timelines = false;
+};
+
+struct Run {
+  Setup setup;
+  strategy::Job job;
+  engine::Result result;
+};
+
+Run simulate(Setup setup, const RunOptions& options = {});
+
+}  // namespace shardsim::analysis
