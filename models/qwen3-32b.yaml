@@ -1,0 +1,11 @@
+# Qwen3 32B (Alibaba).
+# Shapes from the config.json of Qwen/Qwen3-32B.
+model_type: qwen3
+hidden_size: 5120
+intermediate_size: 25600
+num_hidden_layers: 64
+num_attention_heads: 64
+num_key_value_heads: 8
+vocab_size: 151936
+max_position_embeddings: 40960
+head_dim: 128
