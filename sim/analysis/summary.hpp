@@ -1,0 +1,126 @@
+// The figures of one run, as docs/results.md defines them. Plain data that outlives the Run.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/base/value.hpp"
+#include "sim/engine/result.hpp"
+
+namespace shardsim::analysis {
+
+struct Run;
+
+/// In order of severity. A `marginal` job still fits.
+enum class Verdict : std::uint8_t { fits, marginal, fails };
+using Device = engine::Failure::Device;
+
+struct Peaks {
+  Bytes allocated = 0, reserved = 0, device = 0;
+};
+
+/// The worst rank's peak of device memory, in parts that add up to it.
+struct MemoryParts {
+  Phase phase{};                ///< In which allocated memory peaked.
+  engine::Breakdown tensors{};  ///< At that moment.
+  Bytes fragmentation = 0;      ///< Peak reserved less peak allocated.
+  Bytes context = 0, communicators = 0, paged = 0;
+};
+
+/// A node's memory or disks, on the node where they are fullest.
+struct Usage {
+  Bytes peak = 0;
+  std::optional<Bytes> capacity;
+  Verdict verdict = Verdict::fits;
+};
+
+/// The step as the compute stream of the busiest rank spent it, in seconds that add up to it.
+struct StepTime {
+  int rank = 0;
+  double compute = 0;
+  std::array<double, engine::transfer_kind_count> exposed{};  ///< By TransferKind.
+  double launch = 0;
+  double waiting = 0;  ///< Finished, while other ranks are not.
+
+  /// Exposed collectives and sends.
+  [[nodiscard]] double communication() const;
+  /// Exposed copies, disk traffic and work on the host's cores.
+  [[nodiscard]] double offload() const;
+  [[nodiscard]] double idle() const { return launch + waiting; }
+};
+
+struct Stage {
+  Peaks peaks;
+  double compute_s = 0;  ///< In a step, on the stage's busiest rank.
+};
+
+struct Pipeline {
+  std::vector<Stage> stages;
+  int limiting_stage = 0;  ///< The one that computes longest.
+  int fullest_stage = 0;
+  double bubble_s = 0;  ///< For which the limiting stage waits for the others in a step.
+};
+
+/// Live tensors of one name in every layer, such as "model.layers.*.mlp gate".
+struct LiveTensors {
+  std::string name;
+  Category category{};
+  Count count = 0;
+  Bytes bytes = 0;  ///< Together.
+};
+
+/// The first allocation that failed.
+struct Oom {
+  Device device{};
+  Phase phase{};
+  int rank = 0;
+  std::string layer, tensor;
+  Bytes requested = 0, allocated = 0, reserved = 0, capacity = 0;
+  engine::Breakdown by_category{};
+  std::vector<LiveTensors> live;  ///< The largest, first.
+  std::string cause;              ///< One sentence.
+  /// Memory that no data-parallel rank would take over, if it alone exceeds the capacity.
+  std::optional<Bytes> unsharded;
+};
+
+struct Summary {
+  Verdict verdict = Verdict::fits;  ///< The worst of the three devices'.
+  Verdict gpu_verdict = Verdict::fits;
+  std::optional<Oom> oom;
+
+  int worst_rank = 0;  ///< The one whose GPU is fullest.
+  Bytes capacity = 0;
+  Bytes headroom = 0;  ///< Negative when the job, given enough memory, takes more than there is.
+  int retries = 0;     ///< Of the allocator, over the job, on the rank with the most.
+  Peaks peaks;
+  std::array<std::optional<Peaks>, phase_count> phases;
+  MemoryParts memory;
+  Usage host, nvme;
+  Bytes peak_tensor_bytes = 0, activation_bytes = 0;
+
+  Count parameters = 0, trainable_parameters = 0;
+  int world_size = 0, nodes = 0;
+  Count flops_per_step = 0;
+  double tokens_per_step = 0;
+  double step_time_s = 0, tokens_per_s_per_gpu = 0, mfu = 0;
+  StepTime time;
+  std::optional<Pipeline> pipeline;
+
+  std::vector<std::string> warnings;
+  engine::Stats stats;
+  std::size_t rank_classes = 0;
+
+  [[nodiscard]] bool fits() const { return verdict != Verdict::fails; }
+};
+
+Summary summarize(const Run& run);
+
+/// The JSON summary. Every run has the same scalar keys, in the same order.
+Value to_value(const Summary& summary);
+
+const char* name_of(Verdict verdict);
+const char* name_of(Device device);
+
+}  // namespace shardsim::analysis
