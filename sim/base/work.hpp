@@ -34,6 +34,8 @@ struct Kernel {
   Count flops = 0;             ///< As FlopCounterMode counts: matmuls, convolutions, attention.
   Bytes bytes = 0;             ///< Read from and written to device memory.
   Count batch = 0, m = 0, n = 0, k = 0;
+  bool aligned = true;  ///< Every matmul operand's rows are a multiple of 16 bytes long.
+  bool tuned = false;   ///< Attention written for the architecture (cuDNN), not FlashAttention-2.
 
   bool operator==(const Kernel&) const = default;
 };
