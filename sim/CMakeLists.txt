@@ -21,3 +21,17 @@ shardsim_folder(analysis USES engine strategy)
 shardsim_folder(study USES analysis LINKS TBB::tbb Eigen3::Eigen)
 shardsim_folder(input USES study LINKS yaml-cpp::yaml-cpp pugixml::pugixml nlohmann_json::nlohmann_json)
 shardsim_folder(output USES study LINKS HDF5::HDF5 yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
+
+# Presets are built in, so that the installed executable needs no checkout. The list of their names
+# is a dependency too, so that removing one is noticed.
+file(GLOB_RECURSE presets CONFIGURE_DEPENDS
+  ${PROJECT_SOURCE_DIR}/models/*.yaml ${PROJECT_SOURCE_DIR}/topologies/*.yaml)
+file(CONFIGURE OUTPUT presets.txt CONTENT "@presets@" @ONLY)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_presets.cmake)
+add_custom_command(OUTPUT presets.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=presets.cpp -P ${embed}
+  DEPENDS ${presets} ${embed} ${CMAKE_CURRENT_BINARY_DIR}/presets.txt
+  VERBATIM)
+add_library(shardsim_presets STATIC presets.cpp)
+target_link_libraries(shardsim_presets PRIVATE shardsim_base)
+target_link_libraries(shardsim_input PRIVATE shardsim_presets)

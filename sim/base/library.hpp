@@ -17,6 +17,9 @@ enum class Shelf : std::uint8_t {
   constants  ///< topologies/constants/NAME.yaml
 };
 
+/// The source of a preset's values is this followed by its name.
+inline constexpr std::string_view preset_source = "preset ";
+
 /// Finds presets and files for the folders that may not read them. Safe to share between threads.
 class Library {
  public:

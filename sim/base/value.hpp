@@ -21,6 +21,7 @@ class Value {
   using Map = std::vector<std::pair<std::string, Value>>;  ///< In the order written.
 
   Value() = default;
+  static Value null(Where where);
   static Value boolean(bool value, Where where = {});
   static Value integer(std::int64_t value, Where where = {});
   static Value real(double value, Where where = {});
@@ -33,6 +34,8 @@ class Value {
   [[nodiscard]] bool is_list() const { return kind() == Kind::list; }
   [[nodiscard]] bool is_map() const { return kind() == Kind::map; }
   [[nodiscard]] const Where& where() const;
+  /// The same contents, said to come from `where`.
+  [[nodiscard]] Value placed(Where where) const;
 
   // Each conversion accepts what people write ("4096" quoted, 5e8, `no`, 80GB, 25.6 GB/s) and
   // otherwise throws InputError with the place, the value found and what was expected.
@@ -49,6 +52,8 @@ class Value {
 
   /// The entry of a mapping; null when it is absent. An explicit `null` is found.
   [[nodiscard]] const Value* find(std::string_view key) const;
+  /// The same along a dotted `path`; null also where something on the way is no mapping.
+  [[nodiscard]] const Value* find_path(std::string_view path) const;
   /// The entry of a mapping that must be there.
   [[nodiscard]] const Value& at(std::string_view key) const;
   /// Refuses the first key that is not listed, suggesting the nearest that is.

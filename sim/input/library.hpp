@@ -1,10 +1,28 @@
 #pragma once
 
+#include <map>
+#include <mutex>
+
 #include "sim/base/library.hpp"
 
 namespace shardsim::input {
 
-/// The presets built into the executable, and the file system.
+/// The built-in presets, files, and for models the local Hugging Face cache. It is cheap to make,
+/// and reads each file once in its lifetime, so that all the points of a sweep see the same one.
+class StandardLibrary : public Library {
+ public:
+  [[nodiscard]] std::vector<std::string> names(Shelf shelf) const override;
+  [[nodiscard]] std::optional<Value> preset(Shelf shelf, std::string_view name) const override;
+  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override;
+
+ private:
+  [[nodiscard]] Value read(Shelf shelf, const Value& reference, const std::string& path) const;
+
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, Value> files_;
+};
+
+/// One that lasts as long as the process. A long-lived program makes its own for each request.
 const Library& standard_library();
 
 }  // namespace shardsim::input

@@ -1,0 +1,29 @@
+// Comparing and quoting the words that users type.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shardsim {
+
+std::string lower_case(std::string_view text);
+std::string_view trimmed(std::string_view text);
+/// The parts between separators, untrimmed; empty text has one empty part.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string joined(const std::vector<std::string_view>& parts, std::string_view separator = ", ");
+
+/// Equal but for letter case, and for `-` against `_`.
+bool same_name(std::string_view a, std::string_view b);
+
+/// The candidate that `word` is most likely a slip for; empty when none is close.
+std::string_view nearest_name(std::string_view word, const std::vector<std::string_view>& names);
+/// "did you mean 'x'?" when a name is close, otherwise "expected one of: a, b, c".
+std::string suggestion(std::string_view word, const std::vector<std::string_view>& names);
+
+/// A JSON string, which is also a YAML one.
+std::string json_string(std::string_view text);
+/// Text for an error message: in single quotes, cut short, and without control characters.
+std::string excerpt(std::string_view text);
+
+}  // namespace shardsim

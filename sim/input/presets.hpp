@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "sim/base/library.hpp"
+
+namespace shardsim::input {
+
+struct PresetText {
+  Shelf shelf;
+  std::string_view name;
+  std::string_view text;
+};
+
+/// The files of models/ and topologies/, sorted by name. cmake/embed_presets.cmake writes this.
+const std::vector<PresetText>& preset_texts();
+
+}  // namespace shardsim::input
