@@ -1,0 +1,88 @@
+// The core of attention, for every `attention` and `kernels` setting, with the KV cache and context
+// parallelism. Queries, keys and values are [batch, heads, tokens, head size].
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "sim/model/graph/trace.hpp"
+
+namespace shardsim::model {
+
+/// [batch, tokens, heads x size] to [batch, heads, tokens, size], as a view.
+Tensor split_heads(const Tensor& x, Count head_size);
+/// [batch, tokens, heads, size] to a contiguous [batch, tokens, heads x size].
+Tensor merge_heads(const Tensor& x);
+
+struct MaskOptions {
+  bool causal = true;
+  Count window = 0;      ///< A sliding window; 0 for none.
+  bool always = false;   ///< Built for sdpa even where `is_causal` would do.
+  bool decoder = false;  ///< Over `Trace::target_tokens`.
+};
+/// masking_utils.create_causal_mask and its kin: additive in `dtype` for eager attention, boolean
+/// for sdpa, and `None` wherever the kernel needs none.
+Tensor attention_mask(Trace& trace, Dtype dtype, const MaskOptions& options = {});
+/// The keys that a pass attends to: the tokens of all context ranks, and those in the cache.
+Count key_length(const Trace& trace, const MaskOptions& options = {});
+/// Whether `attend` will read a bias or mask tensor that the architecture builds by itself. Fused
+/// kernels compute ALiBi and causal masks in place.
+bool attention_reads_masks(const Trace& trace);
+
+struct Attended {
+  Tensor output;   ///< [batch, tokens, heads, size]
+  Tensor weights;  ///< Eager attention returns them, and callers hold them in `_`.
+};
+
+struct AttentionOptions {
+  /// Captures by value. Its arguments include the cache.
+  using Custom = std::function<Attended(const Tensor& q, const Tensor& k, const Tensor& v)>;
+
+  Tensor mask;
+  Tensor bias;  ///< Added to the scores: T5's positions, or ALiBi.
+  bool causal = true;
+  Count window = 0;
+  double dropout = 0;
+  bool cached = true;  ///< While generating, `k` and `v` extend the calling module's cache.
+  // The shared eager path.
+  bool scaled = true;
+  bool softcap = false;
+  bool fp32_softmax = true;  ///< `softmax(dtype=float32)`; otherwise only autocast upcasts.
+  /// The architecture's own code, used instead of the shared path under `attention: eager` (with
+  /// eager kernels) and under `attention: sdpa`.
+  Custom eager, sdpa;
+};
+
+/// Keys and values may have fewer heads than queries, and values another size.
+Attended attend(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options);
+
+/// F.scaled_dot_product_attention with CUDA's choice among flash, memory-efficient and math.
+/// The result is [batch, heads, tokens, size].
+Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                                    const Tensor& mask, double dropout, bool causal,
+                                    bool enable_gqa = false);
+/// Copies each head `times` times.
+Tensor repeat_kv(const Tensor& x, Count times);
+
+struct Angles {
+  Tensor cos, sin;  ///< [1, tokens, rotated features]
+};
+
+/// LlamaRotaryEmbedding.
+class Rotary {
+ public:
+  Rotary() = default;
+  Rotary(const Scope& parent, std::string_view name, Count features);
+
+  explicit operator bool() const { return features_ != 0; }
+  Angles operator()(Trace& trace, Dtype dtype) const;
+
+ private:
+  ModuleId id_{};
+  Count features_ = 0;
+};
+
+/// apply_rotary_pos_emb, replacing `q` and `k`. Features beyond those of `angles` pass through.
+void apply_rotary(Tensor& q, Tensor& k, const Angles& angles);
+
+}  // namespace shardsim::model

@@ -1,0 +1,46 @@
+// From hidden states to the loss, for every `head` and `loss` setting.
+#pragma once
+
+#include <string_view>
+
+#include "sim/model/network.hpp"
+#include "sim/model/nn/linear.hpp"
+
+namespace shardsim::model {
+
+struct HeadOptions {
+  Count hidden = 0, vocabulary = 0;
+  Count labels = 2;  ///< Classes of a classification head.
+  // Of a language-model head.
+  std::string_view name = "lm_head";
+  ParamId tied = no<ParamId>;
+  bool bias = false;
+  bool softcap = false;
+  /// ForCausalLMLoss calls `logits.float()`; BERT and T5 call CrossEntropyLoss directly.
+  bool upcast = true;
+};
+
+/// The last linear layer and the loss. It takes its labels from the batch.
+class TaskHead {
+ public:
+  TaskHead() = default;
+  /// `head` comes from `Scope::choose_head`.
+  TaskHead(const Scope& parent, Head head, const HeadOptions& options);
+
+  /// `hidden` is [batch, tokens, features]; a classifier also takes pooled [batch, features].
+  Output operator()(const Tensor& hidden) const;
+
+ private:
+  [[nodiscard]] Output predict_tokens(const Tensor& hidden) const;
+  [[nodiscard]] Output classify(const Tensor& hidden) const;
+  [[nodiscard]] Output answer(const Tensor& hidden) const;
+
+  Head head_ = Head::causal_lm;
+  bool softcap_ = false, upcast_ = true;
+  Linear projection_;
+};
+
+/// `cross_entropy` as the workload's `loss` computes it, for logits that already exist.
+Tensor classification_loss(const Tensor& logits, const Tensor& labels);
+
+}  // namespace shardsim::model

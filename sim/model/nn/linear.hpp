@@ -1,0 +1,88 @@
+// nn.Linear, and with it LoRA, quantisation, FP8 and tensor parallelism for every architecture.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+#include "sim/model/graph/trace.hpp"
+
+namespace shardsim::model {
+
+/// What a projection does, in Llama's words. It is what `lora.targets` selects, and it decides the
+/// tensor-parallel split: `o_proj` and `down_proj` by input, the others by output, `none` not at
+/// all. An MLP without a gate has `up_proj` and `down_proj`.
+enum class Role : std::uint8_t {
+  none,
+  q_proj,
+  k_proj,
+  v_proj,
+  o_proj,
+  gate_proj,
+  up_proj,
+  down_proj,
+  lm_head
+};
+
+/// A run of output features.
+struct Slice {
+  Role role = Role::none;
+  Count width = 0;
+  Count unit = 1;  ///< Features that stay on one rank: the head size for q, k and v.
+};
+
+struct LinearOptions {
+  bool bias = false;
+  bool transposed = false;     ///< GPT-2's Conv1D, whose weight is [in, out].
+  bool separate_bias = false;  ///< Falcon's `x @ w.T + b`.
+  bool replicated = false;     ///< Not split, whatever the role.
+  bool is_head = false;  ///< A task's output layer: never quantised or in FP8. `lm_head` is one.
+  ParamId tied = no<ParamId>;
+};
+
+/// Under tensor parallelism its output has this rank's features only, and under sequence
+/// parallelism more or fewer tokens than its input: read sizes from the tensors.
+class Linear {
+ public:
+  Linear() = default;
+  Linear(const Scope& parent, std::string_view name, Count in, Slice out,
+         const LinearOptions& options = {});
+  /// A fused projection, such as `query_key_value`.
+  static Linear fused(const Scope& parent, std::string_view name, Count in,
+                      std::initializer_list<Slice> out, const LinearOptions& options = {});
+
+  explicit operator bool() const { return id_ != no<ModuleId>; }
+  Tensor operator()(const Tensor& x) const;
+
+  [[nodiscard]] ModuleId id() const { return id_; }
+  [[nodiscard]] ParamId weight() const { return weight_; }
+  [[nodiscard]] ParamId bias() const { return bias_; }
+  [[nodiscard]] bool has_adapters() const { return !adapters_.empty(); }
+
+  /// Calls up to three projections of one input in turn, as q, k and v. They share its
+  /// tensor-parallel collectives, and under Megatron one matmul.
+  friend std::array<Tensor, 3> project(const Tensor& x, std::initializer_list<const Linear*> all);
+
+ private:
+  enum class Split : std::uint8_t { none, column, row };
+  struct Adapter {
+    ModuleId a_module{}, b_module{};
+    ParamId a{}, b{};
+  };
+
+  void build(const Scope& parent, std::string_view name, Count in,
+             std::initializer_list<Slice> out);
+  void add_adapters(const Scope& scope, Count in, std::initializer_list<Slice> out);
+  [[nodiscard]] Tensor local_product(const Tensor& x) const;
+  [[nodiscard]] Tensor adapt(Tensor result, Tensor x) const;
+
+  ModuleId id_ = no<ModuleId>;
+  ParamId weight_ = no<ParamId>, bias_ = no<ParamId>;
+  LinearOptions options_;
+  Split split_ = Split::none;
+  std::vector<Adapter> adapters_;
+};
+
+std::array<Tensor, 3> project(const Tensor& x, std::initializer_list<const Linear*> all);
+
+}  // namespace shardsim::model
