@@ -10,6 +10,8 @@ function(shardsim_folder name)
 endfunction()
 
 shardsim_folder(base)
+set_source_files_properties(base/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS SHARDSIM_VERSION="${PROJECT_VERSION}")
 shardsim_folder(scenario USES base)
 shardsim_folder(model USES scenario)
 shardsim_folder(topology USES scenario LINKS Boost::headers)

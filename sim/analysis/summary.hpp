@@ -8,6 +8,7 @@
 
 #include "sim/base/value.hpp"
 #include "sim/engine/result.hpp"
+#include "sim/program/names.hpp"
 
 namespace shardsim::analysis {
 
@@ -19,6 +20,8 @@ using Device = engine::Failure::Device;
 
 struct Peaks {
   Bytes allocated = 0, reserved = 0, device = 0;
+
+  void raise_to(const Peaks& other);
 };
 
 /// The worst rank's peak of device memory, in parts that add up to it.
@@ -120,6 +123,7 @@ Summary summarize(const Run& run);
 /// The JSON summary. Every run has the same scalar keys, in the same order.
 Value to_value(const Summary& summary);
 
+using shardsim::name_of;
 const char* name_of(Verdict verdict);
 const char* name_of(Device device);
 

@@ -1,0 +1,205 @@
+#include "sim/analysis/failure.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include <fmt/core.h>
+
+namespace shardsim::analysis {
+namespace {
+
+constexpr std::size_t live_groups_kept = 8;
+
+/// "model.layers.12.mlp" as "model.layers.*.mlp".
+std::string without_numbers(const std::string& scope) {
+  std::string pattern;
+  for (std::size_t at = 0; at < scope.size();) {
+    const std::size_t end = std::min(scope.find('.', at), scope.size());
+    const bool number = end > at && scope.find_first_not_of("0123456789", at) >= end;
+    pattern += number ? "*" : scope.substr(at, end - at);
+    if (end < scope.size()) pattern += '.';
+    at = end + 1;
+  }
+  return pattern;
+}
+
+/// Whether the framework puts the whole model on a device before it shards it.
+bool starts_whole(const Strategy& strategy, Device device) {
+  if (strategy.init == Init::sharded) return false;
+  return device == Device::host || strategy.init == Init::device ||
+         strategy.framework == Framework::deepspeed;
+}
+
+/// The ZeRO stage that the strategy amounts to: 1 shards optimizer state, 2 gradients too, and
+/// 3 parameters too. Hybrid sharding stops at the node, so further nodes only replicate.
+int sharding_level(const Setup& setup) {
+  const Strategy& strategy = setup.scenario.strategy;
+  if (strategy.framework == Framework::deepspeed || strategy.framework == Framework::megatron) {
+    return strategy.zero_stage;
+  }
+  if (strategy.framework != Framework::fsdp1 && strategy.framework != Framework::fsdp2) return 0;
+  if (strategy.sharding == Sharding::none) return 0;
+  const bool hybrid =
+      strategy.sharding == Sharding::hybrid || strategy.sharding == Sharding::hybrid_grad_op;
+  return hybrid && setup.cluster.nodes() > 1 ? 0 : 3;
+}
+
+/// The part of `memory` that is certain not to shrink with more data-parallel ranks.
+Bytes unsharded_part(const Setup& setup, const engine::Breakdown& memory, Device device,
+                     Phase phase) {
+  const int level = sharding_level(setup);
+  const bool whole = phase == Phase::init && starts_whole(setup.scenario.strategy, device);
+  const auto of = [&memory](Category category) { return memory[index(category)]; };
+  return of(Category::activations) + of(Category::gathered) + of(Category::workspace) +
+         (level < 1 ? of(Category::optimizer) + of(Category::buffers) : 0) +
+         (level < 2 ? of(Category::gradients) : 0) +
+         (level < 3 || whole ? of(Category::parameters) : 0);
+}
+
+/// The most that the failing GPU holds whatever the number of replicas, over the whole job.
+Bytes unsharded_on_gpu(const Run& run, const engine::ClassResult& ranks) {
+  Bytes most = 0;
+  for (std::size_t phase = 0; phase < phase_count; ++phase) {
+    most = std::max(most, unsharded_part(run.setup, ranks.phases[phase].at_peak.by_category,
+                                         Device::gpu, static_cast<Phase>(phase)));
+  }
+  return most + ranks.context;
+}
+
+/// The whole model was still being placed when `oom` struck.
+bool failed_before_sharding(const Setup& setup, const Oom& oom) {
+  const Bytes weights = oom.by_category[index(Category::parameters)];
+  return oom.phase == Phase::init && sharding_level(setup) == 3 &&
+         starts_whole(setup.scenario.strategy, oom.device) && 2 * weights >= oom.allocated;
+}
+
+/// "activations (41.20 GiB) and optimizer state (18.83 GiB)": enough to make up most of it.
+std::string largest_parts(const engine::Breakdown& memory) {
+  std::array<std::size_t, category_count> order{};
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](std::size_t a, std::size_t b) { return memory[a] > memory[b]; });
+  const Bytes total = std::accumulate(memory.begin(), memory.end(), Bytes{0});
+  std::string text;
+  Bytes named = 0;
+  for (std::size_t i = 0; i < 3; ++i) {
+    named += memory[order[i]];
+    const bool last = i == 2 || 4 * named >= 3 * total;
+    text += fmt::format("{}{} ({})",
+                        i == 0 ? ""
+                        : last ? " and "
+                               : ", ",
+                        words_for(static_cast<Category>(order[i])), format_bytes(memory[order[i]]));
+    if (last) break;
+  }
+  return text;
+}
+
+/// For a GPU on which the job's tensors would fit side by side, even at their peak.
+std::string cause_beside_demand(const Run& run, const Oom& oom) {
+  const Bytes unused = oom.reserved - oom.allocated;
+  if (run.result.failure->buffer == no<program::BufferId>) {
+    return fmt::format(
+        "NCCL needs {} outside PyTorch's allocator, and cannot reclaim the {} that it has cached.",
+        format_bytes(oom.requested), format_bytes(unused));
+  }
+  return fmt::format(
+      "Fragmentation: {} is reserved but unused, yet no free block holds the {} asked for.",
+      format_bytes(unused), format_bytes(oom.requested));
+}
+
+/// `room` is what the device could hold, and `demand` the GPU's peak of allocated memory.
+std::string cause_of(const Run& run, const Oom& oom, Bytes room, Bytes demand) {
+  const char* place = std::array{"GPU", "host's RAM", "NVMe disk"}[index(oom.device)];
+  const auto fraction = run.setup.scenario.allocator.per_process_memory_fraction;
+  const std::string limit =
+      oom.device == Device::gpu && fraction && *fraction < 1
+          ? fmt::format("{:.0f}% of the GPU that the process is allowed", 100 * *fraction)
+          : place;
+  if (oom.requested > room) {
+    return fmt::format("One request of {} is larger than all that the {} can hold.",
+                       format_bytes(oom.requested), limit);
+  }
+  if (oom.device == Device::gpu && demand <= room) return cause_beside_demand(run, oom);
+  if (failed_before_sharding(run.setup, oom)) {
+    if (oom.device == Device::gpu) {
+      return "The whole model is moved to each GPU before it is sharded, and does not fit.";
+    }
+    return run.setup.scenario.strategy.init == Init::rank0
+               ? "One rank loads the whole model before it is sharded, which the host cannot hold."
+               : "Every rank builds the whole model before it is sharded, and one host cannot hold "
+                 "all its ranks' copies.";
+  }
+  return fmt::format("The {} is full of {}, with no room for {} more.", limit,
+                     largest_parts(oom.by_category), format_bytes(oom.requested));
+}
+
+/// What the allocator could have had of the failing GPU.
+Bytes allocator_room(const Run& run, const engine::ClassResult& ranks) {
+  const double fraction = run.setup.scenario.allocator.per_process_memory_fraction.value_or(1);
+  return std::min(ranks.capacity - ranks.context - ranks.communicators,
+                  static_cast<Bytes>(fraction * static_cast<double>(ranks.capacity)));
+}
+
+}  // namespace
+
+const char* words_for(Category category) {
+  if (category == Category::optimizer) return "optimizer state";
+  if (category == Category::gathered) return "gathered weights";
+  return name_of(category);
+}
+
+std::vector<LiveTensors> group_by_name(const program::Program& program,
+                                       const std::vector<engine::LiveBuffer>& buffers) {
+  std::map<std::pair<std::string, Category>, LiveTensors> groups;
+  for (const auto& [id, instances] : buffers) {
+    const program::Buffer& buffer = program.buffers[index(id)];
+    const std::string scope = without_numbers(scope_of(program, buffer.label));
+    const std::string name = scope.empty() ? buffer.label.name : scope + " " + buffer.label.name;
+    LiveTensors& group = groups[{name, buffer.category}];
+    group = {name, buffer.category, group.count + instances,
+             group.bytes + instances * buffer.bytes};
+  }
+  std::vector<LiveTensors> sorted;
+  sorted.reserve(groups.size());
+  for (auto& [key, group] : groups) sorted.push_back(std::move(group));
+  std::stable_sort(sorted.begin(), sorted.end(),
+                   [](const LiveTensors& a, const LiveTensors& b) { return a.bytes > b.bytes; });
+  return sorted;
+}
+
+Oom explain_failure(const Run& run) {
+  const engine::Failure& failure = *run.result.failure;
+  const program::Program& program = run.job.program;
+  Oom oom{.device = failure.device,
+          .phase = failure.phase,
+          .rank = failure.rank,
+          .tensor = "communicator buffers",
+          .requested = failure.requested,
+          .allocated = failure.allocated,
+          .reserved = failure.reserved,
+          .capacity = failure.capacity,
+          .by_category = failure.by_category,
+          .live = group_by_name(program, failure.live)};
+  if (oom.live.size() > live_groups_kept) oom.live.resize(live_groups_kept);
+
+  engine::Breakdown wanted = failure.by_category;
+  if (failure.buffer != no<program::BufferId>) {
+    const program::Buffer& buffer = program.buffers[index(failure.buffer)];
+    oom.layer = scope_of(program, buffer.label);
+    oom.tensor = buffer.label.name;
+    wanted[index(buffer.category)] += buffer.bytes;
+  }
+
+  const engine::ClassResult& ranks = run.result.classes[run.result.class_of_rank[failure.rank]];
+  const bool on_gpu = failure.device == Device::gpu;
+  oom.cause = cause_of(run, oom, on_gpu ? allocator_room(run, ranks) : failure.capacity,
+                       ranks.peak_allocated);
+  const Bytes unsharded = on_gpu ? unsharded_on_gpu(run, ranks)
+                                 : unsharded_part(run.setup, wanted, oom.device, oom.phase);
+  if (unsharded > failure.capacity) oom.unsharded = unsharded;
+  return oom;
+}
+
+}  // namespace shardsim::analysis

@@ -1,0 +1,22 @@
+// Why a job ran out of memory.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/analysis/simulate.hpp"
+#include "sim/analysis/summary.hpp"
+
+namespace shardsim::analysis {
+
+/// Buffers gathered by name over the layers, the largest total first.
+std::vector<LiveTensors> group_by_name(const program::Program& program,
+                                       const std::vector<engine::LiveBuffer>& buffers);
+
+/// "optimizer state", "gathered weights".
+const char* words_for(Category category);
+
+/// Explains `run.result.failure`, which must be set.
+Oom explain_failure(const Run& run);
+
+}  // namespace shardsim::analysis

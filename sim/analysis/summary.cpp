@@ -1,0 +1,152 @@
+// Classes come in the order of their first ranks, and every search here keeps the first of equals,
+// so folding changes nothing in a summary but its counters.
+#include "sim/analysis/summary.hpp"
+
+#include <algorithm>
+
+#include "sim/analysis/failure.hpp"
+#include "sim/analysis/simulate.hpp"
+#include "sim/analysis/step.hpp"
+#include "sim/analysis/verdict.hpp"
+
+namespace shardsim::analysis {
+namespace {
+
+using engine::ClassResult;
+
+double share(Bytes part, Bytes whole) {
+  return static_cast<double>(part) / static_cast<double>(whole);
+}
+
+const ClassResult& fullest_class(const engine::Result& result) {
+  return *std::max_element(
+      result.classes.begin(), result.classes.end(), [](const auto& a, const auto& b) {
+        return share(a.peak_device, a.capacity) < share(b.peak_device, b.capacity);
+      });
+}
+
+MemoryParts memory_parts(const ClassResult& ranks) {
+  const auto peak = std::max_element(
+      ranks.phases.begin(), ranks.phases.end(),
+      [](const auto& a, const auto& b) { return a.at_peak.allocated < b.at_peak.allocated; });
+  MemoryParts parts{.phase = static_cast<Phase>(peak - ranks.phases.begin()),
+                    .tensors = peak->at_peak.by_category,
+                    .fragmentation = ranks.peak_reserved - peak->at_peak.allocated};
+  const Bytes outside = ranks.peak_device - ranks.peak_reserved;
+  parts.context = std::min(ranks.context, outside);
+  parts.communicators = std::min(ranks.communicators, outside - parts.context);
+  parts.paged = outside - parts.context - parts.communicators;
+  return parts;
+}
+
+/// On a cluster of several kinds of GPU, the peaks are those of the kind that is fullest, so that
+/// they can be read against its capacity.
+void add_gpu_memory(Summary& summary, const Run& run) {
+  const ClassResult& fullest = fullest_class(run.result);
+  summary.worst_rank = fullest.first_rank;
+  summary.capacity = fullest.capacity;
+  summary.memory = memory_parts(fullest);
+  summary.headroom = fullest.capacity;
+  for (const ClassResult& ranks : run.result.classes) {
+    int retries = 0;
+    for (const auto& section : ranks.sections) retries += section.retries;
+    summary.retries = std::max(summary.retries, retries);
+    if (ranks.capacity != fullest.capacity) continue;
+
+    summary.headroom = std::min(summary.headroom, headroom(ranks, run.setup.scenario.allocator));
+    summary.peaks.raise_to({ranks.peak_allocated, ranks.peak_reserved, ranks.peak_device});
+    for (std::size_t phase = 0; phase < phase_count; ++phase) {
+      const engine::PhasePeak& peak = ranks.phases[phase];
+      if (!peak.occurred) continue;
+      std::optional<Peaks>& peaks = summary.phases[phase];
+      if (!peaks) peaks.emplace();
+      peaks->raise_to({peak.at_peak.allocated, peak.reserved, peak.device});
+    }
+  }
+}
+
+/// The node that is fullest, or where none is limited, the one that uses most.
+Usage fullest_node(const engine::Result& result, Bytes engine::NodeResult::* peak,
+                   std::optional<Bytes> engine::NodeResult::* capacity) {
+  const auto load = [&](const engine::NodeResult& node) {
+    const bool limited = (node.*capacity).value_or(0) > 0;
+    return std::pair(limited ? share(node.*peak, *(node.*capacity)) : 0.0, node.*peak);
+  };
+  const engine::NodeResult& node =
+      *std::max_element(result.nodes.begin(), result.nodes.end(),
+                        [&](const auto& a, const auto& b) { return load(a) < load(b); });
+  return {node.*peak, node.*capacity};
+}
+
+void add_step_counts(Summary& summary, const Run& run, const std::vector<std::size_t>& sections) {
+  for (const ClassResult& ranks : run.result.classes) {
+    Count flops = 0;
+    for (const std::size_t section : sections) {
+      const engine::SectionRecord& record = ranks.sections[section];
+      flops += record.flops / std::ssize(sections);
+      const Bytes saved = record.probes[index(program::Probe::after_forward)] -
+                          record.probes[index(program::Probe::before_forward)];
+      summary.activation_bytes = std::max(summary.activation_bytes, saved);
+      summary.peak_tensor_bytes = std::max(summary.peak_tensor_bytes, record.peak_tensor_bytes);
+    }
+    summary.flops_per_step = std::max(summary.flops_per_step, flops);
+  }
+}
+
+/// The arithmetic whose peak rate MFU is quoted against. FP8 runs are quoted against 16 bits, as
+/// part of their arithmetic stays there.
+Dtype mfu_dtype(Precision precision) {
+  return precision == Precision::tf32 ? Dtype::tf32 : compute_dtype(precision);
+}
+
+void add_speed(Summary& summary, const Run& run, const std::vector<std::size_t>& sections) {
+  summary.step_time_s = step_seconds(run.result, sections);
+  summary.time = busiest_step_time(run.result, sections);
+  summary.tokens_per_step = run.job.tokens_per_step;
+  if (summary.step_time_s <= 0) return;
+  summary.tokens_per_s_per_gpu = run.job.tokens_per_step / summary.step_time_s / summary.world_size;
+  const double peak =
+      run.setup.cluster.peak_flops(mfu_dtype(run.setup.scenario.workload.precision));
+  if (peak > 0) summary.mfu = run.job.model_flops_per_step / summary.step_time_s / peak;
+}
+
+}  // namespace
+
+void Peaks::raise_to(const Peaks& other) {
+  allocated = std::max(allocated, other.allocated);
+  reserved = std::max(reserved, other.reserved);
+  device = std::max(device, other.device);
+}
+
+Summary summarize(const Run& run) {
+  const engine::Result& result = run.result;
+  const model::Facts& facts = run.setup.model.facts();
+  Summary summary{.parameters = facts.parameters,
+                  .trainable_parameters = facts.trainable_parameters,
+                  .world_size = run.setup.cluster.world_size(),
+                  .nodes = run.setup.cluster.nodes(),
+                  .warnings = run.setup.scenario.warnings,
+                  .stats = result.stats,
+                  .rank_classes = result.classes.size()};
+
+  using engine::NodeResult;
+  add_gpu_memory(summary, run);
+  summary.host = fullest_node(result, &NodeResult::host_peak, &NodeResult::host_capacity);
+  summary.nvme = fullest_node(result, &NodeResult::nvme_peak, &NodeResult::nvme_capacity);
+  if (result.failure) summary.oom = explain_failure(run);
+  judge(summary, margins(run.setup));
+
+  const std::vector<std::size_t> sections = reported_sections(run);
+  add_step_counts(summary, run, sections);
+  add_speed(summary, run, sections);
+  summary.pipeline = summarize_pipeline(run, sections);
+  return summary;
+}
+
+const char* name_of(Verdict verdict) {
+  return std::array{"fits", "marginal", "fails"}[index(verdict)];
+}
+
+const char* name_of(Device device) { return std::array{"gpu", "host", "nvme"}[index(device)]; }
+
+}  // namespace shardsim::analysis

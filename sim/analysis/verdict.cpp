@@ -1,0 +1,52 @@
+#include "sim/analysis/verdict.hpp"
+
+#include <algorithm>
+
+namespace shardsim::analysis {
+namespace {
+
+Verdict by_headroom(Bytes left, Bytes capacity, double margin) {
+  return static_cast<double>(left) < margin * static_cast<double>(capacity) ? Verdict::marginal
+                                                                            : Verdict::fits;
+}
+
+/// Host memory and disks have no cache to give back, so a peak above the capacity is a failure,
+/// whether or not it is the first.
+Verdict of_usage(const Usage& usage, double margin) {
+  if (!usage.capacity) return Verdict::fits;
+  if (usage.peak > *usage.capacity) return Verdict::fails;
+  return by_headroom(*usage.capacity - usage.peak, *usage.capacity, margin);
+}
+
+Verdict of_gpu(const Summary& summary, double margin) {
+  const MemoryParts& memory = summary.memory;
+  const Bytes needed = summary.peaks.allocated + memory.context + memory.communicators;
+  if (summary.oom && (summary.oom->device == Device::gpu || needed > summary.capacity)) {
+    return Verdict::fails;
+  }
+  if (summary.retries > 0) return Verdict::marginal;
+  return by_headroom(summary.headroom, summary.capacity, margin);
+}
+
+}  // namespace
+
+Margins margins(const Setup& /*setup*/) { return {}; }
+
+Bytes headroom(const engine::ClassResult& ranks, const AllocatorSettings& allocator) {
+  const Bytes left = ranks.capacity - ranks.peak_device;
+  if (!allocator.per_process_memory_fraction) return left;
+  const auto allowed = static_cast<Bytes>(*allocator.per_process_memory_fraction *
+                                          static_cast<double>(ranks.capacity));
+  return std::min(left, allowed - ranks.peak_reserved);
+}
+
+void judge(Summary& summary, const Margins& margins) {
+  summary.gpu_verdict = of_gpu(summary, margins.gpu);
+  summary.host.verdict = of_usage(summary.host, margins.host);
+  summary.nvme.verdict = of_usage(summary.nvme, margins.nvme);
+  summary.verdict =
+      summary.oom ? Verdict::fails
+                  : std::max({summary.gpu_verdict, summary.host.verdict, summary.nvme.verdict});
+}
+
+}  // namespace shardsim::analysis

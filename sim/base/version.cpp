@@ -1,0 +1,7 @@
+#include "sim/base/version.hpp"
+
+namespace shardsim {
+
+const char* version() { return SHARDSIM_VERSION; }
+
+}  // namespace shardsim

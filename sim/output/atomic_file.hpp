@@ -1,0 +1,36 @@
+// Every result is written under a temporary name and renamed, so that a failure, a full disk or a
+// kill never damages an earlier file.
+#pragma once
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+namespace shardsim::output {
+
+/// Throws InputError unless a file can be put at `path`. Commands ask before they do the work.
+void check_writable(const std::string& path);
+
+/// A file that appears whole on `commit`, or not at all. A device or a pipe is written directly.
+class AtomicFile {
+ public:
+  /// Throws as `check_writable` does.
+  explicit AtomicFile(const std::string& path);
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  // These throw std::system_error when the disk refuses.
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::string path_, temporary_;
+  std::FILE* file_ = nullptr;
+};
+
+void write_file(const std::string& path, std::string_view bytes);
+
+}  // namespace shardsim::output

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "sim/analysis/simulate.hpp"
+#include "sim/analysis/summary.hpp"
+#include "sim/output/hdf5.hpp"
+
+namespace shardsim::output {
+
+/// Writes `ranks`, `nodes`, `classes` and the attribute `summary` under `group`. The run must have
+/// recorded its timelines.
+void write_run(Hdf5File& file, const analysis::Run& run, const analysis::Summary& summary,
+               const std::string& group = "");
+
+}  // namespace shardsim::output
