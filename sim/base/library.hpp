@@ -20,6 +20,14 @@ enum class Shelf : std::uint8_t {
 /// The source of a preset's values is this followed by its name.
 inline constexpr std::string_view preset_source = "preset ";
 
+/// The name of the preset that `document` is, or nothing.
+inline std::string_view preset_name(const Value& document) {
+  const Where& where = document.where();
+  const bool is_preset =
+      where.source && where.source->starts_with(preset_source) && where.key.empty();
+  return is_preset ? std::string_view(*where.source).substr(preset_source.size()) : "";
+}
+
 /// Finds presets and files for the folders that may not read them. Safe to share between threads.
 class Library {
  public:

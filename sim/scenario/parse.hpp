@@ -1,19 +1,16 @@
 #pragma once
 
-#include <string_view>
-
 #include "sim/base/library.hpp"
 #include "sim/scenario/scenario.hpp"
+#include "sim/scenario/settings.hpp"
 
 namespace shardsim {
 
 /// Checks a scenario document against the table of keys and resolves what it names.
 Scenario parse_scenario(const Value& document, const Library& library);
 
-/// `--set KEY=VALUE`: a copy of `document` with the key set and the keys that it replaces dropped.
-Value with_setting(const Value& document, std::string_view key, const Value& value);
-
-/// The settings as a document with every default filled in, itself a valid scenario.
+/// The settings that apply, as a document that is itself a valid scenario. Presets are named and
+/// files are inlined. Each value that was given keeps its place.
 Value scenario_document(const Scenario& scenario);
 
 }  // namespace shardsim

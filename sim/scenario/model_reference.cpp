@@ -1,0 +1,92 @@
+#include "sim/scenario/model_reference.hpp"
+
+#include "sim/base/text.hpp"
+
+namespace shardsim {
+namespace {
+
+constexpr int longest_chain = 16;
+
+/// The key in which each kind of document keeps its name.
+std::string_view name_key(const Value& document) {
+  return document.find("model_type") ? "_name_or_path" : "name";
+}
+
+/// "llama-3-8b" from models/llama-3-8b/config.json or meta-llama/llama-3-8b.
+std::string name_in_path(std::string_view path) {
+  const std::vector<std::string_view> parts = split(path, '/');
+  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
+    if (part->empty() || part->starts_with('.') || *part == "config.json") continue;
+    const bool is_file =
+        part->ends_with(".json") || part->ends_with(".yaml") || part->ends_with(".yml");
+    return std::string(is_file ? part->substr(0, part->rfind('.')) : *part);
+  }
+  return {};
+}
+
+std::string model_name(const Value& reference, const Value& document) {
+  if (!preset_name(document).empty()) return std::string(preset_name(document));
+  const auto text_at = [&document](std::string_view key) {
+    const Value* value = document.find(key);
+    return value && value->kind() == Value::Kind::text ? value->as_text() : std::string();
+  };
+  std::string name = text_at("name");
+  if (name.empty() && !reference.is_map()) name = name_in_path(reference.as_text());
+  if (name.empty()) name = text_at("_name_or_path");
+  if (name.empty()) name = text_at("model_type");
+  return name.empty() ? "model" : name;
+}
+
+Value changed(const Value& document, const Value& changes) {
+  Value::Map entries = document.entries();
+  for (const auto& change : changes.entries()) {
+    auto entry = entries.begin();
+    while (entry != entries.end() && entry->first != change.first) ++entry;
+    if (entry == entries.end()) {
+      entries.push_back(change);
+    } else {
+      const bool nested = entry->second.is_map() && change.second.is_map();
+      entry->second = nested ? changed(entry->second, change.second) : change.second;
+    }
+  }
+  return Value::map(std::move(entries), changes.where());
+}
+
+ModelSettings follow(const Value& reference, const Library& library, int depth) {
+  if (depth > longest_chain) {
+    throw InputError(reference.where(),
+                     "more than {} models build on one another, which suggests a cycle; break it",
+                     longest_chain);
+  }
+  const Value document = library.resolve(Shelf::model, reference);
+  const Value* base = document.find("base");
+  if (!base) return {model_name(reference, document), document};
+  ModelSettings model = follow(*base, library, depth + 1);
+  if (!reference.is_map()) model.name = model_name(reference, document);
+  model.document = changed(model.document, document.without("base"));
+  return model;
+}
+
+}  // namespace
+
+ModelSettings resolve_model(const Value& reference, const Library& library) {
+  return follow(reference, library, 0);
+}
+
+Value named_document(const ModelSettings& model) {
+  const Value& document = model.document;
+  if (!preset_name(document).empty() || model_name(document, document) == model.name)
+    return document;
+  return document.with(name_key(document), Value::text(model.name));
+}
+
+std::optional<Count> hidden_size_of(const Value& model) {
+  for (const std::string_view key :
+       {"hidden_size", "n_embd", "n_embed", "d_model", "text_config.hidden_size"}) {
+    const Value* size = model.find_path(key);
+    if (size && !size->is_null()) return size->as_count(1, 1 << 24);
+  }
+  return std::nullopt;
+}
+
+}  // namespace shardsim

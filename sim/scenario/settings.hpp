@@ -1,0 +1,21 @@
+// A scenario document as a flat list of dotted keys, and changes to it.
+#pragma once
+
+#include <string_view>
+
+#include "sim/base/value.hpp"
+
+namespace shardsim {
+
+/// The keys that a document gives, with shorthands expanded and nulls left out. Refuses unknown
+/// keys, and one that is given twice.
+Value::Map settings_in(const Value& document);
+
+/// `--set KEY=VALUE`: a copy of `document` with the key set and the keys that it replaces dropped.
+/// A null value restores the default. Refuses an unknown key.
+Value with_setting(const Value& document, std::string_view key, const Value& value);
+
+/// `base` with every key that `document` gives set over it.
+Value overlaid(const Value& base, const Value& document);
+
+}  // namespace shardsim

@@ -1,0 +1,109 @@
+#include "sim/scenario/shorthand.hpp"
+
+#include <algorithm>
+
+#include "sim/base/text.hpp"
+
+namespace shardsim {
+namespace {
+
+struct NamedStrategy {
+  std::string name;
+  std::vector<std::pair<std::string_view, std::string_view>> settings;
+};
+
+/// Lightning 2.6, `register_strategies` in pytorch/strategies/{ddp,fsdp,deepspeed}.py.
+std::vector<NamedStrategy> named_strategies() {
+  std::vector<NamedStrategy> all{{"auto", {}}, {"single_device", {{"framework", "single"}}}};
+  for (const char* framework : {"single", "fsdp1", "fsdp2", "megatron"}) {
+    all.push_back({framework, {{"framework", framework}}});
+  }
+  for (const std::string name : {"ddp", "ddp_spawn", "ddp_fork", "ddp_notebook"}) {
+    all.push_back({name, {{"framework", "ddp"}}});
+    for (const char* find : {"true", "false"}) {
+      all.push_back({name + "_find_unused_parameters_" + find,
+                     {{"framework", "ddp"}, {"options.find_unused_parameters", find}}});
+    }
+  }
+  // The module is built on the host, and FSDPStrategy has no wrap policy.
+  for (const auto& [name, tier] : {std::pair{"fsdp", "none"}, {"fsdp_cpu_offload", "cpu"}}) {
+    all.push_back({name,
+                   {{"framework", "fsdp1"},
+                    {"wrap", "none"},
+                    {"init", "full"},
+                    {"options.use_orig_params", "true"},
+                    {"offload.params", tier},
+                    {"offload.optimizer", tier}}});
+  }
+  // Trainer enters zero.Init only for `configure_model`. DeepSpeedStrategy has its own defaults.
+  const auto deepspeed = [&all](const char* name, const char* stage, const char* optimizer,
+                                const char* params) {
+    all.push_back({name,
+                   {{"framework", "deepspeed"},
+                    {"zero_stage", stage},
+                    {"offload.optimizer", optimizer},
+                    {"offload.params", params},
+                    {"init", "full"},
+                    {"options.reduce_bucket_size", "2e8"},
+                    {"options.allgather_bucket_size", "2e8"},
+                    {"options.overlap_comm", "true"},
+                    {"options.sub_group_size", "1e12"},
+                    {"options.pin_memory", "false"}}});
+  };
+  deepspeed("deepspeed", "2", "none", "none");
+  deepspeed("deepspeed_stage_1", "1", "none", "none");
+  deepspeed("deepspeed_stage_1_offload", "1", "cpu", "none");
+  deepspeed("deepspeed_stage_2", "2", "none", "none");
+  deepspeed("deepspeed_stage_2_offload", "2", "cpu", "none");
+  deepspeed("deepspeed_stage_3", "3", "none", "none");
+  deepspeed("deepspeed_stage_3_offload", "3", "cpu", "cpu");
+  deepspeed("deepspeed_stage_3_offload_nvme", "3", "nvme", "nvme");
+  return all;
+}
+
+Value strategy_named(const Value& name) {
+  static const std::vector<NamedStrategy> strategies = named_strategies();
+  std::vector<std::string_view> names;
+  names.reserve(strategies.size());
+  for (const NamedStrategy& strategy : strategies) names.push_back(strategy.name);
+  Where place = name.where();
+  place.imported = true;
+  Value strategy = Value::map({}, name.where());
+  for (const auto& [key, text] : strategies[name.as_choice(names)].settings) {
+    strategy = strategy.with(key, Value::text(std::string(text), place));
+  }
+  return strategy;
+}
+
+Value allocator_settings(const Value& conf) {
+  const std::string text = conf.as_text();
+  Value::Map settings;
+  for (const std::string_view setting : split(text, ',')) {
+    if (trimmed(setting).empty()) continue;
+    const std::vector<std::string_view> parts = split(setting, ':');
+    if (parts.size() != 2) {
+      throw InputError(conf.where(),
+                       "found {}; expected one name:value, as in max_split_size_mb:128",
+                       excerpt(setting));
+    }
+    settings.emplace_back(trimmed(parts[0]),
+                          Value::text(std::string(trimmed(parts[1])), conf.where()));
+  }
+  return Value::map(std::move(settings), conf.where());
+}
+
+}  // namespace
+
+Value expand_shorthand(std::string_view group, const Value& value) {
+  if (value.kind() != Value::Kind::text) return value;
+  if (group == "cluster") return Value().with("machine", value);
+  if (group == "cluster.network") return Value().with("kind", value);
+  if (group == "strategy") return strategy_named(value);
+  if (group == "allocator") return allocator_settings(value);
+  if (group == "strategy.offload" && same_name(value.as_text(), "none")) {
+    return Value::map({}, value.where());
+  }
+  return value;
+}
+
+}  // namespace shardsim
