@@ -11,6 +11,8 @@ struct Options {
   AllocatorSettings allocator;
   bool fold = true;
   bool timelines = false;
+  /// Off, every fast path gives way to its plain twin. Only `stats` may differ.
+  bool shortcuts = true;
 };
 
 /// Replays `program` on every rank. A deadlock throws std::logic_error saying who waits for whom.

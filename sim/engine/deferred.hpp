@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "sim/engine/streams.hpp"
+
+namespace shardsim::engine {
+
+/// Freed blocks that other streams may still be using: insert_events and process_events.
+class DeferredFrees {
+ public:
+  /// Holds `block` until all that is now queued on `users` is done.
+  void hold(std::int64_t block, StreamSet users, Streams& streams) {
+    for (StreamSet rest = users; rest != 0; rest &= rest - 1) {
+      const Mark mark = streams.mark(first_of(rest));
+      queues_[index(mark.stream)].push({mark.position, block, std::has_single_bit(users)});
+    }
+    if (!std::has_single_bit(users)) shared_.push_back({block, std::popcount(users)});
+    waiting_ |= users;
+  }
+
+  /// Calls release(block) for each block that no stream holds any more.
+  template <typename Release>
+  void collect(const Streams& streams, Release release) {
+    for (StreamSet rest = waiting_; rest != 0; rest &= rest - 1) {
+      const program::Stream stream = first_of(rest);
+      Ring<Held>& queue = queues_[index(stream)];
+      for (; !queue.empty() && streams.reached({stream, queue.front().position}); queue.pop()) {
+        if (queue.front().sole || last_holder(queue.front().block)) release(queue.front().block);
+      }
+      if (queue.empty()) waiting_ &= ~only(stream);
+    }
+  }
+
+  [[nodiscard]] StreamSet waiting() const { return waiting_; }
+
+ private:
+  struct Held {
+    std::int64_t position = 0, block = 0;
+    bool sole = true;
+  };
+  struct Shared {
+    std::int64_t block = 0;
+    int holders = 0;
+  };
+
+  bool last_holder(std::int64_t block) {
+    const auto entry = std::find_if(shared_.begin(), shared_.end(),
+                                    [&](const Shared& shared) { return shared.block == block; });
+    if (--entry->holders > 0) return false;
+    shared_.erase(entry);
+    return true;
+  }
+
+  StreamSet waiting_ = 0;
+  std::array<Ring<Held>, program::stream_count> queues_;
+  std::vector<Shared> shared_;
+};
+
+}  // namespace shardsim::engine

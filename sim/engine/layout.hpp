@@ -1,0 +1,65 @@
+// A program bound to its hardware and folded: all that stays fixed during a run.
+#pragma once
+
+#include <vector>
+
+#include "sim/engine/fair_share.hpp"
+#include "sim/engine/parties.hpp"
+
+namespace shardsim::engine {
+
+struct KernelCost {
+  Duration launch{}, run{};
+  /// From the start of its launches until it can start: they overlap it when there are several.
+  Duration lead{};
+  Count flops = 0;
+};
+
+/// A rank as it stands for its class.
+struct RankClass {
+  int first_rank = 0, ranks = 0;
+  std::size_t role = 0;
+  double slowdown = 1;
+  cost::Device device;
+  std::size_t kernel_costs = 0;
+  std::vector<std::uint32_t> channel_of_port;
+};
+
+/// A class of parties whose transfers run one at a time, in the order of issue.
+struct ChannelClass {
+  std::uint32_t tariff = 0;
+  std::uint32_t first_route = 0;  ///< It has one for each of its tariff's patterns.
+  std::uint32_t members = 0;      ///< The ports of rank classes that lead to it.
+};
+
+/// A buffer and where a rank keeps its state.
+struct BufferInfo {
+  Bytes bytes = 0;
+  Bytes tensor_bytes = 0;  ///< Its part in SectionRecord::peak_tensor_bytes.
+  std::uint32_t slot = 0;  ///< Among the framed buffers, or among the others.
+  Category category{};
+  program::Space space{};
+  bool framed = false;
+};
+
+struct Layout {
+  Layout(const program::Program& source, cost::Costs& costs, bool fold);
+
+  const program::Program& program;
+  std::vector<RankClass> ranks;
+  std::vector<std::uint32_t> class_of_rank;
+  std::vector<int> node_of_rank;
+  std::vector<const char*> split_by;
+
+  std::vector<std::vector<KernelCost>> kernel_costs;  ///< By kind of device, then by kernel.
+  std::vector<BufferInfo> buffers;
+  std::uint32_t plain_slots = 0, framed_slots = 0;
+
+  std::vector<Binding> bindings;
+  std::vector<Tariff> tariffs;
+  std::vector<ChannelClass> channels;
+  std::vector<Route> routes;
+  std::vector<Rate> link_rates;
+};
+
+}  // namespace shardsim::engine

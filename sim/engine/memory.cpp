@@ -1,0 +1,265 @@
+#include "sim/engine/memory.hpp"
+
+#include <algorithm>
+
+#include "sim/base/error.hpp"
+#include "sim/engine/engine.hpp"
+
+namespace shardsim::engine {
+
+using program::BufferId;
+using program::Space;
+
+Memory::Memory(const Layout& layout, const cost::Device& device, const Options& options,
+               bool limited, const Duration& clock, Streams& streams, ClassResult& result)
+    : layout_(layout),
+      clock_(clock),
+      streams_(streams),
+      result_(result),
+      capacity_(limited ? device.capacity : unlimited),
+      allocator_(options.allocator, capacity_, program::stream_count),
+      host_(options.allocator),
+      plain_(layout.plain_slots),
+      framed_(layout.program.frames) {
+  result.capacity = device.capacity;
+  result.context = result.peak_device = device.context;
+  if (options.timelines) trace_.emplace(result);
+}
+
+inline Memory::Slot& Memory::slot(const BufferInfo& info, std::uint32_t frame) {
+  if (!info.framed) return plain_[info.slot];
+  std::vector<Slot>& slots = framed_[frame];
+  if (slots.empty()) [[unlikely]]
+    slots.resize(layout_.framed_slots);
+  return slots[info.slot];
+}
+
+inline Memory::Slot& Memory::live_slot(Name name) {
+  Slot& held = slot(layout_.buffers[name.buffer], name.frame);
+  if (!held.live) [[unlikely]]
+    misused(name, "is not allocated");
+  return held;
+}
+
+void Memory::misused(Name name, const char* how) const {
+  throw std::logic_error(fmt::format("rank {}: buffer {} ({}) of frame {} {}", result_.first_rank,
+                                     name.buffer, layout_.program.buffers[name.buffer].label.name,
+                                     name.frame, how));
+}
+
+// Peaks.
+
+inline MemorySample Memory::sample() const {
+  return {clock_, allocated_, allocator_.reserved(), by_category_};
+}
+
+inline void Memory::note_allocated() {
+  peak_tensor_bytes_ = std::max(peak_tensor_bytes_, tensor_bytes_);
+  PhasePeak& peak = result_.phases[index(phase_)];
+  if (allocated_ > peak.at_peak.allocated) peak.at_peak = sample();
+  if (trace_) [[unlikely]]
+    trace_->observe(sample());
+}
+
+void Memory::note_reserved() {
+  const Bytes resident = result_.context + result_.communicators + reserved();
+  const Bytes device = std::max(resident, std::min(resident + managed_, result_.capacity));
+  PhasePeak& peak = result_.phases[index(phase_)];
+  peak.occurred = true;
+  peak.reserved = std::max(peak.reserved, reserved());
+  peak.device = std::max(peak.device, device);
+}
+
+void Memory::enter(Phase phase) {
+  if (trace_ && phase != phase_) {
+    trace_->close_span(sample());
+    trace_->open_span(phase, sample());
+  }
+  phase_ = phase;
+  PhasePeak& peak = result_.phases[index(phase)];
+  if (!peak.occurred) peak.at_peak = sample();
+  note_allocated();
+  note_reserved();
+}
+
+void Memory::begin_section(std::uint32_t section) {
+  section_ = section;
+  peak_tensor_bytes_ = tensor_bytes_;
+  if (trace_) trace_->open_span(phase_, sample());
+}
+
+void Memory::end_section(SectionRecord& record) {
+  record.peak_tensor_bytes = peak_tensor_bytes_;
+  if (trace_) trace_->close_span(sample());
+  for (const PhasePeak& peak : result_.phases) {
+    result_.peak_allocated = std::max(result_.peak_allocated, peak.at_peak.allocated);
+    result_.peak_reserved = std::max(result_.peak_reserved, peak.reserved);
+    result_.peak_device = std::max(result_.peak_device, peak.device);
+  }
+}
+
+// Buffers.
+
+void Memory::collect_device() {
+  device_frees_.collect(streams_, [&](std::int64_t block) { allocator_.free(Chunk(block)); });
+}
+
+StreamSet Memory::collect(std::uint32_t buffer) {
+  const BufferInfo& info = layout_.buffers[buffer];
+  if (info.bytes == 0) return 0;
+  if (info.space == Space::device) {
+    collect_device();
+    return device_frees_.waiting();
+  }
+  if (info.space != Space::pinned) return 0;
+  pinned_frees_.collect(streams_, [&](std::int64_t block) { host_.release(block, moment()); });
+  return pinned_frees_.waiting();
+}
+
+Memory::Outcome Memory::allocate(Name name, program::Stream stream) {
+  const BufferInfo& info = layout_.buffers[name.buffer];
+  Slot& into = slot(info, name.frame);
+  if (into.live) [[unlikely]]
+    misused(name, "is allocated twice");
+  if (info.space != Space::device || info.bytes == 0) [[unlikely]] {
+    allocate_elsewhere(name, into);
+    return Outcome::done;
+  }
+
+  const Bytes size = allocator_.rounded(info.bytes);
+  Outcome outcome = Outcome::done;
+  Chunk chunk = allocator_.reuse(size, index(stream));
+  if (chunk == no<Chunk>) [[unlikely]] {
+    chunk =
+        allocator_.grow(size, index(stream), capacity_ - result_.context - result_.communicators);
+    if (chunk == no<Chunk>) return Outcome::full;
+    outcome = Outcome::called_driver;
+    note_reserved();
+  }
+  into = {std::uint32_t(chunk), 0, true};
+  allocated_ += allocator_[chunk].size;
+  by_category_[index(info.category)] += allocator_[chunk].size;
+  tensor_bytes_ += info.tensor_bytes;
+  note_allocated();
+  return outcome;
+}
+
+void Memory::allocate_elsewhere(Name name, Slot& into) {
+  const BufferInfo& info = layout_.buffers[name.buffer];
+  into = {std::uint32_t(no<Chunk>), 0, true};
+  if (info.space == Space::managed) {
+    managed_ += info.bytes;
+    note_reserved();
+  } else if (info.space != Space::device) {
+    into.block = std::uint32_t(host_.allocate(BufferId(name.buffer), info, moment()));
+  }
+}
+
+void Memory::free(Name name) {
+  const BufferInfo& info = layout_.buffers[name.buffer];
+  Slot& from = live_slot(name);
+  from.live = false;
+  const auto chunk = Chunk(from.block);
+  if (info.space != Space::device || chunk == no<Chunk>) [[unlikely]]
+    return free_elsewhere(name, from);
+
+  allocated_ -= allocator_[chunk].size;
+  by_category_[index(info.category)] -= allocator_[chunk].size;
+  tensor_bytes_ -= info.tensor_bytes;
+  if (from.users == 0) {
+    allocator_.free(chunk);
+  } else {
+    device_frees_.hold(from.block, from.users, streams_);
+  }
+  if (trace_) [[unlikely]]
+    trace_->observe(sample());
+}
+
+void Memory::free_elsewhere(Name name, const Slot& from) {
+  const BufferInfo& info = layout_.buffers[name.buffer];
+  if (info.space == Space::device || info.space == Space::managed) {
+    tensor_bytes_ -= info.tensor_bytes;
+    if (info.space == Space::managed) managed_ -= info.bytes;
+    return;
+  }
+  host_.hand_over(BufferId(name.buffer), no<BufferId>, info.space == Space::nvme, moment());
+  if (info.space == Space::pinned && from.users != 0) {
+    pinned_frees_.hold(from.block, from.users, streams_);
+  } else {
+    host_.release(from.block, moment());
+  }
+}
+
+void Memory::move(Name from, Name to) {
+  const BufferInfo& source = layout_.buffers[from.buffer];
+  const BufferInfo& target = layout_.buffers[to.buffer];
+  const Slot moved = std::exchange(live_slot(from), {});
+  Slot& into = slot(target, to.frame);
+  if (into.live) misused(to, "is allocated twice");
+  if (source.space != target.space) misused(to, "takes over memory of another space");
+  into = moved;
+  if (source.space == Space::managed) {
+    managed_ += target.bytes - source.bytes;
+  } else if (source.space != Space::device) {
+    host_.hand_over(BufferId(from.buffer), BufferId(to.buffer), source.space == Space::nvme,
+                    moment());
+  } else {
+    const Bytes size = Chunk(moved.block) == no<Chunk> ? 0 : allocator_[Chunk(moved.block)].size;
+    by_category_[index(source.category)] -= size;
+    by_category_[index(target.category)] += size;
+    tensor_bytes_ += target.tensor_bytes - source.tensor_bytes;
+    note_allocated();
+  }
+}
+
+void Memory::record_stream(Name name, program::Stream stream) {
+  Slot& held = live_slot(name);
+  const bool own =
+      layout_.buffers[name.buffer].space == Space::device &&
+      (Chunk(held.block) == no<Chunk> || allocator_[Chunk(held.block)].stream() == index(stream));
+  if (!own) held.users |= only(stream);
+}
+
+void Memory::empty_cache() {
+  collect_device();
+  allocator_.release_cached();
+  if (trace_) trace_->observe(sample());
+}
+
+bool Memory::add_communicator(Bytes bytes) {
+  if (result_.context + result_.communicators + reserved() + bytes > capacity_) return false;
+  result_.communicators += bytes;
+  note_reserved();
+  return true;
+}
+
+Failure Memory::failure(BufferId buffer, Bytes outside) const {
+  Failure failure{.device = Failure::Device::gpu,
+                  .phase = phase_,
+                  .section = section_,
+                  .rank = result_.first_rank,
+                  .time = clock_,
+                  .buffer = buffer,
+                  .requested = outside,
+                  .allocated = allocated_,
+                  .reserved = reserved(),
+                  .capacity = capacity_,
+                  .by_category = by_category_};
+  if (buffer != no<BufferId>) {
+    failure.requested =
+        allocator_.segment_size(allocator_.rounded(layout_.buffers[index(buffer)].bytes));
+  }
+  for (std::size_t id = 0; id < layout_.buffers.size(); ++id) {
+    const BufferInfo& info = layout_.buffers[id];
+    if (info.space != Space::device) continue;
+    const auto holds = [&](const std::vector<Slot>& slots) {
+      return !slots.empty() && slots[info.slot].live;
+    };
+    const Count instances =
+        info.framed ? std::count_if(framed_.begin(), framed_.end(), holds) : Count{holds(plain_)};
+    if (instances > 0) failure.live.push_back({BufferId(id), instances});
+  }
+  return failure;
+}
+
+}  // namespace shardsim::engine

@@ -1,0 +1,95 @@
+// The buffers of one rank: where each lives, and the peaks that they reach.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "sim/engine/allocator.hpp"
+#include "sim/engine/deferred.hpp"
+#include "sim/engine/host_memory.hpp"
+#include "sim/engine/memory_trace.hpp"
+
+namespace shardsim::engine {
+
+struct Options;
+
+class Memory {
+ public:
+  /// One instance of a buffer.
+  struct Name {
+    std::uint32_t buffer = 0, frame = 0;
+  };
+  enum class Outcome : std::uint8_t {
+    done,
+    called_driver,  ///< Done, and `take_driver_calls` has the cost.
+    full
+  };
+
+  /// `clock` is the host's. Peaks go into `result`.
+  Memory(const Layout& layout, const cost::Device& device, const Options& options, bool limited,
+         const Duration& clock, Streams& streams, ClassResult& result);
+
+  void begin_section(std::uint32_t section);
+  void end_section(SectionRecord& record);
+  void enter(Phase phase);
+
+  /// Collects the deferred frees that an allocation of `buffer` would see, as far as the streams
+  /// have got. Gives the streams that hold others.
+  StreamSet collect_for(std::uint32_t buffer) {
+    return (device_frees_.waiting() | pinned_frees_.waiting()) == 0 ? 0 : collect(buffer);
+  }
+  Outcome allocate(Name name, program::Stream stream);
+  void free(Name name);
+  void move(Name from, Name to);
+  void record_stream(Name name, program::Stream stream);
+  /// For an idle device: gives the allocator's cache back to the driver.
+  void empty_cache();
+  /// Takes memory outside the allocator; false if there is no room.
+  bool add_communicator(Bytes bytes);
+  CachingAllocator::DriverCalls take_driver_calls() { return allocator_.take_driver_calls(); }
+
+  [[nodiscard]] Bytes tensor_bytes() const { return tensor_bytes_; }
+  [[nodiscard]] Bytes reserved() const { return allocator_.reserved(); }
+  [[nodiscard]] std::span<const HostChange> host_log() const { return host_.log(); }
+  /// The GPU's state as it refuses `buffer`, or with none, `outside` bytes beside the allocator.
+  [[nodiscard]] Failure failure(program::BufferId buffer, Bytes outside) const;
+
+ private:
+  struct Slot {
+    std::uint32_t block = 0;  ///< A Chunk, or a block of the host's; none when it has no bytes.
+    std::uint16_t users = 0;  ///< The streams recorded.
+    bool live = false;
+  };
+
+  Slot& slot(const BufferInfo& info, std::uint32_t frame);
+  Slot& live_slot(Name name);
+  [[noreturn]] void misused(Name name, const char* how) const;
+  [[nodiscard]] Moment moment() const { return {clock_, section_, phase_}; }
+  [[nodiscard]] MemorySample sample() const;
+  StreamSet collect(std::uint32_t buffer);
+  void collect_device();
+  void allocate_elsewhere(Name name, Slot& into);
+  void free_elsewhere(Name name, const Slot& from);
+  void note_allocated();
+  void note_reserved();
+
+  const Layout& layout_;
+  const Duration& clock_;
+  Streams& streams_;
+  ClassResult& result_;
+  Bytes capacity_;
+
+  CachingAllocator allocator_;
+  HostMemory host_;
+  DeferredFrees device_frees_, pinned_frees_;
+  std::vector<Slot> plain_;
+  std::vector<std::vector<Slot>> framed_;  ///< By frame; filled on first use.
+
+  Bytes allocated_ = 0, tensor_bytes_ = 0, peak_tensor_bytes_ = 0, managed_ = 0;
+  Breakdown by_category_{};
+  Phase phase_ = Phase::init;
+  std::uint32_t section_ = 0;
+  std::optional<MemoryTrace> trace_;
+};
+
+}  // namespace shardsim::engine

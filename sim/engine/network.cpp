@@ -1,0 +1,100 @@
+#include "sim/engine/network.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "sim/base/error.hpp"
+
+namespace shardsim::engine {
+namespace {
+
+constexpr __int128_t ticks_per_second = Duration::period::den;
+
+/// Members of an uneven all-to-all bring different sizes, and the largest decides.
+auto burden(const cost::Plan& plan) {
+  return std::tuple(plan.work, plan.latency, -plan.cap, plan.pattern, plan.compute_drag);
+}
+
+}  // namespace
+
+Network::Network(const Layout& layout, bool incremental)
+    : layout_(layout),
+      incremental_(incremental),
+      channels_(layout.channels.size()),
+      agenda_(channels_.size()),
+      shares_(layout.link_rates, channels_.size()) {}
+
+Duration Network::earliest_end(std::uint32_t id, Duration now) const {
+  const Channel& channel = channels_[id];
+  const cost::Plan& plan = *channel.plan;
+  // Until all have arrived, another member's plan may yet replace this one.
+  if (channel.stage == Channel::Stage::gathering) return now;
+  const double flowing = 0.999 * std::min(double(plan.work) / double(plan.cap), 1e3);
+  return channel.start + plan.latency + from_seconds(flowing);
+}
+
+void Network::arrive(std::uint32_t id, Arrival arrival, const cost::Plan& plan) {
+  Channel& channel = channels_[id];
+  if (channel.arrivals.empty() || burden(plan) > burden(*channel.plan)) channel.plan = &plan;
+  channel.arrivals.push_back(arrival);
+  if (channel.arrivals.size() == layout_.channels[id].members) ready_.push_back(id);
+}
+
+void Network::start(std::uint32_t id, Duration now) {
+  Channel& channel = channels_[id];
+  channel.start = now;
+  channel.stage = Channel::Stage::latency;
+  if (channel.plan->latency == Duration{} && channel.plan->work > 0) {
+    flow(id, now);
+  } else {
+    // No transfer ends in the instant that it starts, so ranks may take an instant in any order.
+    agenda_.set(id, now + std::max(channel.plan->latency, Duration{1}));
+  }
+}
+
+void Network::flow(std::uint32_t id, Duration now) {
+  Channel& channel = channels_[id];
+  channel.stage = Channel::Stage::flowing;
+  channel.left = channel.plan->work * ticks_per_second;
+  channel.rate = 0;
+  channel.updated = now;
+  std::uint32_t route = layout_.channels[id].first_route;
+  for (auto pattern = tariff(id).patterns.begin(); *pattern != channel.plan->pattern; ++pattern) {
+    ++route;
+  }
+  shares_.add(id, layout_.routes[route], channel.plan->cap);
+  unsolved_ = true;
+}
+
+/// Takes a channel that is due to its next stage, and tells whether that was its last.
+bool Network::ends(std::uint32_t id, Duration now) {
+  Channel& channel = channels_[id];
+  if (channel.stage == Channel::Stage::flowing) {
+    shares_.remove(id);
+    unsolved_ = true;
+  } else if (channel.plan->work > 0) {
+    flow(id, now);
+    return false;
+  }
+  channel.stage = Channel::Stage::gathering;
+  ++channel.turn;
+  return true;
+}
+
+void Network::share(Duration now) {
+  unsolved_ = false;
+  ++solves_;
+  for (const std::uint32_t id : incremental_ ? shares_.solve() : shares_.solve_in_full()) {
+    Channel& channel = channels_[id];
+    const Rate rate = shares_.rate(id);
+    ensure(rate > 0, "every flow advances");
+    if (rate == channel.rate) continue;
+    channel.left -= __int128_t{channel.rate} * (now - channel.updated).count();
+    channel.rate = rate;
+    channel.updated = now;
+    const __int128_t ticks = (channel.left + rate - 1) / rate;
+    agenda_.set(id, now + Duration(std::int64_t(std::min<__int128_t>(ticks, horizon.count()))));
+  }
+}
+
+}  // namespace shardsim::engine

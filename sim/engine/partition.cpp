@@ -1,0 +1,156 @@
+#include "sim/engine/partition.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <unordered_map>
+
+namespace shardsim::engine {
+namespace {
+
+/// A 64-bit hash of everything known so far about a rank, a party or a link. A sum of weighted
+/// colours stands for the multiset of its terms.
+using Colour = std::uint64_t;
+using ColourSum = __uint128_t;
+
+/// The finaliser of SplitMix64.
+constexpr Colour scramble(Colour x) {
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31);
+}
+constexpr Colour blend(Colour colour, std::uint64_t fact) {
+  return scramble(colour * 0x9e3779b97f4a7c15 + fact + 1);
+}
+constexpr Colour blend_sum(Colour colour, ColourSum sum) {
+  return blend(blend(colour, Colour(sum)), Colour(sum >> 64));
+}
+
+Classes classify(const std::vector<Colour>& colours) {
+  Classes classes{.of = std::vector<std::uint32_t>(colours.size())};
+  std::unordered_map<Colour, std::uint32_t> known;
+  for (std::uint32_t i = 0; i < colours.size(); ++i) {
+    if (i > 0 && colours[i] == colours[i - 1]) {
+      classes.of[i] = classes.of[i - 1];
+      continue;
+    }
+    const auto [entry, added] = known.try_emplace(colours[i], classes.first.size());
+    if (added) classes.first.push_back(i);
+    classes.of[i] = entry->second;
+  }
+  return classes;
+}
+
+Classes singletons(std::size_t count) {
+  std::vector<std::uint32_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0U);
+  return {numbers, numbers};
+}
+
+struct Colouring {
+  const Parties& graph;
+  std::vector<Colour> ranks, parties, links;
+
+  /// Calls visit(party, rank, end) for every member; `end` tells a receiver from its sender.
+  template <typename Visit>
+  void each_member(Visit visit) const {
+    for (const Family& family : graph.families) {
+      for (std::uint32_t number = 0; number < family.parties; ++number) {
+        const cost::Party party = family.party(int(number));
+        for (int i = 0; i < party.size; ++i) {
+          visit(family.first_party + number, party.first + i * party.stride,
+                family.kind == Family::Kind::send ? i : 0);
+        }
+      }
+    }
+  }
+
+  /// Calls visit(party, pattern, loads) for every route.
+  template <typename Visit>
+  void each_route(Visit visit) const {
+    for (std::size_t party = 0; party < parties.size(); ++party) {
+      const std::size_t patterns = graph.tariffs[graph.all[party].tariff].patterns.size();
+      for (std::size_t i = 0; i < patterns; ++i) {
+        visit(party, i, graph.route(graph.all[party].first_route + i));
+      }
+    }
+  }
+
+  void recolour_parties() {
+    for (Colour& colour : parties) colour = scramble(colour);
+    each_member(
+        [&](std::size_t party, int rank, int end) { parties[party] += blend(ranks[rank], end); });
+    each_route([&](std::size_t party, std::size_t, std::span<const cost::Load> loads) {
+      ColourSum sum = 0;
+      for (const cost::Load& load : loads) {
+        sum += ColourSum{links[index(load.link)]} * std::uint64_t(load.weight);
+      }
+      parties[party] = blend_sum(parties[party], sum);
+    });
+  }
+
+  void recolour_ranks_and_links() {
+    each_member(
+        [&](std::size_t party, int rank, int end) { ranks[rank] += blend(parties[party], end); });
+    for (Colour& colour : ranks) colour = scramble(colour);
+
+    std::vector<ColourSum> sums(links.size());
+    each_route([&](std::size_t party, std::size_t pattern, std::span<const cost::Load> loads) {
+      const ColourSum colour = blend(parties[party], pattern);
+      for (const cost::Load& load : loads) {
+        sums[index(load.link)] += colour * std::uint64_t(load.weight);
+      }
+    });
+    for (std::size_t i = 0; i < links.size(); ++i) links[i] = blend_sum(links[i], sums[i]);
+  }
+};
+
+}  // namespace
+
+Partition equitable_partition(const program::Program& program, const Parties& parties,
+                              const std::vector<cost::RankPlace>& places,
+                              const cost::Costs& costs) {
+  Partition partition;
+  Colouring colours{parties, std::vector<Colour>(places.size())};
+  std::size_t rank_classes = 1;
+  const auto note_split = [&](const char* cause) {
+    partition.ranks = classify(colours.ranks);
+    if (partition.ranks.first.size() > rank_classes) partition.split_by.push_back(cause);
+    rank_classes = partition.ranks.first.size();
+  };
+  const auto colour_ranks = [&](const char* cause, auto property) {
+    for (std::size_t rank = 0; rank < places.size(); ++rank) {
+      colours.ranks[rank] = blend(colours.ranks[rank], property(rank));
+    }
+    note_split(cause);
+  };
+  colour_ranks("roles", [&](std::size_t rank) { return program.role_of_rank[rank]; });
+  colour_ranks("devices", [&](std::size_t rank) { return index(places[rank].kind); });
+  colour_ranks("stragglers",
+               [&](std::size_t rank) { return std::bit_cast<Colour>(places[rank].slowdown); });
+  colours.parties.reserve(parties.all.size());
+  for (const Parties::Party& party : parties.all) colours.parties.push_back(blend(0, party.tariff));
+  colours.links.resize(costs.link_count());
+  for (std::size_t link = 0; link < colours.links.size(); ++link) {
+    colours.links[link] = blend(0, costs.link_rate(cost::LinkId(link)));
+  }
+
+  // Ranks and links touch only parties, so all is stable once a round splits no party.
+  for (std::size_t before = 0;; before = partition.parties.first.size()) {
+    colours.recolour_parties();
+    partition.parties = classify(colours.parties);
+    if (partition.parties.first.size() == before) break;
+    colours.recolour_ranks_and_links();
+  }
+  note_split("links");
+  partition.links = classify(colours.links);
+  return partition;
+}
+
+Partition identity_partition(const program::Program& program, const Parties& parties,
+                             const cost::Costs& costs) {
+  return {singletons(program.role_of_rank.size()), singletons(parties.all.size()),
+          singletons(costs.link_count())};
+}
+
+}  // namespace shardsim::engine

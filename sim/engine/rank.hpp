@@ -1,0 +1,105 @@
+// The host thread of one rank class. It runs its program ahead of the global clock until it must
+// wait for a stream, or must know how far one has got.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/engine/memory.hpp"
+#include "sim/engine/streams.hpp"
+
+namespace shardsim::engine {
+
+class Rank {
+ public:
+  /// Without `limited`, the GPU has all the memory that is asked of it.
+  Rank(const Layout& layout, Network& network, std::uint32_t number, const Options& options,
+       bool limited);
+  Rank(const Rank&) = delete;
+  Rank& operator=(const Rank&) = delete;
+
+  void begin_section(std::uint32_t section, Duration now);
+  /// Does all that the host and the streams can do in this instant.
+  void step(Duration now);
+  /// When `step` is next due, unless a transfer ends first.
+  [[nodiscard]] Duration next() const { return std::min(resume_at_, streams_.next()); }
+
+  Streams& streams() { return streams_; }
+  [[nodiscard]] const Streams& streams() const { return streams_; }
+  [[nodiscard]] bool finished() const { return state_ == State::finished; }
+  [[nodiscard]] Duration clock() const { return clock_; }
+  /// Whether the last section grew reserved memory or retried.
+  [[nodiscard]] bool unsettled() const { return unsettled_; }
+  [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
+  [[nodiscard]] std::span<const HostChange> host_log() const { return memory_.host_log(); }
+  [[nodiscard]] Count ops() const { return ops_; }
+  ClassResult take_result() { return std::move(result_); }
+
+ private:
+  enum class State : std::uint8_t { working, finished, failed };
+  /// A block in progress.
+  struct Call {
+    const program::Instruction *begin = nullptr, *next = nullptr, *end = nullptr;
+    std::uint32_t frame = 0;
+    std::uint32_t repeats_left = 0;
+  };
+  struct Port {
+    std::int64_t issued = 0;
+    bool connected = false;
+  };
+  /// What became of an instruction.
+  enum class Flow : std::uint8_t {
+    next,
+    pause,  ///< It is done, but the host now waits or has entered another block.
+    retry   ///< The host waits, and then starts it again.
+  };
+
+  [[nodiscard]] bool can_run(Duration now) const;
+  void run(Duration now);
+  void run_block(Duration now);
+  Flow execute(const program::Instruction& instruction, std::uint32_t frame, Duration now);
+  void enter(std::uint32_t block, std::uint32_t frame, std::uint32_t times);
+  void end_section();
+
+  bool await(Mark mark);
+  bool await_device();
+  Flow synchronize(Mark mark);
+  Flow launch_kernel(const program::Instruction& instruction);
+  Flow launch_transfer(const program::Instruction& instruction);
+  Flow wait_event(const program::Instruction& instruction);
+  Flow allocate(const program::Instruction& instruction, std::uint32_t frame, Duration now);
+  Flow flush_and_allocate(const program::Instruction& instruction, std::uint32_t frame);
+  [[nodiscard]] bool may_finish_by_clock(StreamSet streams, Duration now) const;
+  Flow pay_driver();
+  Flow fail(program::BufferId buffer, Bytes outside);
+
+  const Layout& layout_;
+  const RankClass& self_;
+  const std::vector<KernelCost>& kernels_;
+  Network& network_;
+  bool shortcuts_;
+  ClassResult result_;
+  Duration clock_{};
+  Streams streams_;
+  Memory memory_;
+
+  State state_ = State::finished;
+  std::vector<Call> calls_;
+  std::vector<Mark> events_;
+  std::vector<Port> ports_;
+  Mark awaited_;
+  Duration resume_at_ = never;  ///< Set while it waits for the global clock to reach its own.
+  bool flushing_ = false;       ///< The allocation in progress has failed once.
+  int unpaid_frees_ = 0;        ///< cudaFree calls that are waiting for the device.
+
+  std::uint32_t section_ = 0;
+  SectionRecord record_;
+  std::array<bool, 2> probed_{};
+  Bytes reserved_at_start_ = 0;
+  bool unsettled_ = false;
+  std::optional<Failure> failure_;
+  Count ops_ = 0;
+};
+
+}  // namespace shardsim::engine

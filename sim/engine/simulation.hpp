@@ -1,0 +1,41 @@
+// One pass over the job: the global clock, and the ranks and the network that it drives.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "sim/engine/rank.hpp"
+
+namespace shardsim::engine {
+
+class Simulation {
+ public:
+  /// Without `limited`, the GPUs have all the memory that is asked of them.
+  Simulation(const Layout& layout, const Options& options, bool limited);
+
+  /// Runs to the end of the job, or to the first failure on a GPU, which it gives.
+  std::optional<Failure> run();
+  [[nodiscard]] HostUse host_use(const cost::Costs& costs) const;
+  void add_counters(Stats& stats) const;
+  std::vector<ClassResult> take_classes();
+
+ private:
+  void run_section(std::uint32_t section);
+  void run_instant();
+  void touch(std::uint32_t rank, std::uint8_t reason);
+  [[noreturn]] void report_deadlock() const;
+
+  const Layout& layout_;
+  Network network_;
+  std::vector<std::unique_ptr<Rank>> ranks_;
+  Agenda agenda_;
+  Duration now_{};
+  std::optional<Failure> failure_;
+  Count events_ = 0;
+
+  /// The ranks that this instant concerns, and for each rank why.
+  std::vector<std::uint32_t> touched_;
+  std::vector<std::uint8_t> reasons_;
+};
+
+}  // namespace shardsim::engine

@@ -1,0 +1,135 @@
+// The streams of one rank. The host fills their queues ahead of time; they are emptied in step with
+// the global clock, a whole run of kernels at a time.
+#pragma once
+
+#include <array>
+#include <bit>
+
+#include "sim/engine/network.hpp"
+#include "sim/engine/result.hpp"
+#include "sim/engine/ring.hpp"
+
+namespace shardsim::engine {
+
+/// A CUDA event: it is complete once `stream` has finished its first `position` items.
+struct Mark {
+  program::Stream stream{};
+  std::int64_t position = 0;
+};
+
+/// A set of streams, one bit each.
+using StreamSet = std::uint32_t;
+constexpr StreamSet only(program::Stream stream) { return StreamSet{1} << index(stream); }
+constexpr program::Stream first_of(StreamSet set) { return program::Stream(std::countr_zero(set)); }
+
+class Streams {
+ public:
+  struct Item {
+    enum class Kind : std::uint8_t { kernel, transfer, wait };
+    Duration issued{};
+    /// A kernel's picoseconds left, a transfer's turn on its channel, or the position awaited.
+    std::int64_t amount = 0;
+    const program::Instruction* source = nullptr;
+    std::uint32_t target = 0;  ///< A transfer's channel, or the stream awaited.
+    Kind kind = Kind::kernel;
+    bool marked = false;  ///< Somebody may ask when it ends, so a run of kernels stops after it.
+  };
+
+  /// `timeline` may be null.
+  Streams(const Layout& layout, Network& network, std::uint32_t rank, std::vector<Span>* timeline);
+
+  // The host's side.
+
+  /// The driver frees a full queue's slots a batch at a time. Gives what the host must see complete
+  /// before it launches on `stream`.
+  Mark room(program::Stream stream) {
+    return queue(stream).batch_left > 0 ? Mark{} : open_batch(stream);
+  }
+  void close_batches();
+  void push(program::Stream stream, const Item& item) {
+    queue(stream).items.push(item);
+    --queue(stream).batch_left;
+    busy_ |= only(stream);
+  }
+  /// An event for all that is queued on `stream`.
+  Mark mark(program::Stream stream) {
+    Ring<Item>& items = queue(stream).items;
+    if (!items.empty()) items[items.tail() - 1].marked = true;
+    return {stream, items.tail()};
+  }
+  [[nodiscard]] bool reached(Mark mark) const {
+    return queue(mark.stream).items.head() >= mark.position;
+  }
+  /// A time before which `stream` will certainly finish no marked item.
+  [[nodiscard]] Duration stuck_until(program::Stream stream, Duration now) const;
+  [[nodiscard]] StreamSet busy() const { return busy_; }
+  [[nodiscard]] const Item& front(program::Stream stream) const {
+    return queue(stream).items.front();
+  }
+
+  // The clock's side.
+
+  void begin_section(std::uint32_t section, Duration now);
+  /// Does all that can be done in this instant.
+  void advance(Duration now);
+  /// When `advance` next has something to do, unless a transfer ends first.
+  [[nodiscard]] Duration next() const;
+  void begin_transfer(program::Stream stream, int drag);
+  void finish_transfer(program::Stream stream, Duration start, Duration now);
+  /// Gives the compute stream the pace that the transfers now in progress leave it.
+  void apply_drag(Duration now);
+
+  /// Decides who is to blame for the compute stream's idleness from `now` on, given that the host
+  /// works until `host_clock` and then waits for `host_wait`.
+  void assign_blame(Duration host_clock, Mark host_wait);
+  /// Charges the time up to `now` to whoever has the blame.
+  void charge(Duration now);
+  [[nodiscard]] const TimeSplit& split() const { return split_; }
+
+ private:
+  struct Queue {
+    Ring<Item> items;
+    Ring<std::int64_t> batch_ends;
+    int batch_left = 0;
+    int drag = 0;  ///< Of its transfer in progress.
+    enum class State : std::uint8_t { idle, running, arrived } state = State::idle;
+    Duration wake = never;  ///< The end of the run, or the issue of a transfer.
+    // The run of kernels in progress.
+    Duration since{}, work{};
+    std::int64_t run_end = 0;
+    Duration head_started = never;  ///< Set when a change of pace has cut the first kernel.
+  };
+
+  Queue& queue(program::Stream stream) { return queues_[index(stream)]; }
+  [[nodiscard]] const Queue& queue(program::Stream stream) const { return queues_[index(stream)]; }
+  [[nodiscard]] int drag_on(program::Stream stream) const {
+    return stream == program::Stream::compute ? drag_ : 0;
+  }
+  Mark open_batch(program::Stream stream);
+  bool advance(program::Stream stream, Duration now);
+  void plan_run(program::Stream stream, Duration now);
+  void finish_run(program::Stream stream);
+  void retire_kernels(program::Stream stream, Duration now);
+
+  const Layout& layout_;
+  Network& network_;
+  std::uint32_t rank_;
+  int depth_, batch_;
+  std::vector<Span>* timeline_;
+  std::uint32_t section_ = 0;
+
+  StreamSet busy_ = 0;
+  int drag_ = 0;
+  std::array<Queue, program::stream_count> queues_;
+
+  TimeSplit split_;
+  Duration charged_{};
+  /// Idle time is the host's fault before `blamed_from_`, and then that of a transfer's kind or of
+  /// one of these.
+  static constexpr std::size_t side_kernels = transfer_kind_count, busy_host = side_kernels + 1,
+                               not_idle = busy_host + 1;
+  std::size_t blamed_ = busy_host;
+  Duration blamed_from_{};
+};
+
+}  // namespace shardsim::engine
