@@ -177,7 +177,10 @@ Value scenario_document(const Scenario& scenario) {
   visit_keys(shown, writer);
   Value document = writer.document;
   if (scenario.workload.global_batch) document = document.without("workload.grad_accum");
-  if (scenario.cluster.world_size) document = document.without("cluster.nodes");
+  if (scenario.cluster.world_size) {
+    const bool by_nodes = scenario.cluster.nodes && !scenario.given.contains("cluster.world_size");
+    document = document.without(by_nodes ? "cluster.world_size" : "cluster.nodes");
+  }
   return document;
 }
 

@@ -1,7 +1,5 @@
 #include "sim/scenario/shorthand.hpp"
 
-#include <algorithm>
-
 #include "sim/base/text.hpp"
 
 namespace shardsim {
@@ -92,18 +90,31 @@ Value allocator_settings(const Value& conf) {
   return Value::map(std::move(settings), conf.where());
 }
 
+Value no_offload(const Value& word) {
+  if (same_name(word.as_text(), "none")) return Value::map({}, word.where());
+  throw InputError(word.where(),
+                   "found {}; say what goes where, as in {{optimizer: cpu, params: cpu}}",
+                   excerpt(word.as_text()));
+}
+
+using Expansion = Value (*)(const Value&);
+
+Expansion expansion_of(std::string_view group) {
+  if (group == "cluster") return [](const Value& name) { return Value().with("machine", name); };
+  if (group == "cluster.network")
+    return [](const Value& kind) { return Value().with("kind", kind); };
+  if (group == "strategy") return strategy_named;
+  if (group == "strategy.offload") return no_offload;
+  return group == "allocator" ? allocator_settings : nullptr;
+}
+
 }  // namespace
 
 Value expand_shorthand(std::string_view group, const Value& value) {
-  if (value.kind() != Value::Kind::text) return value;
-  if (group == "cluster") return Value().with("machine", value);
-  if (group == "cluster.network") return Value().with("kind", value);
-  if (group == "strategy") return strategy_named(value);
-  if (group == "allocator") return allocator_settings(value);
-  if (group == "strategy.offload" && same_name(value.as_text(), "none")) {
-    return Value::map({}, value.where());
-  }
-  return value;
+  const Expansion expand = value.kind() == Value::Kind::text ? expansion_of(group) : nullptr;
+  return expand ? expand(value) : value;
 }
+
+bool has_shorthand(std::string_view group) { return expansion_of(group) != nullptr; }
 
 }  // namespace shardsim

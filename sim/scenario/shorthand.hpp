@@ -12,4 +12,6 @@ namespace shardsim {
 /// `strategy.offload`. Any other value comes back as it is.
 Value expand_shorthand(std::string_view group, const Value& value);
 
+bool has_shorthand(std::string_view group);
+
 }  // namespace shardsim

@@ -70,8 +70,8 @@ void visit_zero(Strategy& s, KeyVisitor& key) {
 void visit_stage3(Strategy& s, KeyVisitor& key) {
   Options& o = s.options;
   key.only(s.framework == deepspeed && s.zero_stage == 3, "under deepspeed in stage 3");
-  key("strategy.options.sub_group_size", o.sub_group_size, some_elements,
-      "Local elements updated at a time.");
+  key("strategy.options.sub_group_size", o.sub_group_size, elements,
+      "Local elements updated at a time; 0 updates each parameter alone.");
   key("strategy.options.stage3_prefetch_bucket_size", o.stage3_prefetch_bucket_size,
       AutoSize{elements}, "Elements requested ahead; `auto` is 0.9 x the hidden size squared.");
   key("strategy.options.stage3_param_persistence_threshold", o.stage3_param_persistence_threshold,

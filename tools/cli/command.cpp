@@ -1,0 +1,82 @@
+#include "tools/cli/command.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "sim/input/file.hpp"
+#include "sim/input/load.hpp"
+#include "sim/input/yaml.hpp"
+
+namespace shardsim::cli {
+
+const std::vector<Option>& scenario_options() {
+  static const std::vector<Option> options{
+      {"SCENARIO", "",
+       "A scenario file, or - for standard input; optional if the flags say enough"},
+      {"--model", "MODEL",
+       "A preset, a config.json or its folder, a layer graph, or a cached org/name"},
+      {"--cluster", "MACHINE", "A preset, a topology file, or a GPU for a typical node of them"},
+      {"--accelerate", "FILE", "Import an accelerate configuration"},
+      {"--deepspeed", "FILE", "Import a DeepSpeed configuration"},
+      {"--launch", "COMMAND",
+       "Import an accelerate launch, torchrun or deepspeed command, never run"},
+      {.names = "--set",
+       .value = "KEY=VALUE",
+       .help = "Set a scenario key over everything else; VALUE is YAML",
+       .repeats = true}};
+  return options;
+}
+
+const std::vector<std::string>& Arguments::all(std::string_view name) const {
+  const auto found = words_.find(name);
+  ensure(found != words_.end(), "a command asks only for the options that it declares");
+  return found->second;
+}
+
+std::string Arguments::text(std::string_view name) const {
+  return has(name) ? all(name).back() : "";
+}
+
+Value Arguments::value(std::string_view name) const {
+  return has(name) ? Value::text(text(name), input::place_of(std::string(name))) : Value();
+}
+
+bool Arguments::has_scenario() const {
+  return std::any_of(scenario_options().begin(), scenario_options().end(),
+                     [this](const Option& option) { return has(option.name()); });
+}
+
+Value Arguments::scenario() const {
+  if (!has_scenario()) {
+    throw InputError({}, "there is no scenario; name a file, or give --model and --cluster");
+  }
+  const auto name_or_mapping = [this](const std::string& flag) {
+    return text(flag).starts_with('{') ? input::parse_yaml_at(text(flag), input::place_of(flag))
+                                       : value(flag);
+  };
+  input::ScenarioSources sources{
+      .document = has("SCENARIO") ? input::read_yaml(text("SCENARIO")) : Value(),
+      .accelerate = name_or_mapping("--accelerate"),
+      .deepspeed = name_or_mapping("--deepspeed"),
+      .launch = value("--launch"),
+      .model = name_or_mapping("--model"),
+      .cluster = name_or_mapping("--cluster")};
+  for (const std::string& setting : all("--set")) {
+    sources.settings.push_back(input::parse_setting(setting, "--set"));
+  }
+  return input::load_scenario(sources, library_);
+}
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  }
+}
+
+void print_warnings(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
+}
+
+}  // namespace shardsim::cli

@@ -1,0 +1,76 @@
+// A command is plain data and a function, declared in its own file and listed in commands.cpp.
+// Only main.cpp knows CLI11, which takes long to compile.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/base/library.hpp"
+
+namespace shardsim::cli {
+
+/// InputError leaves with `bad_input`, and any other exception with `failure`.
+enum class Exit : std::uint8_t { success = 0, failure = 1, bad_input = 2, does_not_fit = 3 };
+
+struct Option {
+  /// "--json", "-o,--output", or a word in capitals such as "FILE" for a positional argument.
+  std::string names;
+  std::string value;  ///< What `--help` calls its value. Empty for a switch or a positional.
+  std::string help;
+  bool required = false;
+  bool repeats = false;
+
+  /// The last of `names`, by which Arguments knows it.
+  [[nodiscard]] std::string name() const { return names.substr(names.rfind(',') + 1); }
+};
+
+/// What the user typed. Options are asked for by their long name: "--output", "FILE".
+class Arguments {
+ public:
+  using Words = std::map<std::string, std::vector<std::string>, std::less<>>;
+
+  Arguments(Words words, const Library& library) : words_(std::move(words)), library_(library) {}
+
+  [[nodiscard]] bool has(std::string_view name) const { return !all(name).empty(); }
+  [[nodiscard]] const std::vector<std::string>& all(std::string_view name) const;
+  /// Empty when the option is absent.
+  [[nodiscard]] std::string text(std::string_view name) const;
+  /// The text placed at its flag, for conversions such as `as_count`. Null when it is absent.
+  [[nodiscard]] Value value(std::string_view name) const;
+
+  /// Whether SCENARIO or any scenario flag was given.
+  [[nodiscard]] bool has_scenario() const;
+  /// SCENARIO with the scenario flags applied. It may read standard input, so call it once.
+  [[nodiscard]] Value scenario() const;
+  [[nodiscard]] const Library& library() const { return library_; }
+
+ private:
+  Words words_;
+  const Library& library_;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;  ///< One line.
+  std::string example;  ///< Whole command lines, one a line.
+  /// Adds `scenario_options` after the command's own.
+  bool takes_scenario = false;
+  std::vector<Option> options;
+  Exit (*run)(const Arguments&) = nullptr;
+};
+
+/// SCENARIO, --model, --cluster, --accelerate, --deepspeed, --launch and --set.
+const std::vector<Option>& scenario_options();
+
+/// In the order of `--help`.
+std::vector<Command> commands();
+
+/// Writes a result to standard output. Throws when it cannot, as on a full disk.
+void print(std::string_view text);
+/// Writes each to standard error as "warning: ...".
+void print_warnings(const std::vector<std::string>& warnings);
+
+}  // namespace shardsim::cli
