@@ -1,0 +1,131 @@
+// Chooses the builder for a model's document, and says what of the document it leaves out.
+#include <algorithm>
+#include <array>
+
+#include "sim/base/text.hpp"
+#include "sim/model/architectures/architectures.hpp"
+
+namespace shardsim::model {
+namespace {
+
+struct Architecture {
+  std::string_view name;
+  Builder* build;
+};
+
+constexpr auto architectures = std::to_array<Architecture>({
+    {"deepseek_v2", build_deepseek_v2},
+    {"deepseek_v3", build_deepseek_v3},
+    {"gemma", build_gemma},
+    {"gemma2", build_gemma2},
+    {"gemma3", build_gemma3},
+    {"llama", build_llama},
+    {"mistral", build_mistral},
+    {"mixtral", build_mixtral},
+    {"phi3", build_phi3},
+    {"qwen2", build_qwen2},
+    {"qwen3", build_qwen3},
+    {"qwen3_moe", build_qwen3_moe},
+});
+
+/// Other values of `model_type` for the same layers.
+constexpr auto spellings = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"gemma3_text", "gemma3"},
+    {"RefinedWeb", "falcon"},
+    {"RefinedWebModel", "falcon"},
+    {"xlm-roberta", "roberta"},
+});
+
+/// Keys that change memory or time when they are switched on, and what happens instead.
+constexpr auto unmodelled = std::to_array<std::pair<const char*, std::string_view>>({
+    {"quantization_config", "weights follow workload.precision and workload.quantize"},
+    {"gradient_checkpointing", "set workload.checkpointing instead"},
+    {"add_cross_attention", "the layers have self-attention only"},
+    {"use_bidirectional_attention", "attention stays causal"},
+    {"output_attentions", "attention weights are not collected"},
+    {"output_hidden_states", "hidden states are not collected"},
+    {"output_router_logits", "the load-balancing loss is left out"},
+    {"router_jitter_noise", "the router's input gets no noise"},
+    {"num_nextn_predict_layers", "multi-token prediction is left out, as transformers leaves it"},
+    {"layerdrop", "every layer runs"},
+    {"chunk_size_feed_forward", "the MLP takes the whole sequence at once"},
+    {"slow_but_exact", "projections are not computed in slices"},
+    {"pruned_heads", "every head runs"},
+});
+
+bool switched_on(const Value& value) {
+  switch (value.kind()) {
+    case Value::Kind::map:
+      return !value.entries().empty();
+    case Value::Kind::list:
+      return !value.items().empty();
+    case Value::Kind::integer:
+    case Value::Kind::real:
+      return value.as_real(-1e18, 1e18) != 0;
+    default:
+      return value.as_bool();
+  }
+}
+
+void warn_about_unmodelled(const Config& config, Facts& facts) {
+  for (const auto& [key, instead] : unmodelled) {
+    const Value* value = config.find(key);
+    if (value != nullptr && switched_on(*value))
+      facts.warnings.push_back(fmt::format("the model's {} is not modelled: {}", key, instead));
+  }
+}
+
+const Architecture& find_architecture(const Value& type) {
+  const std::string written = type.as_text();
+  std::string_view name = written;
+  for (const auto& [spelling, usual] : spellings)
+    if (same_name(spelling, name)) name = usual;
+  std::vector<std::string_view> names;
+  for (const Architecture& architecture : architectures) {
+    if (same_name(architecture.name, name)) return architecture;
+    names.push_back(architecture.name);
+  }
+  throw InputError(type.where(),
+                   "{} is not a supported model_type; these are: {}. Describe any other model as "
+                   "a layer graph (docs/layer-graphs.md)",
+                   excerpt(written), joined(names));
+}
+
+/// The `text_config` of a multimodal model. It inherits the keys that transformers reads from the
+/// outer config.
+Value language_model(const Value& document, Facts& facts) {
+  Value text = document.at("text_config");
+  for (const char* key : {"model_type", "tie_word_embeddings", "num_labels", "id2label"}) {
+    const Value* outer = document.find(key);
+    if (outer != nullptr && text.find(key) == nullptr) text = text.with(key, *outer);
+  }
+  std::vector<std::string_view> towers;
+  for (const auto& [key, value] : document.entries()) {
+    if (value.is_map() && key.ends_with("_config") && key != "text_config" &&
+        key != "quantization_config")
+      towers.push_back(key);
+  }
+  facts.warnings.push_back(fmt::format(
+      "only the language model (text_config) is simulated: the weights and activations of {} and "
+      "of the projector are left out",
+      towers.empty() ? "the other encoders" : joined(towers)));
+  return text;
+}
+
+}  // namespace
+
+std::unique_ptr<Network> build_network(const Scope& root, const Value& document) {
+  Facts& facts = root.facts();
+  Value settings = document;
+  if (const Value* text = document.find("text_config"); text != nullptr && !text->is_null()) {
+    warn_about_unmodelled(Config(document), facts);
+    settings = language_model(document, facts);
+  }
+  const Architecture& architecture = find_architecture(settings.at("model_type"));
+  const Config config(settings);
+  warn_about_unmodelled(config, facts);
+  facts.architecture = architecture.name;
+  return architecture.build(root, config);
+}
+
+}  // namespace shardsim::model

@@ -1,0 +1,159 @@
+"""Builds a scenario's model from transformers, peft and torchvision, with a batch for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import peft
+import torch
+import torch.nn.functional as F
+import torchvision
+import transformers
+import yaml
+from torch import Tensor, nn
+from transformers.initialization import no_init_weights
+
+from reference.layers import Network
+
+Json = dict[str, Any]
+PRESETS = Path(__file__).parents[2] / "models"
+HEADS = {
+    "causal_lm": "AutoModelForCausalLM",
+    "masked_lm": "AutoModelForMaskedLM",
+    "classification": "AutoModelForSequenceClassification",
+    "question_answering": "AutoModelForQuestionAnswering",
+}
+USUAL_HEADS = {
+    "bert": "AutoModelForMaskedLM",
+    "roberta": "AutoModelForMaskedLM",
+    "t5": "AutoModelForSeq2SeqLM",
+    "vit": "AutoModelForImageClassification",
+}
+
+
+@dataclass
+class Subject:
+    """A model, and how to call it once a framework has wrapped it."""
+
+    model: nn.Module
+    blocks: list[nn.Module]  # what FSDP wraps one by one
+    batch: dict[str, Tensor]
+    loss: Callable[[nn.Module, dict[str, Tensor]], Tensor]
+
+
+def weight_dtype(workload: Json) -> torch.dtype:
+    return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(workload["precision"], torch.float32)
+
+
+@contextmanager
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def checkpoint_interval(workload: Json) -> int:
+    """Every how many blocks one is checkpointed; 0 for none."""
+    setting = workload.get("checkpointing", "none")
+    return int(setting["every"]) if isinstance(setting, dict) else {"none": 0, "full": 1}[setting]
+
+
+def build(spec: Json | str, workload: Json, fake: bool) -> Subject:
+    if spec == "resnet50":
+        return torchvision_resnet(workload)
+    document = yaml.safe_load((PRESETS / f"{spec}.yaml").read_text()) if isinstance(spec, str) else spec
+    subject = (
+        transformer(document, workload, fake) if "model_type" in document else layer_graph(document, workload)
+    )
+    if "lora" in workload:
+        subject.model = with_adapters(subject.model, workload["lora"], fake)
+    return subject
+
+
+def image_batch(workload: Json) -> dict[str, Tensor]:
+    size = workload["micro_batch"]
+    return {
+        "pixel_values": torch.randn(size, *workload["input_shape"], dtype=weight_dtype(workload)),
+        "labels": torch.zeros(size, dtype=torch.long),
+    }
+
+
+def torchvision_resnet(workload: Json) -> Subject:
+    """torchvision's own code, which checks the preset that describes it."""
+    if checkpoint_interval(workload):
+        raise ValueError("torchvision's resnet50 has no checkpointing")
+    with default_dtype(weight_dtype(workload)):
+        model = torchvision.models.resnet50()
+    blocks = [m for m in model.modules() if isinstance(m, torchvision.models.resnet.Bottleneck)]
+    return Subject(
+        model, blocks, image_batch(workload), lambda m, b: F.cross_entropy(m(b["pixel_values"]), b["labels"])
+    )
+
+
+def layer_graph(document: Json, workload: Json) -> Subject:
+    with default_dtype(weight_dtype(workload)):
+        size = workload["micro_batch"]
+        if "tokens" in document["input"]:
+            sample = torch.full((size, workload.get("seq_len", document["input"]["tokens"])), 5)
+        else:
+            sample = torch.randn(size, *workload.get("input_shape", document["input"]["shape"]))
+        network = Network(document, sample, checkpoint_interval(workload), workload.get("attention", "sdpa"))
+        batch = {"input": sample, "target": network.make_target()}
+    return Subject(network, network.blocks(), batch, lambda m, b: network.loss(m(b["input"]), b["target"]))
+
+
+def transformer(document: Json, workload: Json, fake: bool) -> Subject:
+    options = dict(document)
+    kind = options.pop("model_type")
+    config = transformers.AutoConfig.for_model(kind, **{"use_cache": False, **options})
+    head = workload.get("head") if kind != "vit" else None
+    auto_class = HEADS[head] if head else USUAL_HEADS.get(kind, HEADS["causal_lm"])
+    if head == "classification" and config.pad_token_id is None:
+        config.pad_token_id = 0  # decoders need one to find each sample's last token
+    with no_init_weights() if fake else nullcontext():
+        model = getattr(transformers, auto_class).from_config(
+            config, dtype=weight_dtype(workload), attn_implementation=workload["attention"]
+        )
+    model.tie_weights()
+    if interval := checkpoint_interval(workload):
+        model.gradient_checkpointing_enable({"use_reentrant": False}, every_n_layers=interval)
+    blocks = [m for m in model.modules() if isinstance(m, transformers.GradientCheckpointingLayer)]
+    batch = image_batch(workload) if kind == "vit" else token_batch(workload)
+    return Subject(model, blocks, batch, lambda m, b: m(**b).loss)
+
+
+def token_batch(workload: Json) -> dict[str, Tensor]:
+    """Full-length samples with no attention mask."""
+    size, length = workload["micro_batch"], workload["seq_len"]
+    shapes: dict[str, tuple[int, ...]] = {"input_ids": (size, length)}
+    if workload.get("head") == "question_answering":
+        shapes |= {"start_positions": (size,), "end_positions": (size,)}
+    elif workload.get("head") == "classification":
+        shapes["labels"] = (size,)
+    elif workload.get("mode") != "generate":
+        shapes["labels"] = (size, workload.get("target_len", length))
+    return {key: torch.full(shape, 1 if len(shape) == 1 else 5) for key, shape in shapes.items()}
+
+
+def with_adapters(model: nn.Module, lora: Json, fake: bool) -> nn.Module:
+    adapters = peft.LoraConfig(
+        r=lora["rank"], target_modules=lora["targets"], lora_dropout=lora.get("dropout", 0.0)
+    )
+    # Module.to() cannot swap fake parameters in place, so let it replace them.
+    with patch.object(nn.Module, "to", replace_parameters) if fake else nullcontext():
+        return peft.get_peft_model(model, adapters, autocast_adapter_dtype=lora.get("dtype", "fp32") == "fp32")
+
+
+def replace_parameters(module: nn.Module, *args: Any, **kwargs: Any) -> nn.Module:
+    for child in module.modules():
+        for name, old in list(child.named_parameters(recurse=False)):
+            if (new := old.detach().to(*args, **kwargs)).dtype != old.dtype:
+                setattr(child, name, nn.Parameter(new, old.requires_grad))
+    return module
