@@ -10,4 +10,7 @@ namespace shardsim::cost {
 /// The kernel, collective and host times of `cluster`.
 std::unique_ptr<Costs> bind(const topology::Cluster& cluster);
 
+/// The time of a transfer that has its links to itself, without its launch.
+double seconds_alone(Costs& costs, const Party& party, const Transfer& transfer);
+
 }  // namespace shardsim::cost

@@ -10,6 +10,8 @@
 
 namespace shardsim::topology {
 
+class Layout;
+
 /// Immutable and cheap to copy.
 class Cluster {
  public:
@@ -29,6 +31,9 @@ class Cluster {
   /// The settings that build this same cluster, with the defaults filled in.
   [[nodiscard]] const ClusterSettings& settings() const;
   [[nodiscard]] const std::vector<std::string>& warnings() const;
+  /// The first rank's GPU, as the catalogue names it.
+  [[nodiscard]] const std::string& gpu_name() const;
+  [[nodiscard]] const Layout& layout() const;
 
  private:
   struct Data;

@@ -1,0 +1,141 @@
+#include "sim/cost/bind.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "sim/cost/host.hpp"
+#include "sim/cost/kernels.hpp"
+#include "sim/cost/router.hpp"
+
+namespace shardsim::cost {
+namespace {
+
+Duration microseconds(double us) { return from_seconds(us * 1e-6); }
+
+/// A DeviceKind is a type of node.
+class ClusterCosts final : public Costs {
+ public:
+  explicit ClusterCosts(topology::Cluster cluster)
+      : cluster_(std::move(cluster)), layout_(cluster_.layout()), router_(layout_) {
+    for (int type = 0; type < layout_.types(); ++type) {
+      kernels_.emplace_back(layout_.type(type).gpu, layout_.range(type).constants);
+    }
+    for (const Straggler& straggler : cluster_.settings().stragglers) {
+      slowdowns_.try_emplace(straggler.rank, 1).first->second *= straggler.slowdown;
+    }
+  }
+
+  [[nodiscard]] RankPlace place(int rank) const override {
+    const topology::Seat seat = layout_.seat(rank);
+    const auto slow = slowdowns_.find(rank);
+    return {static_cast<DeviceKind>(seat.type), seat.node,
+            slow == slowdowns_.end() ? 1 : slow->second};
+  }
+
+  [[nodiscard]] Device device(DeviceKind kind) const override {
+    const auto type = static_cast<int>(kind);
+    const topology::Constants& constants = layout_.range(type).constants;
+    return {.capacity = layout_.type(type).gpu.memory,
+            .context = std::llround(constants.context_mib) * MiB,
+            .host_op = microseconds(constants.host_op_us),
+            .event_op = microseconds(constants.event_us),
+            .segment_alloc = microseconds(constants.cuda_malloc_us),
+            .segment_free = microseconds(constants.cuda_free_us)};
+  }
+
+  [[nodiscard]] HostLimits host(int node) const override {
+    const topology::NodeType& type = layout_.type(layout_.type_of_node(node));
+    return {type.host_memory, type.nvme.capacity};
+  }
+
+  [[nodiscard]] std::size_t link_count() const override { return layout_.link_count(); }
+  [[nodiscard]] Rate link_rate(LinkId link) const override {
+    return layout_.link_rate(index(link));
+  }
+
+  [[nodiscard]] KernelTime kernel(DeviceKind kind, const Kernel& kernel) const override {
+    return kernels_[index(kind)].time(kernel);
+  }
+
+  Shape shape(const Party& party) override {
+    if (party.size > 1)
+      return intern({layout_.seat(party.first).type, router_.communicator(party), {}});
+    const topology::Seat seat = layout_.seat(party.first);
+    const auto [entry, added] =
+        seat_shapes_.try_emplace(seat.type * topology::max_node_gpus + seat.gpu);
+    if (added) {
+      Facts facts{seat.type, {}, {}};
+      for (std::size_t flow = index(Flow::upload); flow < flow_count; ++flow) {
+        facts.host_rates[flow] = router_.host_rate(party.first, static_cast<Flow>(flow));
+      }
+      entry->second = intern(facts);
+    }
+    return entry->second;
+  }
+
+  Plan plan(Shape shape, const Transfer& transfer) override {
+    const Facts& facts = shapes_[index(shape)];
+    const topology::Constants& constants = layout_.range(facts.type).constants;
+    if (transfer.kind <= TransferKind::send) {
+      return plan_collective(facts.communicator, transfer, constants, layout_.machine().nccl);
+    }
+    ensure(facts.communicator.ranks == 1, "copies and host work are one rank's");
+    return plan_host(transfer, facts.host_rates[index(host_flow(transfer.kind))], constants);
+  }
+
+  void loads(const Party& party, Pattern pattern, std::vector<Load>& out) override {
+    router_.loads(party, static_cast<Flow>(pattern), out);
+  }
+
+  Bytes communicator_bytes(Shape shape) override {
+    const Facts& facts = shapes_[index(shape)];
+    return buffer_bytes(facts.communicator, layout_.range(facts.type).constants);
+  }
+
+ private:
+  /// Everything that a party's plans depend on.
+  struct Facts {
+    int type;
+    Communicator communicator;
+    std::array<double, flow_count> host_rates;
+    bool operator==(const Facts&) const = default;
+  };
+
+  /// A job has a handful of shapes.
+  Shape intern(const Facts& facts) {
+    const auto found = std::find(shapes_.begin(), shapes_.end(), facts);
+    return found == shapes_.end() ? append<Shape>(shapes_, facts)
+                                  : static_cast<Shape>(found - shapes_.begin());
+  }
+
+  topology::Cluster cluster_;
+  const topology::Layout& layout_;
+  Router router_;
+  std::vector<KernelModel> kernels_;
+  std::unordered_map<int, double> slowdowns_;
+  std::unordered_map<int, Shape> seat_shapes_;
+  std::vector<Facts> shapes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Costs> bind(const topology::Cluster& cluster) {
+  return std::make_unique<ClusterCosts>(cluster);
+}
+
+double seconds_alone(Costs& costs, const Party& party, const Transfer& transfer) {
+  const Plan plan = costs.plan(costs.shape(party), transfer);
+  std::vector<Load> loads;
+  costs.loads(party, plan.pattern, loads);
+  std::unordered_map<LinkId, std::int64_t> weights;
+  for (const Load& load : loads) weights[load.link] += load.weight;
+  auto rate = static_cast<double>(plan.cap);
+  for (const auto& [link, weight] : weights) {
+    rate = std::min(rate, static_cast<double>(costs.link_rate(link)) * weight_unit /
+                              static_cast<double>(weight));
+  }
+  return to_seconds(plan.latency) + static_cast<double>(plan.work) / rate;
+}
+
+}  // namespace shardsim::cost

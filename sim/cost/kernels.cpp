@@ -1,0 +1,133 @@
+#include "sim/cost/kernels.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace shardsim::cost {
+namespace {
+
+constexpr double microsecond = 1e-6;
+/// The queries, or in backward the keys, that one thread block of fused attention takes.
+constexpr Count attention_block = 128;
+
+/// A roofline with a rounded ridge: arithmetic and memory traffic never overlap perfectly.
+double ridge(double compute, double memory) {
+  return std::sqrt(compute * compute + memory * memory);
+}
+
+}  // namespace
+
+KernelModel::KernelModel(const topology::Gpu& gpu, const topology::Constants& constants)
+    : constants_(constants),
+      sms_(gpu.sms),
+      memory_bandwidth_(static_cast<double>(gpu.memory_bandwidth)) {
+  const double clock = constants.sustained_clock * constants.power_ratio;
+  for (std::size_t at = 0; at < dtype_count; ++at) {
+    const auto dtype = static_cast<Dtype>(at);
+    const Dtype arithmetic = gpu.arithmetic(dtype);
+    tensor_cores_[at] = arithmetic != Dtype::fp32;
+    double efficiency =
+        tensor_cores_[at] ? constants.matmul_efficiency : constants.fp32_matmul_efficiency;
+    if (arithmetic == Dtype::fp8) efficiency *= constants.fp8_matmul_ratio;
+    matmul_rate_[at] = gpu.peak_flops(dtype) * efficiency * clock;
+    // FP8 training keeps attention in 16 bits.
+    attention_rate_[at] = gpu.peak_flops(dtype == Dtype::fp8 ? Dtype::bf16 : dtype) *
+                          constants.attention_efficiency * clock;
+  }
+  launch_ = {from_seconds(constants.python_launch_us * microsecond),
+             from_seconds(constants.autograd_launch_us * microsecond),
+             from_seconds(constants.compiled_launch_us * microsecond),
+             from_seconds(constants.extension_launch_us * microsecond)};
+}
+
+/// Thread blocks run in waves of one for each SM, and a partial wave takes as long as a full one,
+/// except for the share of it that split-K and stream-K spread over the idle SMs.
+double KernelModel::wave_stretch(double blocks) const {
+  const double waves = blocks / sms_;
+  return 1 + constants_.wave_quantization * (std::ceil(waves) / waves - 1);
+}
+
+double KernelModel::matmul_seconds(const Kernel& kernel) const {
+  const bool convolution = kernel.kind == KernelClass::convolution;
+  // torch.backends.cudnn.allow_tf32 is on by default.
+  const std::size_t dtype =
+      index(convolution && kernel.dtype == Dtype::fp32 ? Dtype::tf32 : kernel.dtype);
+  double rate = matmul_rate_[dtype];
+  if (convolution) rate *= constants_.convolution_ratio;
+  if (!kernel.aligned && tensor_cores_[dtype]) rate *= constants_.unaligned_ratio;
+  const double ideal = static_cast<double>(kernel.flops) * kernel.useful / rate;
+  if (kernel.m <= 0 || kernel.n <= 0 || kernel.k <= 0) return ideal;
+
+  // The library picks the best tile: large ones are efficient, small ones fill the GPU.
+  const Count shorter = std::min(kernel.m, kernel.n), longer = std::max(kernel.m, kernel.n);
+  const double batch = std::max(1.0, static_cast<double>(kernel.batch) / kernel.launches);
+  const auto stretch = [&](Count rows, Count columns, double ratio) {
+    const double tiles = static_cast<double>(ceil_div(shorter, rows)) *
+                         static_cast<double>(ceil_div(longer, columns));
+    // A deep product with few tiles is split along k, as weight gradients are.
+    const double splits = std::clamp(std::floor(sms_ / (tiles * batch)), 1.0,
+                                     std::max(1.0, static_cast<double>(kernel.k) / 1024));
+    return tiles * static_cast<double>(rows * columns) * wave_stretch(tiles * batch * splits) /
+           ratio;
+  };
+  const double area =
+      std::min({stretch(128, 256, 1), stretch(128, 128, constants_.medium_tile_ratio),
+                stretch(64, 64, constants_.small_tile_ratio),
+                stretch(16, 64, constants_.small_tile_ratio / 2)});
+  const double ramp = 1 + constants_.matmul_ramp / static_cast<double>(kernel.k);
+  return ideal * ramp * area / (static_cast<double>(shorter) * static_cast<double>(longer));
+}
+
+double KernelModel::attention_seconds(const Kernel& kernel) const {
+  const bool backward = kernel.kind == KernelClass::attention_backward;
+  double rate = attention_rate_[index(kernel.dtype)];
+  if (backward) rate *= constants_.attention_backward_ratio;
+  if (kernel.tuned)
+    rate *= backward ? constants_.tuned_attention_backward_ratio : constants_.tuned_attention_ratio;
+  const double ideal = static_cast<double>(kernel.flops) * kernel.useful / rate;
+  if (kernel.m <= 0 || kernel.n <= 0 || kernel.k <= 0 || kernel.useful <= 0) return ideal;
+
+  const auto head = static_cast<double>(kernel.k);
+  const double softmax =
+      (static_cast<double>(round_up(kernel.k, 32)) + constants_.softmax_depth) / head;
+  const double ramp =
+      1 + constants_.attention_ramp / (static_cast<double>(kernel.n) * kernel.useful);
+  // Decoding has too few queries to fill the GPU, and splits the keys instead.
+  const Count rows = backward || kernel.m < attention_block ? kernel.n : kernel.m;
+  const double blocks =
+      static_cast<double>(std::max<Count>(kernel.batch, 1) * ceil_div(rows, attention_block));
+  return ideal * softmax * ramp * wave_stretch(blocks);
+}
+
+double KernelModel::seconds(const Kernel& kernel) const {
+  const double traffic = static_cast<double>(kernel.bytes) / memory_bandwidth_;
+  const auto total = [&](double extra_us, double body) {
+    return kernel.launches * (constants_.kernel_us + extra_us) * microsecond + body;
+  };
+  switch (kernel.kind) {
+    case KernelClass::matmul:
+    case KernelClass::convolution:
+      return total(constants_.matmul_us,
+                   ridge(matmul_seconds(kernel), traffic / constants_.matmul_memory_efficiency));
+    case KernelClass::attention:
+    case KernelClass::attention_backward:
+      return total(constants_.attention_us,
+                   ridge(attention_seconds(kernel), traffic / constants_.matmul_memory_efficiency));
+    case KernelClass::pointwise:
+      return total(0, traffic / constants_.pointwise_efficiency);
+    case KernelClass::strided:
+      return total(0, traffic / constants_.strided_efficiency);
+    case KernelClass::reduction:
+      return total(0, traffic / constants_.reduction_efficiency);
+    case KernelClass::optimizer:
+      return total(0, traffic / constants_.optimizer_efficiency);
+  }
+  broken_invariant("every class of kernel has a time");
+}
+
+KernelTime KernelModel::time(const Kernel& kernel) const {
+  return {.launch = launch_[index(kernel.dispatch)] * kernel.launches,
+          .run = from_seconds(seconds(kernel))};
+}
+
+}  // namespace shardsim::cost

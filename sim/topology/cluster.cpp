@@ -1,0 +1,129 @@
+#include "sim/topology/cluster.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "sim/topology/layout.hpp"
+#include "sim/topology/overrides.hpp"
+
+namespace shardsim::topology {
+namespace {
+
+std::optional<std::string> precision_warning(const Gpu& gpu, Precision precision) {
+  const auto lacks = [&](std::string_view what, std::string_view consequence) {
+    return fmt::format("{} has no {} arithmetic: {}", gpu.name, what, consequence);
+  };
+  const Dtype dtype = compute_dtype(precision);
+  if (precision == Precision::fp8_mixed && gpu.fp8 == 0) {
+    return lacks("FP8", "a real run would be refused, and matmuls are timed without it");
+  }
+  if (dtype == Dtype::bf16 && gpu.bf16 == 0) {
+    return lacks("bf16", gpu.fp16 > 0 ? "matmuls are timed at the fp32 rate; use fp16 or fp16-mixed"
+                                      : "matmuls are timed at the fp32 rate");
+  }
+  if (dtype == Dtype::fp16 && gpu.fp16 == 0)
+    return lacks("fast fp16", "matmuls run at the fp32 rate");
+  if (precision == Precision::tf32 && gpu.tf32 == 0)
+    return lacks("TF32", "matmuls run at the fp32 rate");
+  return std::nullopt;
+}
+
+std::optional<std::string> measurement_warning(const Gpu& gpu, const Library& library) {
+  if (has_measured_kernels(gpu.name, library)) return std::nullopt;
+  return fmt::format("no kernel timings exist for {}: its efficiencies are those of {}", gpu.name,
+                     has_measured_kernels(gpu.base, library)
+                         ? gpu.base
+                         : fmt::format("the {} architecture", gpu.architecture));
+}
+
+void add_warnings(const Layout& layout, const Scenario& scenario, const Library& library,
+                  std::vector<std::string>& warnings) {
+  const auto warn = [&](const std::optional<std::string>& text) {
+    if (text && std::find(warnings.begin(), warnings.end(), *text) == warnings.end()) {
+      warnings.push_back(*text);
+    }
+  };
+  const Offload& offload = scenario.strategy.offload;
+  const Value& own = layout.machine().constants;
+  for (const NodeType& node : layout.machine().node_types) {
+    warn(precision_warning(node.gpu, scenario.workload.precision));
+    if (own.is_null() || own.find("matmul_efficiency") == nullptr) {
+      warn(measurement_warning(node.gpu, library));
+    }
+    if (node.nvme.assumed && (offload.params == Tier::nvme || offload.optimizer == Tier::nvme)) {
+      warn(fmt::format(
+          "the disks are assumed to read {:.1f} GB/s and write {:.1f} GB/s; set cluster.nvme",
+          static_cast<double>(node.nvme.read) / GBps, static_cast<double>(node.nvme.write) / GBps));
+    }
+  }
+}
+
+void check_stragglers(const Scenario& scenario, int ranks) {
+  for (const Straggler& straggler : scenario.cluster.stragglers) {
+    if (straggler.rank < 0 || straggler.rank >= ranks) {
+      throw InputError(scenario.where("cluster.stragglers"),
+                       "rank {} does not exist; the job has ranks 0 to {}", straggler.rank,
+                       ranks - 1);
+    }
+  }
+}
+
+int ranks_of_type(const Layout& layout, int type) {
+  const int end = type + 1 < layout.types() ? layout.range(type + 1).first_rank : layout.ranks();
+  return end - layout.range(type).first_rank;
+}
+
+}  // namespace
+
+struct Cluster::Data {
+  Layout layout;
+  ClusterSettings settings;
+  std::vector<std::string> warnings;
+};
+
+Cluster::Cluster(const Scenario& scenario, const Library& library) {
+  std::vector<std::string> warnings;
+  Layout layout(machine_of(scenario, library, warnings), scenario.cluster.world_size.value_or(0),
+                library, scenario.where("cluster"));
+  check_stragglers(scenario, layout.ranks());
+  add_warnings(layout, scenario, library, warnings);
+  ClusterSettings settings = filled_settings(scenario.cluster, layout.machine());
+  data_ = std::make_shared<const Data>(
+      Data{std::move(layout), std::move(settings), std::move(warnings)});
+}
+
+int Cluster::world_size() const { return layout().ranks(); }
+int Cluster::nodes() const { return layout().nodes(); }
+int Cluster::gpus_per_node() const { return std::min(world_size(), layout().type(0).gpu_count()); }
+const ClusterSettings& Cluster::settings() const { return data_->settings; }
+const std::vector<std::string>& Cluster::warnings() const { return data_->warnings; }
+const std::string& Cluster::gpu_name() const { return layout().type(0).gpu.name; }
+const Layout& Cluster::layout() const { return data_->layout; }
+
+std::string Cluster::describe() const {
+  std::string text;
+  for (int type = 0; type < layout().types(); ++type) {
+    text += fmt::format("{}{} x {}", type == 0 ? "" : " + ", ranks_of_type(layout(), type),
+                        layout().type(type).gpu.name);
+  }
+  if (nodes() == 1) return text;
+  const Network& network = layout().machine().network;
+  if (nodes() <= network.nvlink_domain) return fmt::format("{} ({} nodes, nvlink)", text, nodes());
+  const NodeType& node = layout().type(0);
+  return fmt::format("{} ({} nodes, {} {:g} Gb/s)", text, nodes(), name_of(network.kind),
+                     node.nic_gbps * static_cast<double>(node.nics.size()));
+}
+
+Bytes Cluster::blas_workspace() const {
+  return std::llround(layout().range(0).constants.blas_workspace_mib * MiB);
+}
+
+double Cluster::peak_flops(Dtype dtype) const {
+  double total = 0;
+  for (int type = 0; type < layout().types(); ++type) {
+    total += ranks_of_type(layout(), type) * layout().type(type).gpu.peak_flops(dtype);
+  }
+  return total;
+}
+
+}  // namespace shardsim::topology

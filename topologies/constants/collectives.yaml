@@ -1,0 +1,2 @@
+# Fitted constants; base.yaml defines them.
+version: 1
