@@ -33,7 +33,9 @@ Verdict of_gpu(const Summary& summary, double margin) {
 Margins margins(const Setup& /*setup*/) { return {}; }
 
 Bytes headroom(const engine::ClassResult& ranks, const AllocatorSettings& allocator) {
-  const Bytes left = ranks.capacity - ranks.peak_device;
+  // Paged memory fills what room there is, and gives way.
+  const Bytes resident = ranks.peak_reserved + ranks.context + ranks.communicators;
+  const Bytes left = ranks.capacity - std::min(ranks.peak_device, resident);
   if (!allocator.per_process_memory_fraction) return left;
   const auto allowed = static_cast<Bytes>(*allocator.per_process_memory_fraction *
                                           static_cast<double>(ranks.capacity));

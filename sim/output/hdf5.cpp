@@ -231,16 +231,15 @@ void Hdf5File::write(const std::string& path, hid_t type, const void* data, std:
   if (*units != '\0' && H5Tget_class(type) != H5T_STRING) put_text(dataset, "units", units);
 }
 
-void Hdf5File::save(const std::string& path) const {
-  std::string image;
-  {
-    const auto lock = lock_library();
-    checked(H5Fflush(file_, H5F_SCOPE_GLOBAL));
-    image.resize(checked(H5Fget_file_image(file_, nullptr, 0)));
-    checked(H5Fget_file_image(file_, image.data(), image.size()));
-  }
-  write_file(path, image);
+std::string Hdf5File::image() const {
+  const auto lock = lock_library();
+  checked(H5Fflush(file_, H5F_SCOPE_GLOBAL));
+  std::string bytes(checked(H5Fget_file_image(file_, nullptr, 0)), '\0');
+  checked(H5Fget_file_image(file_, bytes.data(), bytes.size()));
+  return bytes;
 }
+
+void Hdf5File::save(const std::string& path) const { write_file(path, image()); }
 
 void write_column(Hdf5File& file, const std::string& path, const std::vector<Value>& cells) {
   using enum Value::Kind;

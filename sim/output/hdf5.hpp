@@ -34,6 +34,8 @@ class Hdf5File {
   /// Fixed-width UTF-8, which compresses; variable-length text does not.
   void dataset(const std::string& path, std::span<const std::string_view> values);
 
+  /// The bytes of the file so far.
+  [[nodiscard]] std::string image() const;
   /// Writes the file under a temporary name and renames it.
   void save(const std::string& path) const;
 

@@ -5,6 +5,8 @@
 #include "sim/analysis/step.hpp"
 #include "sim/analysis/timeline.hpp"
 #include "sim/cost/bind.hpp"
+#include "sim/output/scenario_text.hpp"
+#include "sim/scenario/parse.hpp"
 
 namespace shardsim::output {
 namespace {
@@ -32,6 +34,10 @@ class Fields {
   std::string group_;
   const std::vector<Record>& records_;
 };
+
+std::string scenario_text(const Run& run) {
+  return scenario_yaml(scenario_document(run.setup.scenario), true);
+}
 
 void write_ranks(Hdf5File& file, const std::string& group, const Run& run) {
   const auto& classes = run.result.classes;
@@ -102,6 +108,7 @@ void write_run(Hdf5File& file, const Run& run, const analysis::Summary& summary,
                const std::string& group) {
   analysis::SpanNames names(run);
   const std::string root = group.empty() ? "/" : group;
+  if (!group.empty()) file.attribute(root, "scenario", Value::text(scenario_text(run)));
   file.attribute(root, "summary", to_value(summary));
   file.attribute(root, "model", Value::text(run.setup.scenario.model.name));
   file.attribute(root, "cluster", Value::text(run.setup.cluster.describe()));
@@ -112,6 +119,12 @@ void write_run(Hdf5File& file, const Run& run, const analysis::Summary& summary,
   for (std::size_t k = 0; k < run.result.classes.size(); ++k) {
     write_class(file, fmt::format("{}/classes/{}", group, k), run.result.classes[k], names);
   }
+}
+
+std::string run_image(const Run& run, const analysis::Summary& summary) {
+  Hdf5File file(scenario_text(run));
+  write_run(file, run, summary);
+  return file.image();
 }
 
 }  // namespace shardsim::output

@@ -13,4 +13,7 @@ namespace shardsim::output {
 void write_run(Hdf5File& file, const analysis::Run& run, const analysis::Summary& summary,
                const std::string& group = "");
 
+/// The bytes of a file that holds this run alone.
+std::string run_image(const analysis::Run& run, const analysis::Summary& summary);
+
 }  // namespace shardsim::output

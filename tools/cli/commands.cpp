@@ -3,6 +3,10 @@
 namespace shardsim::cli {
 
 // One simulation
+Command run_command();
+Command diagnose_command();
+Command plot_command();
+Command report_command();
 
 // Many simulations
 
@@ -15,6 +19,10 @@ Command list_command();
 std::vector<Command> commands() {
   std::vector<Command> all;
   // One simulation
+  all.push_back(run_command());
+  all.push_back(diagnose_command());
+  all.push_back(plot_command());
+  all.push_back(report_command());
 
   // Many simulations
 
