@@ -19,12 +19,17 @@ class Builder {
   /// The communicator of this name and shape, made on first use.
   GroupId group(const std::string& name, int stride, int size);
 
-  /// Collects the instructions that `body` emits into a new block. Blocks may be nested.
+  /// The instructions that `body` emits. Calls may be nested.
   template <typename Body>
-  BlockId block(Body&& body) {
+  Block collect(Body&& body) {
     Block outer = std::exchange(current_, {});
     body();
-    return append<BlockId>(program_.blocks, std::exchange(current_, std::move(outer)));
+    return std::exchange(current_, std::move(outer));
+  }
+  /// The same, as a new block.
+  template <typename Body>
+  BlockId block(Body&& body) {
+    return append<BlockId>(program_.blocks, collect(body));
   }
   void emit(const Instruction& instruction) { current_.push_back(instruction); }
 

@@ -15,6 +15,7 @@ struct Platform {
   int world_size = 1;
   int gpus_per_node = 1;
   Bytes blas_workspace = 0;  ///< Per thread that calls cuBLAS.
+  Bytes gpu_memory = 0;
 };
 
 /// `scenario` with the defaults that depend on the world size or the framework filled in:

@@ -1,0 +1,24 @@
+// Two ways of writing repetitive code once.
+#pragma once
+
+#include <unordered_map>
+
+#include "sim/program/builder.hpp"
+
+namespace shardsim::program {
+
+/// Gives equal code the same block.
+class BlockPool {
+ public:
+  explicit BlockPool(Builder& out) : out_(out) {}
+  BlockId intern(Block code);
+
+ private:
+  Builder& out_;
+  std::unordered_multimap<std::size_t, BlockId> known_;
+};
+
+/// Emits `code`, with the stretch that repeats round its middle, if any, as a `repeat`.
+void emit_with_loop(Builder& out, const Block& code);
+
+}  // namespace shardsim::program

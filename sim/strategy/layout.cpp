@@ -1,0 +1,142 @@
+#include "sim/strategy/layout.hpp"
+
+#include <algorithm>
+
+#include "sim/strategy/mesh.hpp"
+
+namespace shardsim::strategy {
+namespace {
+
+constexpr Count max_micro_batches = 1'000'000;
+
+/// "4 or 8": the divisors of `whole` on either side of `wanted`.
+std::string nearest_divisors(Count whole, Count wanted) {
+  Count below = std::min(wanted, whole);
+  while (whole % below != 0) --below;
+  Count above = wanted + 1;
+  while (above <= whole && whole % above != 0) ++above;
+  return above <= whole ? fmt::format("{} or {}", below, above) : fmt::format("{}", below);
+}
+
+/// "8 or 16": the multiples of `unit` on either side of `wanted`.
+std::string nearest_multiples(Count unit, Count wanted) {
+  const Count above = round_up(wanted, unit);
+  return above > unit ? fmt::format("{} or {}", above - unit, above) : fmt::format("{}", above);
+}
+
+void check_sizes(const Scenario& scenario, int world) {
+  const Strategy& strategy = scenario.strategy;
+  const Framework framework = *strategy.framework;
+  const bool composes = framework == Framework::fsdp2 || framework == Framework::deepspeed ||
+                        framework == Framework::megatron;
+  const auto check = [&](const char* name, int size, Count ranks) {
+    const Where where = scenario.where(fmt::format("strategy.{}", name));
+    if (size > 1 && !composes) {
+      throw InputError(where,
+                       "{}={} needs a framework with model parallelism; set strategy.framework to "
+                       "fsdp2, deepspeed or megatron",
+                       name, size);
+    }
+    if (ranks % size == 0) return;
+    const std::string among =
+        ranks == world ? fmt::format("the world size of {}", world)
+                       : fmt::format("the {} ranks that the other axes leave of {}", ranks, world);
+    throw InputError(where, "{}={} does not divide {}; try {}={}, or a world size of {}", name,
+                     size, among, name, nearest_divisors(ranks, size),
+                     nearest_multiples(world / ranks * size, world));
+  };
+  check("tp", strategy.tp, world);
+  check("cp", strategy.cp, world / strategy.tp);
+  check("pp", strategy.pp, world / strategy.tp / strategy.cp);
+  check("ep", strategy.ep, world / strategy.pp);
+}
+
+void settle_batch(Scenario& scenario, int replicas) {
+  Workload& workload = scenario.workload;
+  if (!workload.global_batch) return;
+  const Count at_once = workload.micro_batch * replicas;
+  const Where where = scenario.where("workload.global_batch");
+  if (*workload.global_batch % at_once != 0) {
+    throw InputError(where,
+                     "{} is no multiple of micro_batch {} x {} data-parallel replicas; try {}",
+                     *workload.global_batch, workload.micro_batch, replicas,
+                     nearest_multiples(at_once, *workload.global_batch));
+  }
+  const Count steps = *workload.global_batch / at_once;
+  if (scenario.given.contains("workload.grad_accum") && workload.grad_accum != steps) {
+    throw InputError(where, "{} needs a grad_accum of {}, not {}; give only one of the two",
+                     *workload.global_batch, steps, workload.grad_accum);
+  }
+  workload.grad_accum = steps;
+  if (workload.grad_accum > max_micro_batches) {
+    throw InputError(where,
+                     "{} makes {} micro-batches a step, and the limit is {}; raise micro_batch",
+                     *workload.global_batch, workload.grad_accum, max_micro_batches);
+  }
+}
+
+void settle_pipeline(Scenario& scenario) {
+  Strategy& strategy = scenario.strategy;
+  const Workload& workload = scenario.workload;
+  if (strategy.virtual_stages > 1) {
+    if (strategy.pp == 1) {
+      throw InputError(scenario.where("strategy.virtual_stages"),
+                       "{} virtual stages need a pipeline; raise strategy.pp or set it to 1",
+                       strategy.virtual_stages);
+    }
+    if (strategy.pipeline_schedule != Schedule::interleaved) {
+      if (scenario.given.contains("strategy.pipeline_schedule")) {
+        throw InputError(scenario.where("strategy.pipeline_schedule"),
+                         "{} virtual stages need the interleaved schedule; choose it or set "
+                         "strategy.virtual_stages to 1",
+                         strategy.virtual_stages);
+      }
+      strategy.pipeline_schedule = Schedule::interleaved;
+    }
+    if (workload.mode == Mode::train && workload.grad_accum % strategy.pp != 0) {
+      throw InputError(
+          scenario.where(workload.global_batch ? "workload.global_batch" : "workload.grad_accum"),
+          "the interleaved schedule needs a multiple of pp={} micro-batches, not {}; try {}",
+          strategy.pp, workload.grad_accum, nearest_multiples(strategy.pp, workload.grad_accum));
+    }
+  }
+  if (strategy.pp == 1) return;
+  if (strategy.framework == Framework::deepspeed && strategy.zero_stage > 1) {
+    throw InputError(scenario.where("strategy.pp"),
+                     "DeepSpeed's pipeline engine rejects stage {}, which would reduce every "
+                     "micro-batch; use zero_stage 0 or 1, or pp=1",
+                     strategy.zero_stage);
+  }
+  if (workload.mode == Mode::generate) {
+    throw InputError(
+        scenario.where("strategy.pp"),
+        "generation through a pipeline is not modelled; use pp=1, with tp or sharding");
+  }
+}
+
+void check_subgroup(const Scenario& scenario, const char* option, int size, int ranks) {
+  if (size <= 1 || ranks % size == 0) return;
+  throw InputError(scenario.where(fmt::format("strategy.options.{}", option)),
+                   "{} does not divide the {} ranks that share the parameters; try {}", size, ranks,
+                   nearest_divisors(ranks, size));
+}
+
+}  // namespace
+
+void settle_layout(Scenario& scenario, const Platform& platform) {
+  check_sizes(scenario, platform.world_size);
+  const Strategy& strategy = scenario.strategy;
+  const Mesh mesh(strategy, platform);
+  settle_batch(scenario, mesh.replicas());
+  settle_pipeline(scenario);
+  if (strategy.framework == Framework::fsdp2) {
+    check_subgroup(scenario, "reshard_after_forward", strategy.options.reshard_to,
+                   mesh.shard(false).size);
+  }
+  if (strategy.framework == Framework::deepspeed && strategy.zero_stage == 3) {
+    check_subgroup(scenario, "zero_hpz_partition_size", strategy.options.zero_hpz_partition_size,
+                   mesh.data().size);
+  }
+}
+
+}  // namespace shardsim::strategy

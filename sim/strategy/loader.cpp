@@ -1,0 +1,88 @@
+#include "sim/strategy/loader.hpp"
+
+#include <deque>
+
+namespace shardsim::strategy {
+
+Loader::Loader(Stage& stage)
+    : stage_(stage), init_(stage.scenario.strategy.init), where_(stage.parameters.size()) {
+  program::Builder& out = stage.emit.out;
+  if (!deferred()) {
+    // transformers loads on the first rank of each node. Charging each rank an equal share gives
+    // the node the same total and keeps its ranks alike.
+    const int sharers = init_ == Init::rank0 ? stage.platform.gpus_per_node : 1;
+    for (const ParamId id : stage.parameters) {
+      where_[index(id)] =
+          out.alloc({ceil_div(stage.dtypes.loaded.bytes(stage[id]), sharers),
+                     stage.label(id, "loaded weight"), Category::parameters, Space::pageable});
+    }
+  }
+  if (init_ == Init::device) {
+    for (const ParamId id : stage.parameters) {
+      where_[index(id)] = to_device(id, stage.dtypes.loaded.bytes(stage[id]));
+    }
+  }
+  for (const model::ModuleBuffer& buffer : stage.weights.buffers) {
+    out.alloc({buffer.bytes, stage.label(buffer.module, "buffer"), Category::buffers});
+  }
+}
+
+BufferId Loader::to_device(ParamId id, Bytes bytes) {
+  Emitter& emit = stage_.emit;
+  const Label label = stage_.label(id, "weight");
+  const BufferId weight = emit.out.alloc({bytes, label, Category::parameters});
+  if (deferred()) return weight;
+  emit.upload(emit.buffer(where_[index(id)]).bytes, Space::pageable, label, Stream::compute);
+  emit.out.free(where_[index(id)]);
+  return weight;
+}
+
+void Loader::place_scales(ParamId id) {
+  const Bytes bytes = stage_[id].quantization_state;
+  if (bytes == 0) return;
+  stage_.emit.out.alloc({bytes, stage_.label(id, "quantisation scales"), Category::parameters});
+}
+
+BufferId Loader::place(ParamId id, const WeightDtypes& dtypes) {
+  Emitter& emit = stage_.emit;
+  place_scales(id);
+  const Bytes bytes = dtypes.bytes(stage_[id]);
+  if (init_ != Init::device) return to_device(id, bytes);  // Any cast was made on the host.
+  const BufferId loaded = where_[index(id)];
+  if (emit.buffer(loaded).bytes == bytes) return loaded;
+  return emit.convert(loaded, {bytes, stage_.label(id, "weight"), Category::parameters});
+}
+
+std::vector<BufferId> Loader::place_all() {
+  std::vector<BufferId> weights;
+  weights.reserve(stage_.parameters.size());
+  for (const ParamId id : stage_.parameters) weights.push_back(place(id, stage_.dtypes.kept));
+  return weights;
+}
+
+void broadcast_coalesced(Stage& stage, const std::vector<BufferId>& tensors) {
+  Emitter& emit = stage.emit;
+  const MeshAxis axis = stage.mesh.data();
+  if (axis.size == 1) return;
+  std::deque<BufferId> in_flight;
+  Bytes chunk = 0;
+  int members = 0;
+  for (const BufferId tensor : tensors) {
+    chunk += emit.buffer(tensor).bytes;
+    ++members;
+    if (chunk < 250 * MiB && tensor != tensors.back()) continue;
+    if (in_flight.size() == 2) {
+      emit.out.free(in_flight.front());
+      in_flight.pop_front();
+    }
+    // Flattening a single tensor gives a view of it.
+    in_flight.push_back(
+        emit.out.alloc({members > 1 ? chunk : 0, unscoped("broadcast chunk"), Category::buffers}));
+    emit.collective({TransferKind::broadcast, chunk}, unscoped("broadcast weights"), axis,
+                    Stream::compute);
+    chunk = members = 0;
+  }
+  for (const BufferId buffer : in_flight) emit.out.free(buffer);
+}
+
+}  // namespace shardsim::strategy

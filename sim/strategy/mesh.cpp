@@ -1,0 +1,43 @@
+#include "sim/strategy/mesh.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace shardsim::strategy {
+
+Mesh::Mesh(const Strategy& strategy, const Platform& platform)
+    : world_(platform.world_size),
+      per_node_(platform.gpus_per_node),
+      tp_(strategy.tp),
+      cp_(strategy.cp),
+      pp_(strategy.pp),
+      ep_(strategy.ep),
+      sharding_(strategy.sharding) {}
+
+MeshAxis Mesh::axis(model::Axis axis) const {
+  if (axis == model::Axis::tensor) return {"tensor", 1, tp_};
+  if (axis == model::Axis::context) return {"context", tp_, cp_};
+  return {"expert", 1, ep_};
+}
+
+MeshAxis Mesh::data(bool expert) const {
+  if (expert) return {"expert data", ep_, stage_ranks() / ep_};
+  return {"data", tp_, stage_ranks() / tp_};
+}
+
+MeshAxis Mesh::shard(bool expert) const {
+  MeshAxis axis = data(expert);
+  if (sharding_ == Sharding::none) axis.size = 1;
+  if (sharding_ == Sharding::hybrid || sharding_ == Sharding::hybrid_grad_op) {
+    axis.size = std::gcd(axis.size, std::max(per_node_ / axis.stride, 1));
+  }
+  return axis;
+}
+
+MeshAxis Mesh::replicate(bool expert) const {
+  const MeshAxis all = data(expert);
+  const int shards = shard(expert).size;
+  return {"replicate", all.stride * shards, all.size / shards};
+}
+
+}  // namespace shardsim::strategy
