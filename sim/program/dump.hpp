@@ -7,7 +7,7 @@
 
 namespace shardsim::program {
 
-/// "model.layers.3.mlp.gate#17".
+/// "model.layers.3.mlp gate#17".
 std::string describe(const Program& program, BufferId buffer);
 /// One line, without its end.
 std::string describe(const Program& program, const Instruction& instruction);

@@ -1,0 +1,88 @@
+#include "tests/engine/toy.hpp"
+
+namespace shardsim::engine {
+namespace {
+
+enum Link : std::uint8_t { port_out, uplink_out, uplink_in, nic_out, node_cores, link_kinds };
+enum Way : std::uint8_t { ring, up, down, on_host };
+
+Way way_of(TransferKind kind) {
+  if (kind <= TransferKind::send) return ring;
+  if (kind == TransferKind::upload) return up;
+  return kind == TransferKind::download ? down : on_host;
+}
+
+}  // namespace
+
+cost::RankPlace ToyCosts::place(int rank) const {
+  return {.node = rank / per_node, .slowdown = stragglers.contains(rank) ? stragglers.at(rank) : 1};
+}
+
+std::size_t ToyCosts::link_count() const { return std::size_t(ranks) * link_kinds; }
+
+Rate ToyCosts::link_rate(cost::LinkId link) const {
+  if (degraded.contains(index(link))) return degraded.at(index(link));
+  return std::array{port, uplink, uplink, nic, cores}[index(link) % link_kinds];
+}
+
+cost::KernelTime ToyCosts::kernel(cost::DeviceKind, const Kernel& kernel) const {
+  return {launch * kernel.launches, Duration(kernel.flops)};
+}
+
+/// Whether the party spans nodes, which doubles its latency.
+cost::Shape ToyCosts::shape(const cost::Party& party) {
+  const int last = party.first + (party.size - 1) * party.stride;
+  return cost::Shape(party.first / per_node != last / per_node);
+}
+
+cost::Plan ToyCosts::plan(cost::Shape shape, const Transfer& transfer) {
+  return {.launch = launch,
+          .latency = latency * (1 + int(shape)),
+          .work = transfer.bytes,
+          .cap = cap,
+          .pattern = cost::Pattern(way_of(transfer.kind)),
+          .compute_drag = is_collective(transfer.kind) ? drag : 0};
+}
+
+void ToyCosts::loads(const cost::Party& party, cost::Pattern pattern,
+                     std::vector<cost::Load>& out) {
+  const auto load = [&](Link kind, int owner) {
+    out.push_back({cost::LinkId(owner * link_kinds + kind), cost::weight_unit});
+  };
+  if (Way(pattern) == up) return load(uplink_in, party.first / 2);
+  if (Way(pattern) == down) return load(uplink_out, party.first / 2);
+  if (Way(pattern) == on_host) return load(node_cores, party.first / per_node);
+  for (int i = 0; i < party.size; ++i) {
+    const int from = party.first + i * party.stride;
+    const int to = party.first + (i + 1) % party.size * party.stride;
+    if (from / per_node == to / per_node) {
+      load(port_out, from);
+    } else {
+      load(uplink_out, from / 2);
+      load(nic_out, from / per_node);
+      load(uplink_in, to / 2);
+    }
+  }
+}
+
+Job::Job(int ranks, int roles, const std::function<int(int)>& role_of) {
+  costs.ranks = ranks;
+  program().roles.resize(roles);
+  for (int rank = 0; rank < ranks; ++rank) {
+    program().role_of_rank.push_back(std::uint16_t(role_of ? role_of(rank) : rank % roles));
+  }
+}
+
+void Job::section(const std::function<void(int)>& body, program::Section kind) {
+  program().sections.push_back(kind);
+  for (int role = 0; role < std::ssize(program().roles); ++role) {
+    program().roles[role].blocks.push_back(block([&] { body(role); }));
+  }
+}
+
+ClassResult Job::run(const std::function<void()>& body) {
+  section([&](int) { body(); });
+  return run().classes.front();
+}
+
+}  // namespace shardsim::engine
