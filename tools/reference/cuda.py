@@ -20,7 +20,8 @@ HALVES = (torch.bfloat16, torch.float16)
 
 # From ATen/autocast_mode.h: the part of CUDA's fp32 lists that the CPU's lacks and models use.
 CUDA_CASTS_INPUTS = ("exp", "log", "log1p", "reciprocal", "rsqrt", "pow.Tensor_Scalar",
-                     "pow.Tensor_Tensor", "pow.Scalar", "softplus", "layer_norm", "group_norm")  # fmt: skip
+                     "pow.Tensor_Tensor", "pow.Scalar", "softplus", "layer_norm", "group_norm",
+                     "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d")  # fmt: skip
 CUDA_SETS_DTYPE = ("softmax.int", "log_softmax.int", "cumsum", "sum", "sum.dim_IntList")
 
 

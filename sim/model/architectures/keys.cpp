@@ -1,5 +1,7 @@
 #include "sim/model/architectures/keys.hpp"
 
+#include <algorithm>
+
 namespace shardsim::model {
 
 Count optional_count(const Config& config, const char* key, Count fallback) {
@@ -14,6 +16,11 @@ bool has_softcap(const Config& config, const char* key, bool fallback) {
 double rotary_fraction(const Config& config, const char* key, double fallback) {
   return config.section("rope_parameters")
       .fraction("partial_rotary_factor", config.fraction(key, fallback));
+}
+
+Count rotated_features(Count head_size, double fraction) {
+  const auto features = static_cast<Count>(static_cast<double>(head_size) * fraction);
+  return std::min(head_size, round_up(std::max<Count>(features, 1), 2));
 }
 
 std::vector<DecoderLayerKind> read_layer_types(const Config& config, int layers,

@@ -17,6 +17,9 @@ bool has_softcap(const Config& config, const char* key, bool fallback);
 /// `key`.
 double rotary_fraction(const Config& config, const char* key, double fallback);
 
+/// That share of a head, in whole pairs and at least one.
+Count rotated_features(Count head_size, double fraction);
+
 /// From `layer_types`. Without it, layers from `first_sliding` on slide, but for the last of every
 /// `period` (0 for no exception).
 std::vector<DecoderLayerKind> read_layer_types(const Config& config, int layers,

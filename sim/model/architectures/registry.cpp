@@ -4,6 +4,7 @@
 
 #include "sim/base/text.hpp"
 #include "sim/model/architectures/architectures.hpp"
+#include "sim/model/layers/layer_graph.hpp"
 
 namespace shardsim::model {
 namespace {
@@ -14,18 +15,31 @@ struct Architecture {
 };
 
 constexpr auto architectures = std::to_array<Architecture>({
+    {"bert", build_bert},
+    {"bloom", build_bloom},
     {"deepseek_v2", build_deepseek_v2},
     {"deepseek_v3", build_deepseek_v3},
+    {"falcon", build_falcon},
     {"gemma", build_gemma},
     {"gemma2", build_gemma2},
     {"gemma3", build_gemma3},
+    {"gpt2", build_gpt2},
+    {"gpt_bigcode", build_gpt_bigcode},
+    {"gpt_neox", build_gpt_neox},
+    {"gptj", build_gptj},
     {"llama", build_llama},
     {"mistral", build_mistral},
     {"mixtral", build_mixtral},
+    {"mpt", build_mpt},
+    {"opt", build_opt},
+    {"phi", build_phi},
     {"phi3", build_phi3},
     {"qwen2", build_qwen2},
     {"qwen3", build_qwen3},
     {"qwen3_moe", build_qwen3_moe},
+    {"roberta", build_roberta},
+    {"t5", build_t5},
+    {"vit", build_vit},
 });
 
 /// Other values of `model_type` for the same layers.
@@ -116,6 +130,14 @@ Value language_model(const Value& document, Facts& facts) {
 
 std::unique_ptr<Network> build_network(const Scope& root, const Value& document) {
   Facts& facts = root.facts();
+  if (document.find("model_type") == nullptr) {
+    if (document.find("layers") == nullptr)
+      throw InputError(document.where(),
+                       "a model needs `model_type` (a Hugging Face config) or `layers` (a layer "
+                       "graph, docs/layer-graphs.md)");
+    facts.architecture = "layer graph";
+    return build_layer_graph(root, document);
+  }
   Value settings = document;
   if (const Value* text = document.find("text_config"); text != nullptr && !text->is_null()) {
     warn_about_unmodelled(Config(document), facts);
