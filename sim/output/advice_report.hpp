@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "sim/study/advise.hpp"
+
+namespace shardsim::output {
+
+/// What `advise` prints.
+std::string advice_report(const study::Advice& advice);
+
+/// The few lines under the report of a `run` that fails, from a quick search.
+std::string advice_digest(const study::Advice& advice);
+
+}  // namespace shardsim::output

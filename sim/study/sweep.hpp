@@ -1,0 +1,54 @@
+// The cross product of some values of some keys of a scenario.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "sim/base/library.hpp"
+
+namespace shardsim::study {
+
+inline constexpr std::size_t max_sweep_points = 1'000'000;
+
+/// Begins the `error` of a point that failed through a defect of the simulator.
+inline constexpr std::string_view internal_error = "internal error: ";
+
+/// The values that `written` stands for: a list, a range such as `1..8`, `0..64:16` or `8..512:x2`,
+/// a list that has ranges among its items, or one value. Throws InputError.
+Value::List expand_values(const Value& written);
+
+class Sweep {
+ public:
+  struct Axis {
+    std::string key;
+    Value::List values;
+  };
+
+  /// Varies the keys of the document's `sweep` block, then those of `vary`, which replace the
+  /// block's of the same name. Throws InputError.
+  explicit Sweep(const Value& document, const Value::Map& vary = {});
+
+  [[nodiscard]] const Value& base() const { return base_; }
+  [[nodiscard]] const std::vector<Axis>& axes() const { return axes_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  /// A mapping from each varied key to its value. The last key varies fastest.
+  [[nodiscard]] Value point(std::size_t index) const;
+
+ private:
+  Value base_;
+  std::vector<Axis> axes_;
+  std::size_t size_ = 1;
+};
+
+/// `base` with the keys of `point` set.
+Value point_document(const Value& base, const Value& point);
+
+/// A line of `sweep --json`: `point` and the summary, or `point` and `error`.
+Value simulate_point(const Value& base, const Value& point, const Library& library);
+
+/// Calls `task` once for each index below `count`, starting them in order on `jobs` threads, or
+/// for 0 on every core. An exception stops the rest from starting, and is passed on.
+void in_parallel(std::size_t count, int jobs, const std::function<void(std::size_t)>& task);
+
+}  // namespace shardsim::study
