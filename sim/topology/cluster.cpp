@@ -98,6 +98,7 @@ int Cluster::gpus_per_node() const { return std::min(world_size(), layout().type
 const ClusterSettings& Cluster::settings() const { return data_->settings; }
 const std::vector<std::string>& Cluster::warnings() const { return data_->warnings; }
 const std::string& Cluster::gpu_name() const { return layout().type(0).gpu.name; }
+Bytes Cluster::gpu_memory() const { return layout().type(0).gpu.memory; }
 const Layout& Cluster::layout() const { return data_->layout; }
 
 std::string Cluster::describe() const {

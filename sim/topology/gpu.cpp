@@ -1,5 +1,7 @@
 #include "sim/topology/gpu.hpp"
 
+#include <algorithm>
+
 #include "sim/topology/constants.hpp"
 #include "sim/topology/fields.hpp"
 
@@ -38,6 +40,11 @@ Gpu read_base(const Value& name, const Library& library) {
 }
 
 }  // namespace
+
+std::string Gpu::typical_machine() const {
+  if (!typical_node.empty()) return typical_node;
+  return fmt::format("pcie{}-server", std::clamp(pcie_generation, 3, 5));
+}
 
 Dtype Gpu::arithmetic(Dtype dtype) const {
   switch (dtype) {

@@ -27,6 +27,8 @@ struct Gpu {
   Value constants;             ///< Overrides of the constants, or null.
   Value document;              ///< What it was read from.
 
+  /// `typical_node`, or else a server of the GPU's PCIe generation.
+  [[nodiscard]] std::string typical_machine() const;
   /// The arithmetic that a matmul in `dtype` runs in, which differs where the GPU lacks it.
   [[nodiscard]] Dtype arithmetic(Dtype dtype) const;
   [[nodiscard]] double peak_flops(Dtype dtype) const;

@@ -20,10 +20,7 @@ double gbps_of(const NodeType& node) {
 }
 
 Machine typical_machine(const Gpu& gpu, const Library& library) {
-  const std::string name = gpu.typical_node.empty()
-                               ? fmt::format("pcie{}-server", std::clamp(gpu.pcie_generation, 3, 5))
-                               : gpu.typical_node;
-  const Value reference = Value::text(name, gpu.document.where());
+  const Value reference = Value::text(gpu.typical_machine(), gpu.document.where());
   Machine machine = read_machine(library.resolve(Shelf::topology, reference), library, &gpu);
   machine.name.clear();
   for (NodeType& node : machine.node_types) {

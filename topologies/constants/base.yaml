@@ -48,7 +48,7 @@ all:
   extension_launch_us: 30     # a Python autograd.Function round a fused kernel; fitted
   collective_launch_us: 40    # a torch.distributed call; assumed
   copy_launch_us: 8           # cudaMemcpyAsync, 3 to 5, and its dispatch [eager]
-  host_op_us: 2               # a small Python operation of a framework [eager]
+  host_op_us: 4               # a small Python operation of a framework [eager]
   event_us: 2                 # recording or waiting for an event; assumed
   cuda_malloc_us: 300         # assumed
   cuda_free_us: 300           # assumed
