@@ -7,7 +7,8 @@ namespace shardsim::analysis {
 namespace {
 
 strategy::Platform platform_of(const topology::Cluster& cluster) {
-  return {cluster.world_size(), cluster.gpus_per_node(), cluster.blas_workspace()};
+  return {cluster.world_size(), cluster.gpus_per_node(), cluster.blas_workspace(),
+          cluster.gpu_memory()};
 }
 
 }  // namespace

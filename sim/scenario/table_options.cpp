@@ -50,7 +50,7 @@ void visit_zero(Strategy& s, KeyVisitor& key) {
   key("strategy.options.reduce_bucket_size", o.reduce_bucket_size, AutoSize{some_elements},
       "Elements reduced at a time; `auto` is the hidden size squared.");
   key("strategy.options.allgather_bucket_size", o.allgather_bucket_size, some_elements,
-      "Elements gathered at a time after the update.");
+      "Has no effect, as in DeepSpeed: updated weights are gathered in place, all at once.");
   key("strategy.options.overlap_comm", o.overlap_comm, Flag{},
       "Communicates on a stream of its own.", "true in stage 3");
   key("strategy.options.contiguous_gradients", o.contiguous_gradients, Flag{},

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
+#include "sim/scenario/limits.hpp"
 #include "sim/strategy/mesh.hpp"
 
 namespace shardsim::strategy {
 namespace {
-
-constexpr Count max_micro_batches = 1'000'000;
 
 /// "4 or 8": the divisors of `whole` on either side of `wanted`.
 std::string nearest_divisors(Count whole, Count wanted) {
@@ -68,10 +67,10 @@ void settle_batch(Scenario& scenario, int replicas) {
                      *workload.global_batch, steps, workload.grad_accum);
   }
   workload.grad_accum = steps;
-  if (workload.grad_accum > max_micro_batches) {
+  if (workload.grad_accum > limits::micro_batches) {
     throw InputError(where,
                      "{} makes {} micro-batches a step, and the limit is {}; raise micro_batch",
-                     *workload.global_batch, workload.grad_accum, max_micro_batches);
+                     *workload.global_batch, workload.grad_accum, limits::micro_batches);
   }
 }
 

@@ -24,6 +24,8 @@ class Cluster {
   [[nodiscard]] int gpus_per_node() const;
   /// "32 x H100-SXM-80GB (4 nodes, infiniband 3200 Gb/s)"
   [[nodiscard]] std::string describe() const;
+  /// The usable memory of the first rank's GPU.
+  [[nodiscard]] Bytes gpu_memory() const;
   /// The cuBLAS workspace of the first rank's GPU.
   [[nodiscard]] Bytes blas_workspace() const;
   /// The dense peak of all the job's GPUs in FLOP/s: the denominator of MFU.
