@@ -14,7 +14,8 @@ char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + '
 char folded(char c) { return c == '-' ? '_' : lower(c); }
 bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7f; }
 
-/// Insertions, deletions, substitutions and swaps of neighbours (optimal string alignment).
+}  // namespace
+
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> older(b.size() + 1), old(b.size() + 1), row(b.size() + 1);
   std::iota(old.begin(), old.end(), 0);
@@ -32,8 +33,6 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   }
   return old.back();
 }
-
-}  // namespace
 
 std::string lower_case(std::string_view text) {
   std::string result(text);

@@ -16,6 +16,8 @@ std::string joined(const std::vector<std::string_view>& parts, std::string_view 
 /// Equal but for letter case, and for `-` against `_`.
 bool same_name(std::string_view a, std::string_view b);
 
+/// Insertions, deletions, substitutions and swaps of neighbours, whatever the letter case.
+std::size_t edit_distance(std::string_view a, std::string_view b);
 /// The candidate that `word` is most likely a slip for; empty when none is close.
 std::string_view nearest_name(std::string_view word, const std::vector<std::string_view>& names);
 /// "did you mean 'x'?" when a name is close, otherwise "expected one of: a, b, c".

@@ -2,22 +2,124 @@
 
 #include "sim/base/text.hpp"
 #include "sim/input/file.hpp"
+#include "sim/input/import/import.hpp"
 #include "sim/input/yaml.hpp"
-#include "sim/scenario/settings.hpp"
+#include "sim/scenario/keys.hpp"
+#include "sim/scenario/limits.hpp"
+#include "sim/scenario/parse.hpp"
+#include "sim/topology/cluster.hpp"
 
 namespace shardsim::input {
 
-Value load_scenario(const ScenarioSources& sources, const Library&) {
-  Value document = overlaid({}, sources.document);
-  for (const auto& [key, value] : {std::pair{"accelerate", sources.accelerate},
-                                   {"deepspeed", sources.deepspeed},
-                                   {"launch", sources.launch},
-                                   {"model", sources.model},
-                                   {"cluster", sources.cluster}}) {
-    if (!value.is_null()) document = with_setting(document, key, value);
-  }
-  for (const auto& [key, value] : sources.settings) document = with_setting(document, key, value);
+namespace {
+
+Value value_at(const Value& document, std::string_view path) {
+  const Value* value = document.find_path(path);
+  return value ? *value : Value();
+}
+
+Value with_settings(Value document, const Value::Map& settings) {
+  for (const auto& [key, value] : settings) document = with_setting(document, key, value);
   return document;
+}
+
+/// DeepSpeed's `_set_batch_related_parameters`, rounding up where DeepSpeed would stop. `given` is
+/// the document without the tools' defaults, which this batch size replaces.
+Value with_train_batch(const Value& document, const Value& given, Count replicas,
+                       Translation& imports) {
+  const Value& batch = imports.train_batch;
+  if (given.find_path("workload.global_batch")) return document;
+  const Value micro = value_at(given, "workload.micro_batch"),
+              accum = value_at(given, "workload.grad_accum");
+  const auto count = [](const Value& value) {
+    return value.is_null() ? 1 : value.as_count(1, limits::samples);
+  };
+  const Count wanted = count(batch), unit = count(micro) * count(accum) * replicas;
+  Where place = batch.where();
+  place.imported = true;
+  if (!micro.is_null() && !accum.is_null()) {
+    if (unit != wanted) {
+      imports.warn(batch,
+                   fmt::format("is {}, but {} x {} micro-batches x {} replicas is {}; using that",
+                               wanted, count(micro), count(accum), replicas, unit));
+    }
+    return document;
+  }
+  const Count rounded = round_up(wanted, unit);
+  if (rounded != wanted) {
+    imports.warn(batch,
+                 fmt::format("{} does not divide among {} data-parallel ranks; rounded up to {}",
+                             wanted, replicas, rounded));
+  }
+  return micro.is_null()
+             ? with_setting(document, "workload.micro_batch", Value::integer(rounded / unit, place))
+             : with_setting(document, "workload.global_batch", Value::integer(rounded, place));
+}
+
+/// What can be translated only once the cluster is known.
+Value fitted_to_cluster(Value document, const Value& given, Translation& imports,
+                        const Library& library) {
+  const Scenario scenario = parse_scenario(document, library);
+  const topology::Cluster cluster(scenario, library);
+  if (!imports.one_machine.is_null() && scenario.where("cluster.world_size").imported &&
+      cluster.nodes() > 1) {
+    imports.warn(imports.one_machine,
+                 fmt::format("is for one machine, and this one has {} GPUs; using {} nodes",
+                             cluster.gpus_per_node(), cluster.nodes()));
+  }
+  if (imports.train_batch.is_null()) return document;
+  const Strategy& layout = scenario.strategy;
+  const Count replicas = std::max(1, cluster.world_size() / layout.tp / layout.pp / layout.cp);
+  return with_train_batch(document, given, replicas, imports);
+}
+
+Value with_warnings(const Value& document, const std::vector<std::string>& warnings) {
+  if (warnings.empty()) return document;
+  const Value earlier = value_at(document, "warnings");
+  Value::List all = earlier.is_null() ? Value::List() : earlier.items();
+  for (const std::string& warning : warnings) all.push_back(Value::text(warning));
+  return document.with("warnings", Value::list(std::move(all)));
+}
+
+}  // namespace
+
+Value load_scenario(const ScenarioSources& sources, const Library& library) {
+  Value::Map early{{"model", sources.model},
+                   {"cluster", sources.cluster},
+                   {"accelerate", sources.accelerate},
+                   {"deepspeed", sources.deepspeed},
+                   {"launch", sources.launch}};
+  std::erase_if(early, [](const auto& setting) { return setting.second.is_null(); });
+  Value::Map late;
+  for (const auto& setting : sources.settings) {
+    (is_import_key(split(canonical_key(setting.first), '.').front()) ? early : late)
+        .push_back(setting);
+  }
+  const Value written = overlaid({}, sources.document);
+  Value document = with_settings(written, early);
+
+  // The scenario's own keys refine what it imports, and give way to what the command line does.
+  bool has_imports = false, from_flags = false;
+  for (const std::string_view key : import_keys) {
+    has_imports = has_imports || document.find(key);
+    from_flags = from_flags || value_at(document, key) != value_at(written, key);
+  }
+  if (!has_imports) return with_settings(document, late);
+  Translation imports = translate(value_at(document, "accelerate"), value_at(document, "deepspeed"),
+                                  value_at(document, "launch"));
+  for (const std::string_view key : import_keys) document = document.without(key);
+  const Value merged =
+      from_flags ? overlaid(document, imports.stated) : overlaid(imports.stated, document);
+  const Value given = with_settings(merged, late);
+  document = with_settings(overlaid(imports.assumed, merged), late);
+
+  const Value save = value_at(document, "workload.save");
+  if (!imports.state_dict.is_null() && (save.is_map() || !is_off(save)) &&
+      !document.find_path("workload.save.state_dict")) {
+    document = document.with("workload.save.state_dict", imports.state_dict);
+  }
+  document = fitted_to_cluster(document, given, imports, library);
+  return with_warnings(document, imports.warnings);
 }
 
 std::pair<std::string, Value> parse_setting(std::string_view text, const std::string& flag) {

@@ -145,7 +145,7 @@ Scenario parse_scenario(const Value& document, const Library& library) {
   Scenario scenario;
   Reader reader(document, scenario);
   visit_keys(scenario, reader);
-  for (const std::string_view key : {"accelerate", "deepspeed", "launch"}) {
+  for (const std::string_view key : import_keys) {
     if (const Value* import = reader.find(key)) {
       throw InputError(import->where(),
                        "'{}' is imported once, as the scenario is loaded; vary the "

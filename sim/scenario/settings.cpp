@@ -61,7 +61,7 @@ Value opened_for(Value document, std::string_view key) {
     const std::string_view group = key.substr(0, end);
     const Value* written = document.find_path(group);
     if (!written || written->kind() != Value::Kind::text) continue;
-    if (group == "cluster.machine" || group == "cluster.gpu") {
+    if (group == "cluster.machine" || group == "cluster.gpu" || is_import_key(group)) {
       throw InputError(written->where(), "cannot set {} inside {}; copy that file and edit it",
                        excerpt(key), excerpt(written->as_text()));
     }
@@ -72,6 +72,10 @@ Value opened_for(Value document, std::string_view key) {
 }
 
 }  // namespace
+
+bool is_import_key(std::string_view key) {
+  return std::find(import_keys.begin(), import_keys.end(), key) != import_keys.end();
+}
 
 Value::Map settings_in(const Value& document) {
   Value::Map settings;

@@ -1,11 +1,16 @@
 // A scenario document as a flat list of dotted keys, and changes to it.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 #include "sim/base/value.hpp"
 
 namespace shardsim {
+
+/// Keys that name other tools' configurations. Loading a scenario replaces them by settings.
+inline constexpr std::array<std::string_view, 3> import_keys{"accelerate", "deepspeed", "launch"};
+bool is_import_key(std::string_view key);
 
 /// The keys that a document gives, with shorthands expanded and nulls left out. Refuses unknown
 /// keys, and one that is given twice.

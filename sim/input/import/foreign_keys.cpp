@@ -1,0 +1,94 @@
+#include "sim/input/import/foreign_keys.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "sim/base/quantity.hpp"
+#include "sim/base/text.hpp"
+#include "sim/scenario/keys.hpp"
+
+namespace shardsim::input {
+
+ForeignKeys::ForeignKeys(const Value& mapping, std::string_view prefix) {
+  if (mapping.is_null()) return;
+  std::unordered_set<std::string> seen;
+  for (const auto& [written, value] : mapping.entries()) {
+    std::string name = canonical_key(written);
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+    if (!seen.insert(name).second) {
+      throw InputError(value.where(), "duplicate key {}; keep one of the two", excerpt(written));
+    }
+    entries_.push_back({std::move(name), value});
+  }
+}
+
+Value ForeignKeys::take(Names spellings) {
+  Value found;
+  for (const std::string_view name : spellings) {
+    known_.emplace_back(name);
+    for (Entry& entry : entries_) {
+      if (entry.name != name) continue;
+      entry.taken = true;
+      if (found.is_null()) found = entry.value;
+    }
+  }
+  return found;
+}
+
+bool ForeignKeys::flag(std::string_view name, bool fallback) {
+  const Value value = take(name);
+  return value.is_null() ? fallback : value.as_bool();
+}
+
+void ForeignKeys::pass(Names names) {
+  for (const std::string_view name : names) {
+    if (!name.ends_with('*')) {
+      take(name);
+      continue;
+    }
+    for (Entry& entry : entries_) {
+      entry.taken = entry.taken || entry.name.starts_with(name.substr(0, name.size() - 1));
+    }
+  }
+}
+
+std::vector<Value> ForeignKeys::rest() const {
+  std::vector<Value> values;
+  for (const Entry& entry : entries_) {
+    if (!entry.taken && !is_off(entry.value)) values.push_back(entry.value);
+  }
+  return values;
+}
+
+void ForeignKeys::refuse_misspellings() const {
+  for (const Entry& entry : entries_) {
+    // Short names, such as tp_size and ep_size, are close to one another by design.
+    const std::size_t length = entry.name.size(), slips = length >= 12 ? 2 : 1;
+    if (entry.taken || length < 5 || entry.name.ends_with("p_size")) continue;
+    for (const std::string& name : known_) {
+      if (std::max(length, name.size()) - std::min(length, name.size()) > slips) continue;
+      if (edit_distance(entry.name, name) > slips) continue;
+      throw InputError(entry.value.where(), "unknown key {}; did you mean '{}'?",
+                       excerpt(entry.name), name);
+    }
+  }
+}
+
+bool says(const Value& value, std::string_view word) {
+  return value.kind() == Value::Kind::text && same_name(trimmed(value.as_text()), word);
+}
+
+bool is_off(const Value& value) {
+  if (value.is_null()) return true;
+  if (value.is_list()) return value.items().empty();
+  if (value.is_map()) {
+    if (const Value* enabled = value.find("enabled")) return is_off(*enabled);
+    return std::all_of(value.entries().begin(), value.entries().end(),
+                       [](const auto& entry) { return is_off(entry.second); });
+  }
+  const std::string text = value.as_text();
+  return text.empty() || same_name(text, "none") || parse_bool(text) == false ||
+         parse_real(text) == 0;
+}
+
+}  // namespace shardsim::input

@@ -1,0 +1,50 @@
+// One mapping of another tool's configuration, read so that no key is silently passed over.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/base/value.hpp"
+
+namespace shardsim::input {
+
+class ForeignKeys {
+ public:
+  using Names = std::initializer_list<std::string_view>;
+
+  /// `mapping` may be null. Letter case does not matter, and keys may carry `prefix` or not.
+  explicit ForeignKeys(const Value& mapping, std::string_view prefix = {});
+
+  /// The value under the first of these spellings that is there, or null.
+  Value take(Names spellings);
+  Value take(std::string_view name) { return take({name}); }
+  bool flag(std::string_view name, bool fallback);
+
+  /// Keys that cannot affect memory or time. A trailing `*` stands for any ending.
+  void pass(Names names);
+
+  /// The keys that were not asked for, apart from those that only switch something off.
+  [[nodiscard]] std::vector<Value> rest() const;
+  /// Refuses a key that was not asked for and is a letter or two from one that was.
+  void refuse_misspellings() const;
+
+ private:
+  struct Entry {
+    std::string name;
+    Value value;
+    bool taken = false;
+  };
+
+  std::vector<Entry> entries_;
+  std::vector<std::string> known_;
+};
+
+/// Whether `value` is the text `word`, in any letter case.
+bool says(const Value& value, std::string_view word);
+
+/// Null, false, "no", "none", 0, empty, `enabled: false`, or a mapping of such values.
+bool is_off(const Value& value);
+
+}  // namespace shardsim::input

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "sim/input/import/translation.hpp"
+
+namespace shardsim::input {
+
+/// The two readers of `fsdp_config` share its keys and differ in their defaults.
+enum class FsdpReader : std::uint8_t { accelerate, trainer };
+
+/// `cause` is the setting that chose FSDP.
+void import_fsdp(const Value& config, FsdpReader reader, const Value& cause, Translation& into);
+
+}  // namespace shardsim::input

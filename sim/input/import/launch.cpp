@@ -1,0 +1,269 @@
+#include "sim/input/import/launch.hpp"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <span>
+
+#include "sim/base/quantity.hpp"
+#include "sim/base/text.hpp"
+#include "sim/input/file.hpp"
+#include "sim/input/import/shell.hpp"
+#include "sim/scenario/keys.hpp"
+#include "sim/scenario/limits.hpp"
+#include "sim/scenario/shorthand.hpp"
+
+namespace shardsim::input {
+namespace {
+
+using Words = std::span<const std::string>;
+
+constexpr std::size_t most_words = 2000;
+
+/// The launchers' options that take no value, so that the word after one may be the script.
+constexpr std::array<std::string_view, 33> switches{"q",
+                                                    "quiet",
+                                                    "m",
+                                                    "module",
+                                                    "no_python",
+                                                    "u",
+                                                    "cpu",
+                                                    "multi_gpu",
+                                                    "use_deepspeed",
+                                                    "use_fsdp",
+                                                    "use_megatron_lm",
+                                                    "use_parallelism_config",
+                                                    "enable_cpu_affinity",
+                                                    "dynamo_use_fullgraph",
+                                                    "dynamo_use_dynamic",
+                                                    "dynamo_use_regional_compilation",
+                                                    "same_network",
+                                                    "downcast_bf16",
+                                                    "debug",
+                                                    "fp8_use_autocast_during_eval",
+                                                    "no_tpu_cluster",
+                                                    "tpu",
+                                                    "standalone",
+                                                    "run_path",
+                                                    "use_env",
+                                                    "virtual_local_rank",
+                                                    "no_local_rank",
+                                                    "no_ssh",
+                                                    "no_ssh_check",
+                                                    "force_multi",
+                                                    "save_pid",
+                                                    "bind_cores_to_rank",
+                                                    "no_cuda"};
+
+struct Found {
+  Launcher launcher;
+  Words rest;
+};
+
+/// Skips wrappers such as `srun` and `nohup`.
+std::optional<Found> find_launcher(Words words) {
+  if (!words.empty() && (words[0] == "echo" || words[0].starts_with("pip"))) return std::nullopt;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    const std::string_view program = split(words[i], '/').back();
+    const Words rest = words.subspan(i + 1);
+    if (rest.empty()) break;
+    if (program == "accelerate" && rest[0] == "launch")
+      return Found{Launcher::accelerate, rest.subspan(1)};
+    if (program == "accelerate-launch" || program == "accelerate.commands.launch") {
+      return Found{Launcher::accelerate, rest};
+    }
+    if (program == "torchrun" || program == "torch.distributed.run" ||
+        program == "torch.distributed.launch") {
+      return Found{Launcher::torchrun, rest};
+    }
+    if (program == "deepspeed" || program == "deepspeed.launcher.runner")
+      return Found{Launcher::deepspeed, rest};
+    if (program.starts_with("python") && rest[0].ends_with(".py"))
+      return Found{Launcher::python, rest};
+    if (program.starts_with("python") && rest[0] == "-u" && rest.size() > 1 && rest[1] != "-m") {
+      return Found{Launcher::python, rest};
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_option(const std::string& word) {
+  return word.starts_with('-') && word.size() > 1 && !parse_real(word);
+}
+
+Where placed_at(Where place, const std::string& key) {
+  place.key = key;
+  return place;
+}
+
+/// Moves the option at the front of `words` into `options`. A script's option takes every word up
+/// to the next option, as lists do; a launcher's takes at most one.
+void read_option(Words& words, bool of_launcher, const Where& place, Value& options) {
+  const std::string& word = words.front();
+  words = words.subspan(1);
+  const std::size_t equals = word.find('=');
+  const std::string written = word.substr(0, equals);
+  std::string name =
+      canonical_key(written.substr(std::min(written.find_first_not_of('-'), written.size())));
+  std::replace(name.begin(), name.end(), '.', '_');
+  std::vector<std::string_view> values;
+  if (equals != std::string::npos) values.push_back(std::string_view(word).substr(equals + 1));
+  const bool is_switch = of_launcher && std::count(switches.begin(), switches.end(), name) > 0;
+  while (!is_switch && !words.empty() && !is_option(words.front()) &&
+         (!of_launcher || values.empty())) {
+    values.push_back(words.front());
+    words = words.subspan(1);
+  }
+  options = options.with(
+      name, Value::text(values.empty() ? "true" : joined(values, " "), placed_at(place, written)));
+}
+
+Value count_of(const Value& list, char separator) {
+  return Value::integer(std::ssize(split(list.as_text(), separator)), list.where());
+}
+
+Value product(const Value& each, const Value& machines) {
+  if (each.is_null() || machines.is_null()) return each;
+  return Value::integer(each.as_count(1, 1024) * machines.as_count(1, limits::ranks), each.where());
+}
+
+/// torch/distributed/run.py. An elastic range of nodes runs at its largest.
+void import_torchrun(const Launch& launch, const Value& visible, Translation& into) {
+  ForeignKeys options(launch.options);
+  Value each = options.take({"nproc_per_node", "nproc"}), machines = options.take("nnodes");
+  if (each.is_null()) each = Value::integer(1, default_of("torchrun", launch.options));
+  if (says(each, "gpu") || says(each, "auto")) each = visible;
+  if (!machines.is_null()) {
+    machines = Value::text(std::string(split(machines.as_text(), ':').back()), machines.where());
+  }
+  into.state_world(product(each, machines), machines);
+  options.pass({"standalone",
+                "m",
+                "module",
+                "no_python",
+                "run_path",
+                "use_env",
+                "virtual_local_rank",
+                "rdzv_*",
+                "master_*",
+                "node_rank",
+                "local_*",
+                "max_restarts",
+                "monitor_interval",
+                "start_method",
+                "role",
+                "log_dir",
+                "r",
+                "redirects",
+                "t",
+                "tee"});
+  into.finish(options);
+}
+
+/// deepspeed/launcher/runner.py. `--include` reads "host:0,1@other:0,1".
+void import_deepspeed_runner(const Launch& launch, const Value& visible, Translation& into) {
+  ForeignKeys options(launch.options);
+  Value each = options.take({"num_gpus", "num_accelerators"}), machines = options.take("num_nodes");
+  if (const Value included = options.take({"include", "i"}); !included.is_null()) {
+    const std::string hosts = included.as_text();
+    const std::string first(split(hosts, '@').front());
+    machines = count_of(included, '@');
+    if (first.find(':') != std::string::npos)
+      each = count_of(Value::text(first, included.where()), ',');
+  }
+  if (const Value hostfile = options.take({"hostfile", "h"});
+      !hostfile.is_null() && machines.is_null()) {
+    into.warn(hostfile, "is not read; set cluster.nodes");
+  }
+  into.state_world(product(each.is_null() ? visible : each, machines), machines);
+  options.pass({"module", "no_*", "master_*", "node_rank", "launcher*", "force_multi", "save_pid",
+                "ssh_port", "enable_each_rank_log", "bind_core*", "venv_script", "log_level", "q",
+                "quiet"});
+  into.finish(options);
+}
+
+void import_variables(ForeignKeys& variables, Translation& into) {
+  const Value conf = variables.take({"pytorch_alloc_conf", "pytorch_cuda_alloc_conf"});
+  if (!conf.is_null()) {
+    const Value settings = expand_shorthand("allocator", conf);
+    for (const auto& [name, value] : settings.entries()) into.state("allocator." + name, value);
+  }
+  if (const Value disabled = variables.take("nccl_p2p_disable"); !is_off(disabled)) {
+    into.state("cluster.p2p", "false", disabled);
+  }
+  variables.pass({"nccl_debug*", "nccl_socket_ifname", "nccl_timeout", "nccl_async_error_handling",
+                  "nccl_ib_hca", "nccl_ib_gid_index", "nccl_ib_timeout"});
+  for (const Value& value : variables.rest()) {
+    const std::string& name = value.where().key;
+    if (name.starts_with("NCCL_") || name.starts_with("FSDP_") ||
+        name.starts_with("ACCELERATE_USE_") || name == "ACCELERATE_MIXED_PRECISION" ||
+        name == "OMP_NUM_THREADS" || name == "CUBLAS_WORKSPACE_CONFIG" ||
+        name == "CUDA_LAUNCH_BLOCKING") {
+      into.warn(value, "is not modelled; ignored");
+    }
+  }
+}
+
+}  // namespace
+
+Launch parse_launch(const Value& command) {
+  const Where& place = command.where();
+  const ShellCommand shell =
+      find_command(decode_text(command.as_text(), place), place,
+                   [](const auto& words) { return find_launcher(words).has_value(); });
+  if (shell.words.empty()) {
+    throw InputError(place,
+                     "found {}; expected a command that starts with accelerate launch, torchrun, "
+                     "deepspeed or python",
+                     excerpt(command.as_text()));
+  }
+  if (shell.words.size() + shell.variables.size() > most_words) {
+    throw InputError(place, "the command is over the limit of {} words; shorten it", most_words);
+  }
+  auto [launcher, words] = *find_launcher(shell.words);
+  const Value empty = Value::map({}, place);
+  Launch launch{launcher, empty, empty, empty};
+  for (const auto& [name, text] : shell.variables) {
+    // Small letters are the script's own variables.
+    if (name == lower_case(name)) continue;
+    launch.variables =
+        launch.variables.with(lower_case(name), Value::text(text, placed_at(place, name)));
+  }
+  while (!words.empty() && is_option(words.front()))
+    read_option(words, true, place, launch.options);
+  if (words.empty())
+    throw InputError(place, "the command names no script; add it with its arguments");
+  if (words.front().starts_with('$') && words.size() > 1 && !is_option(words[1])) {
+    throw InputError(place, "{} is not assigned in the command; write its value",
+                     excerpt(words.front()));
+  }
+  for (words = words.subspan(1); !words.empty() && !is_option(words.front());
+       words = words.subspan(1)) {
+    launch.operands.push_back(Value::text(words.front(), placed_at(place, words.front())));
+  }
+  while (!words.empty()) read_option(words, false, place, launch.arguments);
+  return launch;
+}
+
+void import_launcher(const Launch& launch, Translation& into) {
+  ForeignKeys variables(launch.variables);
+  const Value devices = variables.take("cuda_visible_devices");
+  const Value visible = devices.is_null() ? Value() : count_of(devices, ',');
+  switch (launch.launcher) {
+    case Launcher::accelerate:
+      if (!into.stated.find("cluster")) into.state_world(visible, {});
+      break;
+    case Launcher::torchrun:
+      import_torchrun(launch, visible, into);
+      break;
+    case Launcher::deepspeed:
+      import_deepspeed_runner(launch, visible, into);
+      break;
+    case Launcher::python:
+      into.state_world(Value::integer(1, default_of("python", launch.options)), {});
+      break;
+  }
+  import_variables(variables, into);
+}
+
+}  // namespace shardsim::input

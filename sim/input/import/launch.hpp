@@ -1,0 +1,24 @@
+// A launch command, taken apart.
+#pragma once
+
+#include "sim/input/import/translation.hpp"
+
+namespace shardsim::input {
+
+enum class Launcher : std::uint8_t { accelerate, torchrun, deepspeed, python };
+
+struct Launch {
+  Launcher launcher = Launcher::python;
+  /// Mappings of text. Options lose their dashes; a switch is "true"; a repeated one keeps its
+  /// last.
+  Value variables, options, arguments;
+  Value::List operands;  ///< The script's arguments that belong to no option.
+};
+
+/// Finds the launcher in a command or a short script. Nothing is executed.
+Launch parse_launch(const Value& command);
+
+/// The world size that a launcher other than accelerate asks for, and the environment's settings.
+void import_launcher(const Launch& launch, Translation& into);
+
+}  // namespace shardsim::input

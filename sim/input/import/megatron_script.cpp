@@ -1,0 +1,79 @@
+// Megatron-LM, megatron/training/arguments.py. The model's shape is left to `model`.
+#include "sim/input/import/script.hpp"
+
+namespace shardsim::input {
+
+bool is_megatron_script(const Launch& launch) {
+  const Value& given = launch.arguments;
+  return given.find("tensor_model_parallel_size") || given.find("pipeline_model_parallel_size") ||
+         (given.find("micro_batch_size") && given.find("num_layers"));
+}
+
+void import_megatron_script(const Launch& launch, Translation& into) {
+  ForeignKeys arguments(launch.arguments);
+  const Where fallback = default_of("Megatron", launch.arguments);
+  if (const Value file = arguments.take("deepspeed_config"); !file.is_null()) into.deepspeed = file;
+  if (into.deepspeed.is_null()) into.state("strategy.framework", "megatron", launch.arguments);
+  into.assume("workload.kernels", "fused", fallback);
+  into.assume("workload.precision", "fp32", fallback);
+  into.assume("strategy.options.moe_token_dispatcher_type", "allgather", fallback);
+  for (const auto& [name, key] :
+       {std::pair{"tensor_model_parallel_size", "strategy.tp"},
+        {"pipeline_model_parallel_size", "strategy.pp"},
+        {"context_parallel_size", "strategy.cp"},
+        {"expert_model_parallel_size", "strategy.ep"},
+        {"sequence_parallel", "strategy.sequence_parallel"},
+        {"num_virtual_stages_per_pipeline_rank", "strategy.virtual_stages"},
+        {"micro_batch_size", "workload.micro_batch"},
+        {"global_batch_size", "workload.global_batch"},
+        {"seq_length", "workload.seq_len"},
+        {"recompute_granularity", "workload.checkpointing"},
+        {"ddp_bucket_size", "strategy.options.bucket_size"}}) {
+    into.state(key, arguments.take(name));
+  }
+  for (const std::string name : {"overlap_grad_reduce", "overlap_param_gather", "tp_comm_overlap",
+                                 "cp_comm_type", "moe_token_dispatcher_type"}) {
+    into.state("strategy.options." + name, arguments.take(name));
+  }
+  struct Implication {
+    std::string_view argument, key, word;
+  };
+  for (const auto& [argument, key, word] :
+       {Implication{"fp16", "workload.precision", "fp16-mixed"},
+        {"bf16", "workload.precision", "bf16-mixed"},
+        {"fp8_format", "workload.precision", "fp8-mixed"},
+        {"use_flash_attn", "workload.attention", "flash"},
+        {"recompute_activations", "workload.checkpointing", "selective"},
+        {"checkpoint_activations", "workload.checkpointing", "full"},
+        {"cross_entropy_loss_fusion", "workload.loss", "fused"},
+        {"use_distributed_optimizer", "strategy.zero_stage", "1"},
+        {"grad_reduce_in_bf16", "strategy.reduce_dtype", "bf16"},
+        {"num_virtual_stages_per_pipeline_rank", "strategy.pipeline_schedule", "interleaved"}}) {
+    if (const Value given = arguments.take(argument); !is_off(given)) into.state(key, word, given);
+  }
+  arguments.pass({"deepspeed",
+                  "lr*",
+                  "min_lr",
+                  "weight_decay",
+                  "clip_grad",
+                  "adam_*",
+                  "init_method_std",
+                  "seed",
+                  "train_*",
+                  "data_*",
+                  "split",
+                  "tokenizer_*",
+                  "vocab_file",
+                  "merge_file",
+                  "log_*",
+                  "tensorboard_*",
+                  "wandb_*",
+                  "eval_*",
+                  "load",
+                  "exit_*",
+                  "distributed_*",
+                  "use_mcore_models"});
+  warn_of_unread(arguments, into);
+}
+
+}  // namespace shardsim::input

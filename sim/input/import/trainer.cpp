@@ -1,0 +1,323 @@
+// transformers 5.17, training_args.py and trainer.py.
+#include <array>
+#include <filesystem>
+
+#include "sim/base/quantity.hpp"
+#include "sim/base/text.hpp"
+#include "sim/input/file.hpp"
+#include "sim/input/import/fsdp.hpp"
+#include "sim/input/import/import.hpp"
+#include "sim/input/import/script.hpp"
+#include "sim/input/yaml.hpp"
+#include "sim/scenario/names.hpp"
+
+namespace shardsim::input {
+namespace {
+
+bool is_on(const Value& flag) { return !flag.is_null() && flag.as_bool(); }
+
+/// HfArgumentParser also takes its arguments from one file, and TRL's parser from `--config`.
+Value arguments_with_recipe(const Launch& launch, Translation& into) {
+  Value::List recipes = launch.operands;
+  if (const Value* named = launch.arguments.find("config")) recipes.push_back(*named);
+  Value arguments = launch.arguments.without("config");
+  for (const Value& recipe : recipes) {
+    const std::string path = path_from(recipe.where(), recipe.as_text());
+    std::error_code ignored;
+    const bool is_document =
+        path.ends_with(".json") || path.ends_with(".yaml") || path.ends_with(".yml");
+    if (!is_document || !std::filesystem::is_regular_file(path, ignored)) {
+      into.warn(recipe,
+                "is no YAML or JSON file that can be found; any settings in it are not read");
+      continue;
+    }
+    Value merged = read_yaml(path, recipe.where());
+    for (const auto& [name, value] : arguments.entries()) merged = merged.with(name, value);
+    arguments = merged.placed(launch.arguments.where());
+  }
+  return arguments;
+}
+
+void import_batches(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+  into.state_or("workload.micro_batch",
+                arguments.take({"per_device_train_batch_size", "per_gpu_train_batch_size"}), "8",
+                fallback);
+  // Trainer's value replaces accelerate's.
+  into.state("workload.grad_accum", arguments.take("gradient_accumulation_steps"));
+  into.state("workload.seq_len",
+             arguments.take({"max_seq_length", "max_length", "block_size", "model_max_length",
+                             "cutoff_len", "max_seq_len", "seq_length", "max_source_length"}));
+  into.state("workload.target_len", arguments.take("max_target_length"));
+  into.state("strategy.options.gradient_clipping", arguments.take("max_grad_norm"));
+}
+
+void import_kernels(ForeignKeys& arguments, Translation& into) {
+  into.state("workload.attention", arguments.take("attn_implementation"));
+  const auto if_on = [&](ForeignKeys::Names names, std::string_view key, std::string_view word) {
+    if (const Value flag = arguments.take(names); is_on(flag)) into.state(key, word, flag);
+  };
+  if_on({"use_flash_attn", "use_flash_attention_2"}, "workload.attention", "flash");
+  if_on({"gradient_checkpointing"}, "workload.checkpointing", "full");
+  if_on({"activation_offloading"}, "strategy.offload.activations", "cpu");
+  if_on({"torch_compile"}, "workload.kernels", "compiled");
+  if_on({"use_liger_kernel", "use_liger"}, "workload.kernels", "fused");
+  if_on({"use_liger_kernel", "use_liger"}, "workload.loss", "fused_linear");
+  if_on({"load_in_4bit", "use_4bit_quantization"}, "workload.quantize", "nf4");
+  if_on({"load_in_8bit", "use_8bit_quantization"}, "workload.quantize", "int8");
+  if (const Value backend = arguments.take("torch_compile_backend"); !is_off(backend)) {
+    into.state("workload.kernels", "compiled", backend);
+  }
+}
+
+void import_lora(ForeignKeys& arguments, Translation& into) {
+  const Value switched = arguments.take({"use_peft", "use_lora", "use_peft_lora", "lora_enable"});
+  const Value rank = arguments.take({"lora_r", "lora_rank"}),
+              dropout = arguments.take("lora_dropout");
+  Value targets = arguments.take({"lora_target_modules", "lora_target"});
+  if (switched.is_null() ? rank.is_null() : !switched.as_bool()) return;
+  const Where fallback = default_of("TRL", switched.is_null() ? rank : switched);
+  into.state_or("workload.lora.rank", rank, "16", fallback);
+  into.state_or("workload.lora.dropout", dropout, "0.05", fallback);
+  if (says(targets, "all-linear") || says(targets, "all")) {
+    targets =
+        Value::text("q_proj,k_proj,v_proj,o_proj,gate_proj,up_proj,down_proj", targets.where());
+  } else if (targets.kind() == Value::Kind::text) {
+    targets = Value::text(joined(split(targets.as_text(), ' '), ","), targets.where());
+  }
+  into.state("workload.lora.targets", targets);
+}
+
+void import_optimizer(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+  struct Known {
+    std::string_view name, optimizer, implementation;
+  };
+  constexpr std::array<Known, 13> known{{{"adamw_torch_fused", "adamw", "fused"},
+                                         {"adamw_apex_fused", "adamw", "fused"},
+                                         {"adamw_torch", "adamw", "foreach"},
+                                         {"adamw_hf", "adamw", "loop"},
+                                         {"adafactor", "adafactor"},
+                                         {"sgd", "sgd"},
+                                         {"lion_32bit", "lion"},
+                                         {"adamw_bnb_8bit", "adamw-8bit"},
+                                         {"adamw_8bit", "adamw-8bit"},
+                                         {"adamw_torch_8bit", "adamw-8bit"},
+                                         {"paged_adamw_32bit", "paged-adamw"},
+                                         {"paged_adamw", "paged-adamw"},
+                                         {"paged_adamw_8bit", "paged-adamw-8bit"}}};
+  const Value name = arguments.take("optim");
+  for (const Known& optimizer : known) {
+    if (!says(name, optimizer.name)) continue;
+    into.state("workload.optimizer", optimizer.optimizer, name);
+    if (!optimizer.implementation.empty())
+      into.state("workload.optimizer_impl", optimizer.implementation, name);
+    return;
+  }
+  if (!name.is_null())
+    into.warn(name, fmt::format("{} is not modelled; AdamW stands in", excerpt(name.as_text())));
+  into.assume("workload.optimizer_impl", "fused", fallback);
+}
+
+/// `--fsdp "full_shard auto_wrap offload"`, as `_apply_legacy_fsdp_to_config` reads it.
+Value with_fsdp_words(Value config, const Value& words) {
+  Value::List items = words.is_list() ? words.items() : Value::List{words};
+  const auto has = [&config](const std::string& key) {
+    return config.find(key) || config.find("fsdp_" + key);
+  };
+  for (const Value& item : items) {
+    const std::string text = item.as_text();
+    for (const std::string_view word : split(text, ' ')) {
+      if (word.empty() || parse_bool(word)) continue;
+      const Value option = Value::text(std::string(word), words.where());
+      const std::size_t choice =
+          option.as_choice({"full_shard", "shard_grad_op", "no_shard", "hybrid_shard",
+                            "hybrid_shard_zero2", "offload", "auto_wrap"});
+      if (choice == 5) config = config.with("cpu_offload", Value::boolean(true, words.where()));
+      if (choice >= 5 || has("reshard_after_forward")) continue;
+      // Only FSDP1 has the other strategies, so such a command predates FSDP2 as the default.
+      if (choice >= 2 && !has("version"))
+        config = config.with("version", Value::integer(1, words.where()));
+      const Value* version = config.find(config.find("version") ? "version" : "fsdp_version");
+      const bool first = version && version->as_count(1, 2) == 1;
+      config =
+          config.with("reshard_after_forward",
+                      first || choice >= 2 ? option : Value::boolean(choice == 0, words.where()));
+    }
+  }
+  return config;
+}
+
+void import_strategy(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+  const Value fsdp = arguments.take("fsdp"), fsdp_config = arguments.take("fsdp_config");
+  const Value deepspeed = arguments.take({"deepspeed_config", "deepspeed"});
+  if (!is_off(deepspeed)) into.deepspeed = deepspeed;
+  if (!is_off(fsdp)) {
+    into.forget("strategy");
+    import_fsdp(
+        with_fsdp_words(fsdp_config.is_null() ? Value() : read_configuration(fsdp_config), fsdp),
+        FsdpReader::trainer, fsdp, into);
+  }
+  const std::string framework = into.word("strategy.framework");
+  if (framework.empty()) into.assume("strategy.init", "full", fallback);
+  // `_build_accelerator_args`, and `no_sync` round all micro-steps but the last.
+  if (into.deepspeed.is_null() && framework != "deepspeed")
+    into.assume("strategy.no_sync", "true", fallback);
+  into.state_or("strategy.options.find_unused_parameters",
+                arguments.take("ddp_find_unused_parameters"),
+                into.word("workload.checkpointing").empty() ? "true" : "false", fallback);
+  into.state("strategy.options.bucket_cap_mb", arguments.take("ddp_bucket_cap_mb"));
+  into.state("strategy.options.broadcast_buffers", arguments.take("ddp_broadcast_buffers"));
+}
+
+void import_precision(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+  constexpr std::string_view key = "workload.precision";
+  const Value tf32 = arguments.take("tf32");
+  if (into.word(key).empty()) into.assume(key, "fp32", fallback);
+  if (is_on(tf32) && into.word(key) == "fp32") into.assume(key, "tf32", tf32.where());
+  for (const std::string half : {"bf16", "fp16"}) {
+    const Value flag = arguments.take(half);
+    if (is_on(flag) && into.word(key) != "fp8-mixed")
+      into.agree(key, Value::text(half + "-mixed", flag.where()));
+  }
+
+  const Value loaded = arguments.take({"dtype", "torch_dtype"});
+  if (says(loaded, "auto"))
+    into.warn(loaded, "is \"auto\"; set strategy.load_dtype if the weights are 16-bit");
+  if (loaded.is_null() || says(loaded, "auto")) return;
+  const Dtype dtype = named<Dtype>(loaded);
+  into.state("strategy.load_dtype", name_of(dtype), loaded);
+  // Only FSDP, for what it trains, and DeepSpeed make fp32 masters of weights loaded in 16 bits.
+  const std::string framework = into.word("strategy.framework");
+  const bool upcast = framework.starts_with("fsdp") && into.word(key).ends_with("-mixed") &&
+                      into.word("workload.lora.rank").empty();
+  if (size_of(dtype) == 2 && !upcast && framework != "deepspeed" && into.deepspeed.is_null()) {
+    into.state(key, name_of(dtype), loaded);
+  }
+}
+
+void import_evaluation(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+  const Value when = arguments.take({"eval_strategy", "evaluation_strategy"}),
+              asked = arguments.take("do_eval");
+  const Value predicts = arguments.take("do_predict"), samples = arguments.take("max_eval_samples");
+  const Value batch = arguments.take({"per_device_eval_batch_size", "per_gpu_eval_batch_size"});
+  const Value moves = arguments.take("eval_accumulation_steps");
+  const bool by_batch = arguments.flag("batch_eval_metrics", false);
+  const bool only_losses = arguments.flag("prediction_loss_only", false);
+  if (is_off(when) && !is_on(asked) && !is_on(predicts)) return;
+  into.state_or("workload.eval.micro_batch", batch, "8", fallback);
+  into.state_or("workload.eval.samples", samples, "64",
+                default_of("shardsim", Value::null(fallback)));
+  into.state("workload.eval.accumulation_steps", moves);
+  if (by_batch || only_losses) return;
+  if (is_on(predicts)) {
+    into.state("workload.eval.keep_logits", "true", predicts);
+    if (samples.is_null())
+      into.warn(predicts, "keeps the logits of every sample; set workload.eval.samples");
+  } else {
+    into.warn(is_off(when) ? asked : when,
+              "is taken to keep only losses; with compute_metrics, set workload.eval.keep_logits "
+              "and samples");
+  }
+}
+
+void import_saving(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+  const Value when = arguments.take("save_strategy"),
+              only_model = arguments.take("save_only_model");
+  if (!when.is_null() && is_off(when)) return;
+  into.assume("workload.save.optimizer", "true", fallback);
+  if (is_on(only_model)) into.state("workload.save.optimizer", "false", only_model);
+}
+
+void pass_harmless(ForeignKeys& arguments) {
+  arguments.pass({"output_dir",
+                  "overwrite_*",
+                  "do_train",
+                  "num_train_epochs",
+                  "max_steps",
+                  "learning_rate",
+                  "lr",
+                  "lr_*",
+                  "warmup_*",
+                  "weight_decay",
+                  "adam_*",
+                  "logging_*",
+                  "log_*",
+                  "report_to",
+                  "run_name",
+                  "project",
+                  "trackio_*",
+                  "disable_tqdm",
+                  "eval_steps",
+                  "eval_delay",
+                  "eval_on_start",
+                  "save_*",
+                  "push_to_hub",
+                  "hub_*",
+                  "load_best_model_at_end",
+                  "metric_for_best_model",
+                  "greater_is_better",
+                  "seed",
+                  "data_*",
+                  "dataset*",
+                  "dataloader_*",
+                  "train_file",
+                  "validation_*",
+                  "test_file",
+                  "max_train_samples",
+                  "preprocessing_num_workers",
+                  "remove_unused_columns",
+                  "label_names",
+                  "cache_dir",
+                  "token",
+                  "tokenizer_*",
+                  "use_fast_tokenizer",
+                  "trust_remote_code",
+                  "model_revision",
+                  "ddp_timeout",
+                  "ddp_backend",
+                  "local_rank",
+                  "resume_from_checkpoint",
+                  "ignore_data_skip",
+                  "skip_memory_metrics",
+                  "include_*",
+                  "average_tokens_across_devices",
+                  "lora_alpha",
+                  "packing",
+                  "gradient_checkpointing_kwargs",
+                  "fsdp_transformer_layer_cls_to_wrap",
+                  "task_name",
+                  "eos_token"});
+}
+
+}  // namespace
+
+void warn_of_unread(const ForeignKeys& arguments, Translation& into) {
+  const std::vector<Value> rest = arguments.rest();
+  std::vector<std::string_view> names;
+  names.reserve(rest.size());
+  for (const Value& value : rest) names.emplace_back(value.where().key);
+  if (names.empty()) return;
+  into.warnings.push_back(
+      fmt::format("the script's arguments {} are not read; ignored", joined(names)));
+}
+
+void import_trainer(const Launch& launch, Translation& into) {
+  ForeignKeys arguments(arguments_with_recipe(launch, into));
+  const Where fallback = default_of("Trainer", launch.arguments);
+  // A model that the user names is at hand, and the command's may not be.
+  if (const Value model = arguments.take({"model_name_or_path", "model_name", "model_id"});
+      !model.is_null()) {
+    into.assume("model", model.as_text(), model.where());
+  }
+  import_kernels(arguments, into);
+  import_strategy(arguments, fallback, into);
+  import_batches(arguments, fallback, into);
+  import_lora(arguments, into);
+  import_optimizer(arguments, fallback, into);
+  import_precision(arguments, fallback, into);
+  import_evaluation(arguments, fallback, into);
+  import_saving(arguments, fallback, into);
+  pass_harmless(arguments);
+  warn_of_unread(arguments, into);
+}
+
+}  // namespace shardsim::input

@@ -1,0 +1,97 @@
+#include "sim/input/import/translation.hpp"
+
+#include "sim/base/quantity.hpp"
+#include "sim/base/text.hpp"
+#include "sim/scenario/limits.hpp"
+
+namespace shardsim::input {
+namespace {
+
+Where imported(Where place) {
+  place.imported = true;
+  return place;
+}
+
+bool mean_the_same(const std::string& one, const std::string& other) {
+  return same_name(one, other) || (parse_real(one) && parse_real(one) == parse_real(other));
+}
+
+}  // namespace
+
+Where default_of(std::string_view tool, const Value& document) {
+  return {.source = document.where().source, .key = fmt::format("{}'s default", tool)};
+}
+
+void Translation::state(std::string_view key, const Value& value) {
+  if (!value.is_null()) stated = stated.with(key, value.placed(imported(value.where())));
+}
+
+void Translation::state(std::string_view key, std::string_view word, const Value& cause) {
+  state(key, Value::text(std::string(word), cause.where()));
+}
+
+void Translation::agree(std::string_view key, const Value& value) {
+  const Value* earlier = stated.find_path(key);
+  if (earlier && !value.is_null() && !mean_the_same(earlier->as_text(), value.as_text())) {
+    throw InputError(value.where(), "this makes {} {}, but {} makes it {}; make them agree", key,
+                     excerpt(value.as_text()), earlier->where().describe(),
+                     excerpt(earlier->as_text()));
+  }
+  state(key, value);
+}
+
+void Translation::assume(std::string_view key, std::string_view word, Where place) {
+  assumed = assumed.with(key, Value::text(std::string(word), imported(std::move(place))));
+}
+
+void Translation::state_or(std::string_view key, const Value& value, std::string_view fallback,
+                           const Where& place) {
+  if (value.is_null()) assume(key, fallback, place);
+  state(key, value);
+}
+
+void Translation::forget(std::string_view key) {
+  stated = stated.without(key);
+  assumed = assumed.without(key);
+}
+
+std::string Translation::word(std::string_view key) const {
+  const Value* value = stated.find_path(key);
+  if (!value) value = assumed.find_path(key);
+  return value && !value->is_map() ? value->as_text() : std::string();
+}
+
+void Translation::state_world(const Value& processes, const Value& machines) {
+  if (processes.is_null() && machines.is_null()) return;
+  forget("cluster");
+  one_machine = {};
+  const Count nodes = machines.is_null() ? 1 : machines.as_count(1, limits::ranks);
+  if (processes.is_null()) {
+    state("cluster.nodes", machines);
+    return;
+  }
+  const Count ranks = processes.as_count(1, limits::ranks);
+  if (ranks % nodes != 0) {
+    throw InputError(
+        processes.where(),
+        "{} processes do not divide among {} machines; give the total over all of them", ranks,
+        nodes);
+  }
+  state("cluster.world_size", processes);
+  if (nodes == 1) {
+    one_machine = processes;
+  } else {
+    state("cluster.gpus_per_node", Value::integer(ranks / nodes, machines.where()));
+  }
+}
+
+void Translation::warn(const Value& about, std::string_view text) {
+  warnings.push_back(fmt::format("{} {}", about.where().describe(), text));
+}
+
+void Translation::finish(const ForeignKeys& keys) {
+  keys.refuse_misspellings();
+  for (const Value& value : keys.rest()) warn(value, "is not modelled; ignored");
+}
+
+}  // namespace shardsim::input

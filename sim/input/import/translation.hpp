@@ -1,0 +1,49 @@
+// Scenario settings as the importers gather them from other tools' configurations.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/base/value.hpp"
+#include "sim/input/import/foreign_keys.hpp"
+
+namespace shardsim::input {
+
+/// The place of a tool's own default for something that `document` leaves out.
+Where default_of(std::string_view tool, const Value& document);
+
+struct Translation {
+  /// Two scenario documents: what the files say, and the tools' defaults for what they leave out.
+  Value stated, assumed;
+  std::vector<std::string> warnings;
+
+  Value deepspeed;    ///< The path or mapping of a DeepSpeed configuration that is still to read.
+  Value train_batch;  ///< DeepSpeed's `train_batch_size`, which needs the world size.
+  Value state_dict;   ///< How FSDP saves, should the job save.
+  Value one_machine;  ///< The launcher's count of processes, where they all run on one machine.
+
+  /// Sets the scenario's `key` to a foreign value, unless that is null. The parser checks it.
+  void state(std::string_view key, const Value& value);
+  /// Sets `key` to `word`, which `cause` implies.
+  void state(std::string_view key, std::string_view word, const Value& cause);
+  /// The same, but refuses to contradict what another file or argument has stated.
+  void agree(std::string_view key, const Value& value);
+  void assume(std::string_view key, std::string_view word, Where place);
+  /// Stated when `value` is there, otherwise assumed.
+  void state_or(std::string_view key, const Value& value, std::string_view fallback,
+                const Where& place);
+  void forget(std::string_view key);
+
+  /// The text of `key` so far, stated or assumed; empty when it has none.
+  [[nodiscard]] std::string word(std::string_view key) const;
+
+  /// `processes` in all, spread evenly over `machines`. Either may be null.
+  void state_world(const Value& processes, const Value& machines);
+
+  void warn(const Value& about, std::string_view text);
+  /// Refuses the misspelt keys that are left in `keys`, and warns that the others are not modelled.
+  void finish(const ForeignKeys& keys);
+};
+
+}  // namespace shardsim::input
