@@ -212,6 +212,7 @@ struct Options {
 struct Strategy {
   std::optional<Framework> framework;  ///< Unset: `single` on one GPU, otherwise `ddp`.
   Sharding sharding = Sharding::full;
+  std::optional<int> shard_size;  ///< Of the hybrid layouts. Unset: the ranks of one node.
   int zero_stage = 0;
   Offload offload;
   Init init = Init::sharded;

@@ -162,6 +162,10 @@ void visit_strategy(Strategy& s, KeyVisitor& key) {
   key("strategy.wrap", s.wrap, Wrapping{},
       "The units that are gathered together: each layer, the whole model, or modules of at least "
       "`min_params` parameters.");
+  key.only(s.sharding == Sharding::hybrid || s.sharding == Sharding::hybrid_grad_op,
+           "under hybrid sharding");
+  key("strategy.shard_size", s.shard_size, Whole{1, limits::ranks},
+      "Ranks that share one copy of the parameters.", "those of one node");
   key.only(s.framework == deepspeed || s.framework == megatron, "under deepspeed and megatron");
   key("strategy.zero_stage", s.zero_stage, Whole{0, 3},
       "The ZeRO stage. Under Megatron, 1 is the distributed optimizer.");

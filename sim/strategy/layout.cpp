@@ -113,9 +113,9 @@ void settle_pipeline(Scenario& scenario) {
   }
 }
 
-void check_subgroup(const Scenario& scenario, const char* option, int size, int ranks) {
+void check_subgroup(const Scenario& scenario, const char* key, int size, int ranks) {
   if (size <= 1 || ranks % size == 0) return;
-  throw InputError(scenario.where(fmt::format("strategy.options.{}", option)),
+  throw InputError(scenario.where(key),
                    "{} does not divide the {} ranks that share the parameters; try {}", size, ranks,
                    nearest_divisors(ranks, size));
 }
@@ -128,13 +128,15 @@ void settle_layout(Scenario& scenario, const Platform& platform) {
   const Mesh mesh(strategy, platform);
   settle_batch(scenario, mesh.replicas());
   settle_pipeline(scenario);
+  check_subgroup(scenario, "strategy.shard_size", strategy.shard_size.value_or(1),
+                 mesh.data().size);
   if (strategy.framework == Framework::fsdp2) {
-    check_subgroup(scenario, "reshard_after_forward", strategy.options.reshard_to,
+    check_subgroup(scenario, "strategy.options.reshard_after_forward", strategy.options.reshard_to,
                    mesh.shard(false).size);
   }
   if (strategy.framework == Framework::deepspeed && strategy.zero_stage == 3) {
-    check_subgroup(scenario, "zero_hpz_partition_size", strategy.options.zero_hpz_partition_size,
-                   mesh.data().size);
+    check_subgroup(scenario, "strategy.options.zero_hpz_partition_size",
+                   strategy.options.zero_hpz_partition_size, mesh.data().size);
   }
 }
 

@@ -12,7 +12,8 @@ Mesh::Mesh(const Strategy& strategy, const Platform& platform)
       cp_(strategy.cp),
       pp_(strategy.pp),
       ep_(strategy.ep),
-      sharding_(strategy.sharding) {}
+      sharding_(strategy.sharding),
+      shard_size_(strategy.shard_size) {}
 
 MeshAxis Mesh::axis(model::Axis axis) const {
   if (axis == model::Axis::tensor) return {"tensor", 1, tp_};
@@ -29,7 +30,8 @@ MeshAxis Mesh::shard(bool expert) const {
   MeshAxis axis = data(expert);
   if (sharding_ == Sharding::none) axis.size = 1;
   if (sharding_ == Sharding::hybrid || sharding_ == Sharding::hybrid_grad_op) {
-    axis.size = std::gcd(axis.size, std::max(per_node_ / axis.stride, 1));
+    const int span = shard_size_ ? *shard_size_ * tp_ : per_node_;
+    axis.size = std::gcd(axis.size, std::max(span / axis.stride, 1));
   }
   return axis;
 }

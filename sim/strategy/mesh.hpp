@@ -28,13 +28,14 @@ class Mesh {
   [[nodiscard]] MeshAxis data(bool expert = false) const;
   /// The first `size` ranks along `data`.
   [[nodiscard]] MeshAxis data_block(const char* name, int size) const { return {name, tp_, size}; }
-  /// FSDP's two directions: they multiply to `data`. Hybrid layouts shard within a node.
+  /// FSDP's two directions: they multiply to `data`.
   [[nodiscard]] MeshAxis shard(bool expert) const;
   [[nodiscard]] MeshAxis replicate(bool expert) const;
 
  private:
   int world_, per_node_, tp_, cp_, pp_, ep_;
   Sharding sharding_;
+  std::optional<int> shard_size_;
 };
 
 }  // namespace shardsim::strategy
