@@ -34,3 +34,14 @@ shardsim_tests(analysis input)
 shardsim_tests(study input)
 shardsim_tests(input input)
 shardsim_tests(output input output)
+
+# End-to-end tests of the executable. tools/test provides a Python that has pytest.
+find_package(Python COMPONENTS Interpreter)
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pytest, h5py, jsonschema, yaml"
+  RESULT_VARIABLE lacks_modules OUTPUT_QUIET ERROR_QUIET)
+add_test(NAME cli COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli)
+set_tests_properties(cli PROPERTIES ENVIRONMENT SHARDSIM=${PROJECT_BINARY_DIR}/shardsim)
+if(lacks_modules)
+  message(STATUS "Skipping tests/cli, which needs Python with pytest, h5py, jsonschema and PyYAML")
+  set_tests_properties(cli PROPERTIES DISABLED ON)
+endif()
