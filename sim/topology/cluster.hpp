@@ -35,8 +35,6 @@ class Cluster {
   [[nodiscard]] const std::vector<std::string>& warnings() const;
   /// The first rank's GPU, as the catalogue names it.
   [[nodiscard]] const std::string& gpu_name() const;
-  /// Its usable memory.
-  [[nodiscard]] Bytes gpu_memory() const;
   [[nodiscard]] const Layout& layout() const;
 
  private:
