@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "sim/engine/snapshot.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace shardsim::engine {
@@ -63,7 +64,19 @@ Bytes CachingAllocator::segment_size(Bytes size) const {
 }
 
 CachingAllocator::DriverCalls CachingAllocator::take_driver_calls() {
+  layout_version_ += calls_.mallocs + calls_.frees;
   return std::exchange(calls_, {});
+}
+
+void CachingAllocator::describe(Snapshot& state) const {
+  state.add(layout_version_ + calls_.mallocs + calls_.frees);
+  for (const Pool& pool : pools_) {
+    state.add(pool.free.size());
+    for (const Key listed : pool.free) {
+      const Block& block = (*this)[chunk_of(listed)];
+      state.add(block.address, block.size, searches_ - block.cached_at);
+    }
+  }
 }
 
 // Lists of blocks.

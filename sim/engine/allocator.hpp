@@ -19,6 +19,8 @@ inline constexpr Bytes min_block = 512;
 
 enum class Chunk : std::uint32_t {};
 
+struct Snapshot;
+
 class CachingAllocator {
  public:
   /// PyTorch's `Block`: a stretch of a segment.
@@ -60,6 +62,8 @@ class CachingAllocator {
   [[nodiscard]] Bytes reserved() const { return reserved_; }
   /// The calls made since this was last asked.
   DriverCalls take_driver_calls();
+  /// All but the used blocks, which their holders describe.
+  void describe(Snapshot& state) const;
 
   // The steps of `grow` and `release_cached`, from which a recorded state can also be rebuilt.
   Chunk add_segment(Bytes address, Bytes size, std::size_t stream, bool large);
@@ -111,6 +115,7 @@ class CachingAllocator {
   Bytes reserved_ = 0, next_address_ = 0;
   std::uint32_t searches_ = 0;
   DriverCalls calls_;
+  Count layout_version_ = 0;  ///< Rises whenever the segments change.
 };
 
 }  // namespace shardsim::engine

@@ -36,6 +36,18 @@ class DeferredFrees {
 
   [[nodiscard]] StreamSet waiting() const { return waiting_; }
 
+  template <typename DescribeBlock>
+  void describe(const Streams& streams, Snapshot& state, DescribeBlock describe_block) const {
+    for (std::size_t stream = 0; stream < queues_.size(); ++stream) {
+      const Ring<Held>& queue = queues_[stream];
+      state.add(queue.tail() - queue.head());
+      for (std::int64_t entry = queue.head(); entry < queue.tail(); ++entry) {
+        streams.describe({program::Stream(stream), queue[entry].position}, state);
+        describe_block(queue[entry].block);
+      }
+    }
+  }
+
  private:
   struct Held {
     std::int64_t position = 0, block = 0;

@@ -157,6 +157,23 @@ void HostMemory::release(std::int64_t number, const Moment& at) {
   }
 }
 
+void HostMemory::describe(Duration skipped, Snapshot& state) const {
+  state.add(cached_.size());
+  for (const auto& [size, count] : cached_) state.add(size, count);
+  for (auto change = log_.rbegin(); change != log_.rend(); ++change) {
+    if (change->at.time - skipped <= state.now) break;
+    state.add(change->at.time - skipped, change->at.phase, change->bytes, change->buffer,
+              change->instances);
+  }
+  state.add(0);
+}
+
+void HostMemory::postpone(Duration now, Duration by) {
+  for (auto change = log_.rbegin(); change != log_.rend() && change->at.time > now; ++change) {
+    change->at.time += by;
+  }
+}
+
 void keep_first(std::optional<Failure>& first, std::optional<Failure> other) {
   const auto order = [](const Failure& failure) {
     return std::tuple(failure.time, failure.rank, failure.device);

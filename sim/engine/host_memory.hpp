@@ -8,6 +8,7 @@
 
 #include "sim/engine/layout.hpp"
 #include "sim/engine/result.hpp"
+#include "sim/engine/snapshot.hpp"
 
 namespace shardsim {
 struct AllocatorSettings;
@@ -43,6 +44,14 @@ class HostMemory {
   void release(std::int64_t block, const Moment& at);
 
   [[nodiscard]] std::span<const HostChange> log() const { return log_; }
+
+  // The log counts skipped time, and the engine's clock does not: `skipped` is their difference.
+  void describe(Duration skipped, Snapshot& state) const;
+  void describe_block(std::int64_t block, Snapshot& state) const {
+    state.add(blocks_[block].size, blocks_[block].space);
+  }
+  /// Postpones the changes that the host, running ahead, has logged for after `now`.
+  void postpone(Duration now, Duration by);
 
  private:
   struct Block {

@@ -24,14 +24,36 @@ std::vector<KernelCost> time_kernels(const program::Program& program, const cost
   return table;
 }
 
+/// Widens `slots` to every buffer that a block, or one that it calls, brings to life.
+void cover(const Layout& layout, std::size_t block, std::vector<bool>& seen, RoleSlots& slots) {
+  if (seen[block]) return;
+  seen[block] = true;
+  for (const auto [op, stream, a, b] : layout.program.blocks[block]) {
+    if (op == program::Op::call || op == program::Op::repeat) cover(layout, a, seen, slots);
+    if (op != program::Op::alloc && op != program::Op::move) continue;
+    const BufferInfo& buffer = layout.buffers[op == program::Op::alloc ? a : b];
+    RoleSlots::Range& range = buffer.framed ? slots.framed : slots.plain;
+    range.begin = range.end == 0 ? buffer.slot : std::min(range.begin, buffer.slot);
+    range.end = std::max(range.end, buffer.slot + 1);
+  }
+}
+
 void index_buffers(Layout& layout) {
-  layout.buffers.reserve(layout.program.buffers.size());
-  for (const program::Buffer& buffer : layout.program.buffers) {
+  const program::Program& program = layout.program;
+  RoleSlots all;
+  layout.buffers.reserve(program.buffers.size());
+  for (const program::Buffer& buffer : program.buffers) {
     const bool tensor =
         buffer.space == program::Space::device && buffer.category != Category::workspace;
     layout.buffers.push_back({buffer.bytes, tensor ? round_up(buffer.bytes, min_block) : 0,
-                              buffer.framed ? layout.framed_slots++ : layout.plain_slots++,
-                              buffer.category, buffer.space, buffer.framed});
+                              (buffer.framed ? all.framed : all.plain).end++, buffer.category,
+                              buffer.space, buffer.framed});
+  }
+  if (program.roles.size() == 1) return layout.slots.push_back(all);
+  for (const program::Role& role : program.roles) {
+    RoleSlots& slots = layout.slots.emplace_back();
+    std::vector<bool> seen(program.blocks.size());
+    for (const program::BlockId block : role.blocks) cover(layout, index(block), seen, slots);
   }
 }
 

@@ -42,6 +42,14 @@ struct BufferInfo {
   bool framed = false;
 };
 
+/// The slots of the buffers that a role touches.
+struct RoleSlots {
+  struct Range {
+    std::uint32_t begin = 0, end = 0;
+  };
+  Range plain, framed;
+};
+
 struct Layout {
   Layout(const program::Program& source, cost::Costs& costs, bool fold);
 
@@ -53,7 +61,7 @@ struct Layout {
 
   std::vector<std::vector<KernelCost>> kernel_costs;  ///< By kind of device, then by kernel.
   std::vector<BufferInfo> buffers;
-  std::uint32_t plain_slots = 0, framed_slots = 0;
+  std::vector<RoleSlots> slots;  ///< By role.
 
   std::vector<Binding> bindings;
   std::vector<Tariff> tariffs;

@@ -10,32 +10,36 @@ namespace shardsim::engine {
 using program::BufferId;
 using program::Space;
 
-Memory::Memory(const Layout& layout, const cost::Device& device, const Options& options,
-               bool limited, const Duration& clock, Streams& streams, ClassResult& result)
+Memory::Memory(const Layout& layout, const RankClass& rank, const Options& options, bool limited,
+               const Duration& clock, Streams& streams, ClassResult& result)
     : layout_(layout),
       clock_(clock),
       streams_(streams),
       result_(result),
-      capacity_(limited ? device.capacity : unlimited),
+      capacity_(limited ? rank.device.capacity : unlimited),
       allocator_(options.allocator, capacity_, program::stream_count),
       host_(options.allocator),
-      plain_(layout.plain_slots),
+      slots_(layout.slots[rank.role]),
+      plain_(slots_.plain.end - slots_.plain.begin),
       framed_(layout.program.frames) {
-  result.capacity = device.capacity;
-  result.context = result.peak_device = device.context;
+  result.capacity = rank.device.capacity;
+  result.context = result.peak_device = rank.device.context;
   if (options.timelines) trace_.emplace(result);
 }
 
-inline Memory::Slot& Memory::slot(const BufferInfo& info, std::uint32_t frame) {
-  if (!info.framed) return plain_[info.slot];
-  std::vector<Slot>& slots = framed_[frame];
-  if (slots.empty()) [[unlikely]]
-    slots.resize(layout_.framed_slots);
-  return slots[info.slot];
+inline Memory::Slot& Memory::slot(Name name) {
+  const BufferInfo& info = layout_.buffers[name.buffer];
+  std::vector<Slot>& slots = info.framed ? framed_[name.frame] : plain_;
+  const RoleSlots::Range range = info.framed ? slots_.framed : slots_.plain;
+  if (info.slot - range.begin >= slots.size()) [[unlikely]] {
+    if (info.slot < range.begin || info.slot >= range.end) misused(name, "is not allocated");
+    slots.resize(range.end - range.begin);
+  }
+  return slots[info.slot - range.begin];
 }
 
 inline Memory::Slot& Memory::live_slot(Name name) {
-  Slot& held = slot(layout_.buffers[name.buffer], name.frame);
+  Slot& held = slot(name);
   if (!held.live) [[unlikely]]
     misused(name, "is not allocated");
   return held;
@@ -50,7 +54,7 @@ void Memory::misused(Name name, const char* how) const {
 // Peaks.
 
 inline MemorySample Memory::sample() const {
-  return {clock_, allocated_, allocator_.reserved(), by_category_};
+  return {job_time(), allocated_, allocator_.reserved(), by_category_};
 }
 
 inline void Memory::note_allocated() {
@@ -118,7 +122,7 @@ StreamSet Memory::collect(std::uint32_t buffer) {
 
 Memory::Outcome Memory::allocate(Name name, program::Stream stream) {
   const BufferInfo& info = layout_.buffers[name.buffer];
-  Slot& into = slot(info, name.frame);
+  Slot& into = slot(name);
   if (into.live) [[unlikely]]
     misused(name, "is allocated twice");
   if (info.space != Space::device || info.bytes == 0) [[unlikely]] {
@@ -152,6 +156,7 @@ void Memory::allocate_elsewhere(Name name, Slot& into) {
     note_reserved();
   } else if (info.space != Space::device) {
     into.block = std::uint32_t(host_.allocate(BufferId(name.buffer), info, moment()));
+    into.on_host = true;
   }
 }
 
@@ -194,7 +199,7 @@ void Memory::move(Name from, Name to) {
   const BufferInfo& source = layout_.buffers[from.buffer];
   const BufferInfo& target = layout_.buffers[to.buffer];
   const Slot moved = std::exchange(live_slot(from), {});
-  Slot& into = slot(target, to.frame);
+  Slot& into = slot(to);
   if (into.live) misused(to, "is allocated twice");
   if (source.space != target.space) misused(to, "takes over memory of another space");
   into = moved;
@@ -238,7 +243,7 @@ Failure Memory::failure(BufferId buffer, Bytes outside) const {
                   .phase = phase_,
                   .section = section_,
                   .rank = result_.first_rank,
-                  .time = clock_,
+                  .time = job_time(),
                   .buffer = buffer,
                   .requested = outside,
                   .allocated = allocated_,
@@ -252,14 +257,54 @@ Failure Memory::failure(BufferId buffer, Bytes outside) const {
   for (std::size_t id = 0; id < layout_.buffers.size(); ++id) {
     const BufferInfo& info = layout_.buffers[id];
     if (info.space != Space::device) continue;
+    const std::uint32_t place = info.slot - (info.framed ? slots_.framed : slots_.plain).begin;
     const auto holds = [&](const std::vector<Slot>& slots) {
-      return !slots.empty() && slots[info.slot].live;
+      return place < slots.size() && slots[place].live;
     };
     const Count instances =
         info.framed ? std::count_if(framed_.begin(), framed_.end(), holds) : Count{holds(plain_)};
     if (instances > 0) failure.live.push_back({BufferId(id), instances});
   }
   return failure;
+}
+
+// Skipping ahead.
+
+void Memory::describe(const std::vector<Slot>& slots, Snapshot& state) const {
+  for (const Slot& held : slots) {
+    if (!held.live) continue;
+    state.add((&held - slots.data()) << program::stream_count | held.users);
+    if (held.on_host) {
+      host_.describe_block(held.block, state);
+    } else {
+      describe(Chunk(held.block), state);
+    }
+  }
+  state.add(-1);
+}
+
+void Memory::describe(Chunk chunk, Snapshot& state) const {
+  if (chunk == no<Chunk>) return state.add(-1);
+  // Blocks tile their segments, so their addresses give their sizes.
+  state.add(allocator_[chunk].address / min_block * 2 * program::stream_count +
+            allocator_[chunk].pool);
+}
+
+void Memory::describe(Snapshot& state) const {
+  state.add(phase_);
+  allocator_.describe(state);
+  host_.describe(skipped_, state);
+  device_frees_.describe(streams_, state,
+                         [&](std::int64_t block) { describe(Chunk(block), state); });
+  pinned_frees_.describe(streams_, state,
+                         [&](std::int64_t block) { host_.describe_block(block, state); });
+  describe(plain_, state);
+  for (const std::vector<Slot>& frame : framed_) describe(frame, state);
+}
+
+void Memory::skip(Duration now, Duration time) {
+  host_.postpone(now + skipped_, time);
+  skipped_ += time;
 }
 
 }  // namespace shardsim::engine

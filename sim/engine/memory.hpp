@@ -26,7 +26,7 @@ class Memory {
   };
 
   /// `clock` is the host's. Peaks go into `result`.
-  Memory(const Layout& layout, const cost::Device& device, const Options& options, bool limited,
+  Memory(const Layout& layout, const RankClass& rank, const Options& options, bool limited,
          const Duration& clock, Streams& streams, ClassResult& result);
 
   void begin_section(std::uint32_t section);
@@ -54,17 +54,25 @@ class Memory {
   /// The GPU's state as it refuses `buffer`, or with none, `outside` bytes beside the allocator.
   [[nodiscard]] Failure failure(program::BufferId buffer, Bytes outside) const;
 
+  void describe(Snapshot& state) const;
+  /// Notes that `time` was skipped at `now`. The host's clock leaves it out; results count it.
+  void skip(Duration now, Duration time);
+  [[nodiscard]] Duration job_time() const { return clock_ + skipped_; }
+
  private:
   struct Slot {
     std::uint32_t block = 0;  ///< A Chunk, or a block of the host's; none when it has no bytes.
     std::uint16_t users = 0;  ///< The streams recorded.
     bool live = false;
+    bool on_host = false;
   };
 
-  Slot& slot(const BufferInfo& info, std::uint32_t frame);
+  Slot& slot(Name name);
+  void describe(const std::vector<Slot>& slots, Snapshot& state) const;
+  void describe(Chunk chunk, Snapshot& state) const;
   Slot& live_slot(Name name);
   [[noreturn]] void misused(Name name, const char* how) const;
-  [[nodiscard]] Moment moment() const { return {clock_, section_, phase_}; }
+  [[nodiscard]] Moment moment() const { return {job_time(), section_, phase_}; }
   [[nodiscard]] MemorySample sample() const;
   StreamSet collect(std::uint32_t buffer);
   void collect_device();
@@ -75,6 +83,7 @@ class Memory {
 
   const Layout& layout_;
   const Duration& clock_;
+  Duration skipped_{};
   Streams& streams_;
   ClassResult& result_;
   Bytes capacity_;
@@ -82,6 +91,7 @@ class Memory {
   CachingAllocator allocator_;
   HostMemory host_;
   DeferredFrees device_frees_, pinned_frees_;
+  RoleSlots slots_;
   std::vector<Slot> plain_;
   std::vector<std::vector<Slot>> framed_;  ///< By frame; filled on first use.
 

@@ -97,4 +97,17 @@ void Network::share(Duration now) {
   }
 }
 
+void Network::describe(Snapshot& state) const {
+  for (std::uint32_t id = 0; id < channels_.size(); ++id) {
+    const Channel& channel = channels_[id];
+    if (channel.stage == Channel::Stage::gathering) continue;
+    state.add(id, channel.stage, channel.start, agenda_.due(id));
+    if (channel.stage == Channel::Stage::latency) continue;
+    const __int128_t left =
+        channel.left - __int128_t{channel.rate} * (state.now - channel.updated).count();
+    state.add(left, left >> 64);
+  }
+  state.add(channels_.size());
+}
+
 }  // namespace shardsim::engine

@@ -6,6 +6,7 @@
 
 #include "sim/engine/agenda.hpp"
 #include "sim/engine/layout.hpp"
+#include "sim/engine/snapshot.hpp"
 
 namespace shardsim::engine {
 
@@ -59,6 +60,7 @@ class Network {
     if (unsolved_) share(now);
   }
 
+  void describe(Snapshot& state) const;
   [[nodiscard]] Count solves() const { return solves_; }
 
  private:

@@ -22,7 +22,7 @@ Rank::Rank(const Layout& layout, Network& network, std::uint32_t number, const O
       shortcuts_(options.shortcuts),
       result_{.first_rank = self_.first_rank, .ranks = self_.ranks},
       streams_(layout, network, number, options.timelines ? &result_.timeline : nullptr),
-      memory_(layout, self_.device, options, limited, clock_, streams_, result_),
+      memory_(layout, self_, options, limited, clock_, streams_, result_),
       events_(layout.program.events),
       ports_(self_.channel_of_port.size()) {
   result_.sections.resize(layout.program.sections.size());
@@ -32,7 +32,7 @@ void Rank::begin_section(std::uint32_t section, Duration now) {
   section_ = section;
   state_ = State::working;
   clock_ = resume_at_ = now;
-  record_ = {.ran = true, .start = now};
+  record_ = {.ran = true, .start = memory_.job_time()};
   probed_ = {};
   reserved_at_start_ = memory_.reserved();
   streams_.begin_section(section, now);
@@ -44,7 +44,7 @@ void Rank::end_section() {
   state_ = State::finished;
   streams_.assign_blame(clock_, {});
   streams_.charge(clock_);
-  record_.end = clock_;
+  record_.end = memory_.job_time();
   record_.split = streams_.split();
   memory_.end_section(record_);
   result_.sections[section_] = record_;
@@ -55,7 +55,8 @@ void Rank::enter(std::uint32_t block, std::uint32_t frame, std::uint32_t times) 
   const program::Block& code = layout_.program.blocks[block];
   if (times == 0 || code.empty()) return;
   ensure(frame < layout_.program.frames, "a call names one of the program's frames");
-  calls_.push_back({code.data(), code.data(), code.data() + code.size(), frame, times - 1});
+  calls_.push_back(
+      {code.data(), code.data(), code.data() + code.size(), frame, {++entries_, times - 1}});
 }
 
 // Waiting. The host's clock is never behind the global one while it runs, so what a stream has
@@ -259,8 +260,8 @@ void Rank::run(Duration now) {
       if (await_device()) end_section();
     } else if (Call& call = calls_.back(); call.next != call.end) {
       run_block(now);
-    } else if (call.repeats_left > 0) {
-      --call.repeats_left;
+    } else if (call.loop.left > 0) {
+      looped_ = --call.loop.left > 1;
       call.next = call.begin;
     } else {
       calls_.pop_back();
@@ -276,6 +277,37 @@ void Rank::step(Duration now) {
     streams_.advance(now);
   }
   streams_.assign_blame(clock_, awaited_);
+}
+
+// Skipping ahead.
+
+void Rank::describe(Snapshot& state) const {
+  // The clock of a rank that has finished falls ever further behind, so its state never recurs.
+  state.add(state_, finished() ? clock_ : state.pending(clock_), resume_at_, flushing_,
+            unpaid_frees_, probed_[0], probed_[1], calls_.size());
+  for (const Call& call : calls_) state.add(call.begin, call.next, call.frame);
+  streams_.describe(awaited_, state);
+  for (const Mark event : events_) streams_.describe(event, state);
+  for (const Port& port : ports_) state.add(port.connected);
+  streams_.describe(state);
+  memory_.describe(state);
+}
+
+Rank::Progress Rank::progress() const {
+  Progress progress{{}, streams_.split(), record_.flops, record_.retries};
+  for (const Call& call : calls_) progress.loops.push_back(call.loop);
+  return progress;
+}
+
+void Rank::skip(const Progress& earlier, Count periods, Duration now, Duration time) {
+  for (std::size_t depth = 0; depth < calls_.size(); ++depth) {
+    std::uint32_t& left = calls_[depth].loop.left;
+    left -= periods * (earlier.loops[depth].left - left);
+  }
+  streams_.repeat_split(earlier.split, periods);
+  record_.flops += periods * (record_.flops - earlier.flops);
+  record_.retries += int(periods) * (record_.retries - earlier.retries);
+  memory_.skip(now, time);
 }
 
 }  // namespace shardsim::engine

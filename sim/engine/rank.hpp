@@ -3,7 +3,7 @@
 #pragma once
 
 #include <optional>
-#include <string>
+#include <utility>
 #include <vector>
 
 #include "sim/engine/memory.hpp"
@@ -36,13 +36,33 @@ class Rank {
   [[nodiscard]] Count ops() const { return ops_; }
   ClassResult take_result() { return std::move(result_); }
 
+  // Skipping ahead.
+
+  struct Loop {
+    std::uint32_t entry = 0;  ///< Tells one entry into a block from the next.
+    std::uint32_t left = 0;
+  };
+  /// What changes from one period to the next while the state recurs.
+  struct Progress {
+    std::vector<Loop> loops;
+    TimeSplit split;
+    Count flops = 0;
+    int retries = 0;
+  };
+  /// Whether a loop with several rounds left has started one since this was last asked.
+  bool take_looped() { return std::exchange(looped_, false); }
+  void describe(Snapshot& state) const;
+  [[nodiscard]] Progress progress() const;
+  /// Makes `periods` times the progress made since `earlier`, which would have taken `time`.
+  void skip(const Progress& earlier, Count periods, Duration now, Duration time);
+
  private:
   enum class State : std::uint8_t { working, finished, failed };
   /// A block in progress.
   struct Call {
     const program::Instruction *begin = nullptr, *next = nullptr, *end = nullptr;
     std::uint32_t frame = 0;
-    std::uint32_t repeats_left = 0;
+    Loop loop;
   };
   struct Port {
     std::int64_t issued = 0;
@@ -86,6 +106,8 @@ class Rank {
 
   State state_ = State::finished;
   std::vector<Call> calls_;
+  std::uint32_t entries_ = 0;
+  bool looped_ = false;
   std::vector<Mark> events_;
   std::vector<Port> ports_;
   Mark awaited_;

@@ -51,6 +51,7 @@ Simulation::Simulation(const Layout& layout, const Options& options, bool limite
     : layout_(layout),
       network_(layout, options.shortcuts),
       agenda_(layout.ranks.size()),
+      skips_(options.shortcuts && !options.timelines),
       reasons_(layout.ranks.size()) {
   for (std::uint32_t rank = 0; rank < layout.ranks.size(); ++rank) {
     ranks_.push_back(std::make_unique<Rank>(layout, network_, rank, options, limited));
@@ -70,6 +71,7 @@ std::optional<Failure> Simulation::run() {
 }
 
 void Simulation::run_section(std::uint32_t section) {
+  recurrence_.forget();
   for (std::uint32_t rank = 0; rank < ranks_.size(); ++rank) {
     ranks_[rank]->begin_section(section, now_);
     agenda_.set(rank, now_);
@@ -77,12 +79,15 @@ void Simulation::run_section(std::uint32_t section) {
   while (true) {
     const Duration next = std::min(agenda_.next(), network_.next());
     // Another rank may still fail earlier than a host that had run ahead.
-    if (next == never || (failure_ && next > failure_->time)) break;
-    if (next > horizon || next < now_) {
+    if (next == never || (failure_ && next + skipped_ > failure_->time)) break;
+    if (next > horizon - skipped_ || next < now_) {
       throw InputError({}, "the simulated steps take more than 40 days; shorten them");
     }
     now_ = next;
     run_instant();
+    if (ranks_.front()->take_looped() && skips_ && !failure_) {
+      skipped_ += recurrence_.skip(now_, ranks_, network_);
+    }
   }
   if (failure_) return;
   for (const auto& rank : ranks_) {
@@ -126,7 +131,7 @@ void Simulation::run_instant() {
 }
 
 void Simulation::report_deadlock() const {
-  std::string report = fmt::format("deadlock at {}:", format_seconds(to_seconds(now_)));
+  std::string report = fmt::format("deadlock at {}:", format_seconds(to_seconds(now_ + skipped_)));
   std::size_t lines = 0;
   for (std::size_t rank = 0; rank < ranks_.size() && lines < deadlock_lines; ++rank) {
     const Streams& streams = ranks_[rank]->streams();

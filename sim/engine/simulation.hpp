@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "sim/engine/rank.hpp"
+#include "sim/engine/recurrence.hpp"
 
 namespace shardsim::engine {
 
@@ -29,7 +29,9 @@ class Simulation {
   Network network_;
   std::vector<std::unique_ptr<Rank>> ranks_;
   Agenda agenda_;
-  Duration now_{};
+  Duration now_{}, skipped_{};  ///< The job has run for their sum.
+  bool skips_;
+  Recurrence recurrence_;
   std::optional<Failure> failure_;
   Count events_ = 0;
 

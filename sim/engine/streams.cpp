@@ -234,4 +234,41 @@ void Streams::charge(Duration now) {
   charged_ = now;
 }
 
+// Skipping ahead.
+
+void Streams::describe(const Queue& own, Snapshot& state) const {
+  const std::int64_t head = own.items.head();
+  state.add(own.items.tail() - head, own.batch_left, own.drag, own.state, own.wake);
+  if (own.state == Queue::State::running) state.add(own.since, own.run_end - head);
+  // Of the batches that have ended, only the last can decide what the host waits for.
+  std::int64_t batch = own.batch_ends.tail();
+  while (batch > own.batch_ends.head() && own.batch_ends[--batch] > head) {
+  }
+  state.add(own.batch_ends.tail() - batch);
+  for (; batch < own.batch_ends.tail(); ++batch) state.add(own.batch_ends[batch] - head);
+
+  for (std::int64_t position = head; position < own.items.tail(); ++position) {
+    const Item& item = own.items[position];
+    state.add(item.source, item.issued, item.marked);
+    if (item.kind == Kind::wait) {
+      describe(awaited(item), state);
+    } else {
+      state.add(item.amount - (item.kind == Kind::transfer ? network_.turn(item.target) : 0));
+    }
+  }
+}
+
+void Streams::describe(Snapshot& state) const {
+  state.add(drag_, blamed_, charged_, std::max(blamed_from_, charged_));
+  for (const Queue& own : queues_) describe(own, state);
+}
+
+void Streams::repeat_split(const TimeSplit& earlier, Count times) {
+  split_.compute += times * (split_.compute - earlier.compute);
+  split_.launch += times * (split_.launch - earlier.launch);
+  for (std::size_t kind = 0; kind < transfer_kind_count; ++kind) {
+    split_.exposed[kind] += times * (split_.exposed[kind] - earlier.exposed[kind]);
+  }
+}
+
 }  // namespace shardsim::engine

@@ -86,6 +86,14 @@ class Streams {
   void charge(Duration now);
   [[nodiscard]] const TimeSplit& split() const { return split_; }
 
+  void describe(Snapshot& state) const;
+  void describe(Mark mark, Snapshot& state) const {
+    const std::int64_t ahead = mark.position - queue(mark.stream).items.head();
+    state.add(ahead > 0 ? ahead * program::stream_count + index(mark.stream) : 0);
+  }
+  /// Adds to the split `times` what it has gained since it was `earlier`.
+  void repeat_split(const TimeSplit& earlier, Count times);
+
  private:
   struct Queue {
     Ring<Item> items;
@@ -105,6 +113,7 @@ class Streams {
   [[nodiscard]] int drag_on(program::Stream stream) const {
     return stream == program::Stream::compute ? drag_ : 0;
   }
+  void describe(const Queue& own, Snapshot& state) const;
   Mark open_batch(program::Stream stream);
   bool advance(program::Stream stream, Duration now);
   void plan_run(program::Stream stream, Duration now);

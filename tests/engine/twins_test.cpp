@@ -104,7 +104,7 @@ class RandomJob : public Job {
     choose_hardware(dice);
     for (int i = 0; i < 3; ++i) {
       const unsigned seed = dice.engine();
-      const int times = dice.pick({1, 1, 3, 40});
+      const int times = dice.pick({1, 1, 3, 100});
       section(
           [&](int stage) {
             Dice same_for_all{std::mt19937(seed)};
@@ -133,7 +133,7 @@ class RandomJob : public Job {
     if (dice.one_in(3)) costs.degraded[dice.below(int(costs.link_count()))] = 3 * GBps;
     options.allocator.expandable_segments = dice.one_in(4);
     if (dice.one_in(4)) options.allocator.pinned_max_cached_size_mb = 16;
-    options.timelines = dice.one_in(2);
+    options.timelines = dice.one_in(3);
   }
 
   void write_step(Dice& dice, int stage) {
@@ -240,17 +240,47 @@ TEST_CASE("folding changes no rank's result") {
 }
 
 TEST_CASE("the shortcuts change no result, and the parts of a section add up to it") {
-  const int seed = GENERATE(range(200, 400));
-  CAPTURE(seed);
-  RandomJob job = RandomJob::from(seed);
-  const Result fast = job.run();
-  job.options.shortcuts = false;
-  require_same(fast, job.run());
-  for (const SectionRecord& record : fast.classes.back().sections) {
-    const TimeSplit& split = record.split;
-    CHECK(std::accumulate(split.exposed.begin(), split.exposed.end(),
-                          split.compute + split.launch) == record.end - record.start);
+  int skipped = 0;
+  for (int seed = 200; seed < 500; ++seed) {
+    CAPTURE(seed);
+    RandomJob job = RandomJob::from(seed);
+    const Result fast = job.run();
+    job.options.shortcuts = false;
+    const Result plain = job.run();
+    require_same(fast, plain);
+    skipped += int{2 * fast.stats.ops < plain.stats.ops};
+    for (const SectionRecord& record : fast.classes.back().sections) {
+      const TimeSplit& split = record.split;
+      REQUIRE(std::accumulate(split.exposed.begin(), split.exposed.end(),
+                              split.compute + split.launch) == record.end - record.start);
+    }
   }
+  CHECK(skipped > 15);
+}
+
+TEST_CASE("a million equal rounds are not run one by one") {
+  constexpr Count rounds = 1'000'000;
+  Job job(2);
+  job.costs.limits.memory = GiB;
+  job.costs.gpu.queue_depth = 16;
+  job.section([&](int) {
+    job.repeat(job.block([&] {
+      const BufferId buffer = job.take(MiB);
+      job.compute(2ms);
+      job.transfer({all_reduce, 100 * MB}, {}, Stream::compute, job.group("tp", 1, 2));
+      job.free(buffer);
+    }),
+               rounds);
+    job.sync_device();
+    job.take(GiB, Space::pageable);
+  });
+  const Result result = job.run();
+  CHECK(result.stats.ops < 1000);
+  CHECK(last_section(result, 0).end == rounds * 3ms);
+  CHECK(last_section(result, 0).flops == rounds * Duration(2ms).count());
+  CHECK(exposed(last_section(result, 0), all_reduce) == rounds * 1ms);
+  REQUIRE(result.failure);
+  CHECK(result.failure->time == rounds * 3ms);
 }
 
 TEST_CASE("one straggler makes the same few classes at any size") {
