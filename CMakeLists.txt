@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(shardsim VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SHARDSIM_TESTS "Build the tests and benchmarks" ON)
+option(SHARDSIM_PYTHON "Build the Python extension, which needs nanobind" OFF)
 option(SHARDSIM_WERROR "Treat compiler warnings as errors" OFF)
 option(SHARDSIM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(SHARDSIM_FUZZ "Build the libFuzzer targets, with both sanitizers; needs Clang" OFF)

@@ -45,3 +45,9 @@ if(lacks_modules)
   message(STATUS "Skipping tests/cli, which needs Python with pytest, h5py, jsonschema and PyYAML")
   set_tests_properties(cli PROPERTIES DISABLED ON)
 endif()
+
+if(SHARDSIM_PYTHON)
+  add_test(NAME python
+    COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

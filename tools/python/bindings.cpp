@@ -1,0 +1,188 @@
+// shardsim._core. Documents cross as JSON text, so no Python object is touched while the GIL is
+// released. shardsim/_core.pyi describes each function.
+#include <system_error>
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "sim/base/version.hpp"
+#include "sim/input/file.hpp"
+#include "sim/input/hub_cache.hpp"
+#include "sim/input/library.hpp"
+#include "sim/input/load.hpp"
+#include "sim/input/yaml.hpp"
+#include "sim/output/atomic_file.hpp"
+#include "sim/output/json.hpp"
+#include "sim/output/plan_report.hpp"
+#include "sim/output/run_file.hpp"
+#include "sim/output/sweep_files.hpp"
+#include "sim/output/trace.hpp"
+#include "sim/study/advise.hpp"
+#include "sim/study/evaluate.hpp"
+#include "tools/python/parcel.hpp"
+
+namespace nb = nanobind;
+
+namespace shardsim::python {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+Value parsed(const std::string& json, const char* argument) {
+  return input::parse_yaml_at(json, input::place_of(argument));
+}
+
+Value::List parsed_each(const Texts& texts, const char* argument) {
+  Value::List values;
+  values.reserve(texts.size());
+  for (const std::string& text : texts) values.push_back(parsed(text, argument));
+  return values;
+}
+
+/// A path stands for the document in that file.
+Value document_of(const Value& given) {
+  return given.kind() == Value::Kind::text ? input::read_yaml(given.as_text()) : given;
+}
+
+/// Lets Ctrl-C end a long search.
+void check_signals() {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// A scenario with the arguments that amend it, and the files read for it.
+class Job {
+ public:
+  explicit Job(const std::string& json) {
+    const Value given = parsed(json, "argument");
+    document_ = input::load_scenario({.document = document_of(given.at("scenario")),
+                                      .accelerate = given.at("accelerate"),
+                                      .deepspeed = given.at("deepspeed"),
+                                      .launch = given.at("launch"),
+                                      .model = given.at("model"),
+                                      .cluster = given.at("cluster"),
+                                      .settings = given.at("set").entries()},
+                                     library_);
+  }
+
+  [[nodiscard]] std::string document() const { return output::to_json(document_); }
+
+  [[nodiscard]] nb::bytes run(bool fold, const std::string& hdf5, const std::string& trace) const {
+    std::string image;
+    {
+      const nb::gil_scoped_release no_gil;
+      if (!hdf5.empty()) output::check_writable(hdf5);
+      if (!trace.empty()) output::check_writable(trace);
+      const analysis::Run run = study::evaluate(document_, library_, {fold, true});
+      image = output::run_image(run, analysis::summarize(run));
+      if (!hdf5.empty()) output::write_file(hdf5, image);
+      if (!trace.empty()) output::write_trace(trace, run);
+    }
+    return nb::bytes(image.data(), image.size());
+  }
+
+  [[nodiscard]] std::string advise() const {
+    return output::to_json(to_value(study::advise(document_, library_)));
+  }
+
+  [[nodiscard]] std::string largest(const std::string& what) const {
+    return output::to_json(to_value(study::largest(document_, parsed(what, "what"), library_)));
+  }
+
+  [[nodiscard]] Texts plan(const std::string& json, const std::string& hdf5,
+                           const std::string& csv) const {
+    Value options = parsed(json, "argument");
+    if (const Value* prices = options.find("prices")) {
+      options = options.with("prices", document_of(*prices));
+    }
+    output::check_writable(hdf5);
+    if (!csv.empty()) output::check_writable(csv);
+    const study::Plan found = study::plan(document_, study::read_plan_request(options), library_,
+                                          [](std::size_t, std::size_t) { check_signals(); });
+    output::save_plan(found, hdf5, csv);
+    return found.warnings;
+  }
+
+  void sweep(const std::string& vary, const std::string& hdf5, const std::string& csv,
+             bool timelines, bool resume, int jobs) const {
+    output::run_sweep(sweep_of(vary), library_,
+                      {.hdf5 = hdf5,
+                       .csv = csv,
+                       .timelines = timelines,
+                       .resume = resume,
+                       .jobs = jobs,
+                       .on_progress = [](std::size_t) { check_signals(); }});
+  }
+
+  [[nodiscard]] Texts points(const std::string& vary) const {
+    const study::Sweep all = sweep_of(vary);
+    Texts texts(all.size());
+    for (std::size_t i = 0; i < texts.size(); ++i) texts[i] = output::to_json(all.point(i));
+    return texts;
+  }
+
+  [[nodiscard]] std::string parcel(const std::string& vary) const {
+    return output::to_json(pack(sweep_of(vary), library_));
+  }
+
+  void save_sweep(const std::string& vary, const Texts& rows, const std::string& hdf5,
+                  const std::string& csv) const {
+    output::save_sweep(sweep_of(vary), parsed_each(rows, "row"), library_, {hdf5, csv});
+  }
+
+ private:
+  [[nodiscard]] study::Sweep sweep_of(const std::string& vary) const {
+    return study::Sweep(document_, parsed(vary, "vary").entries());
+  }
+
+  input::StandardLibrary library_;
+  Value document_;
+};
+
+Texts simulate_points(const std::string& parcel, const Texts& points) {
+  Texts rows;
+  for (const Value& row :
+       simulate_packed(parsed(parcel, "scenario"), parsed_each(points, "vary"))) {
+    rows.push_back(output::to_json(row));
+  }
+  return rows;
+}
+
+bool is_absent_hub_model(const std::string& name) {
+  return input::is_hub_id(name) && !input::cached_hub_config(name);
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const InputError& error) {
+    PyErr_SetString(nb::module_::import_("shardsim.errors").attr("InputError").ptr(), error.what());
+  } catch (const std::system_error& error) {
+    PyErr_SetString(PyExc_OSError, error.what());
+  }
+}
+
+}  // namespace
+}  // namespace shardsim::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature.
+  using namespace shardsim::python;
+  const nb::call_guard<nb::gil_scoped_release> no_gil;
+  nb::register_exception_translator(translate);
+  module.attr("__version__") = shardsim::version();
+  module.def("check_writable", &shardsim::output::check_writable);
+  module.def("is_absent_hub_model", &is_absent_hub_model);
+  module.def("simulate_points", &simulate_points, no_gil);
+  nb::class_<Job>(module, "Job")
+      .def(nb::init<const std::string&>())
+      .def("document", &Job::document)
+      .def("run", &Job::run)
+      .def("advise", &Job::advise, no_gil)
+      .def("largest", &Job::largest, no_gil)
+      .def("plan", &Job::plan, no_gil)
+      .def("sweep", &Job::sweep, no_gil)
+      .def("points", &Job::points, no_gil)
+      .def("parcel", &Job::parcel, no_gil)
+      .def("save_sweep", &Job::save_sweep, no_gil);
+}

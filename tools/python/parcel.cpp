@@ -1,0 +1,102 @@
+#include "tools/python/parcel.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "sim/analysis/simulate.hpp"
+#include "sim/base/ids.hpp"
+#include "sim/input/library.hpp"
+#include "sim/scenario/parse.hpp"
+
+namespace shardsim::python {
+namespace {
+
+/// Empty for a mapping or a preset, which every worker has.
+std::string key_of(const Library& library, Shelf shelf, const Value& reference) {
+  if (reference.is_map() || library.preset(shelf, reference.as_text())) return {};
+  return fmt::format("{} {}", index(shelf), reference.as_text());
+}
+
+class RecordingLibrary : public input::StandardLibrary {
+ public:
+  explicit RecordingLibrary(const Library& source) : source_(source) {}
+
+  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override {
+    Value document = source_.resolve(shelf, reference);
+    const std::string key = key_of(*this, shelf, reference);
+    if (!key.empty() && read.emplace(key, document).first->second != document) {
+      ambiguous = reference;
+    }
+    return document;
+  }
+
+  mutable std::map<std::string, Value> read;
+  mutable Value ambiguous;  ///< A relative path that stands for two files.
+
+ private:
+  const Library& source_;
+};
+
+class PackedLibrary : public input::StandardLibrary {
+ public:
+  explicit PackedLibrary(const Value& files) : files_(files) {}
+
+  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override {
+    const Value* packed = files_.find(key_of(*this, shelf, reference));
+    return packed != nullptr ? *packed : StandardLibrary::resolve(shelf, reference);
+  }
+
+ private:
+  const Value& files_;
+};
+
+/// Whether a point is valid. Finding out reads every file that it names.
+bool prepares(const study::Sweep& sweep, const Value& point, const Library& library) {
+  try {
+    analysis::prepare(parse_scenario(study::point_document(sweep.base(), point), library), library);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Value pack(const study::Sweep& sweep, const Library& library) {
+  // The files of a point follow from its values one by one, so it is enough to prepare, for each
+  // value that is no number, one valid point that has it.
+  const RecordingLibrary recorder(library);
+  std::map<std::string, bool> covered;
+  for (std::size_t i = 0; i < sweep.size(); ++i) {
+    const Value point = sweep.point(i);
+    std::vector<bool*> flags{&covered[""]};
+    for (const auto& [key, value] : point.entries()) {
+      if (value.is_map() || value.kind() == Value::Kind::text) {
+        flags.push_back(&covered[key + value.to_string()]);
+      }
+    }
+    const bool known =
+        std::all_of(flags.begin(), flags.end(), [](const bool* flag) { return *flag; });
+    if (known || !prepares(sweep, point, recorder)) continue;
+    for (bool* flag : flags) *flag = true;
+  }
+  if (!recorder.ambiguous.is_null()) {
+    throw InputError(recorder.ambiguous.where(),
+                     "'{}' names two different files in this sweep; give one an absolute path",
+                     recorder.ambiguous.as_text());
+  }
+  return Value::map({{"base", sweep.base()},
+                     {"files", Value::map({recorder.read.begin(), recorder.read.end()})}});
+}
+
+Value::List simulate_packed(const Value& parcel, const Value::List& points) {
+  const PackedLibrary library(parcel.at("files"));
+  Value::List rows;
+  rows.reserve(points.size());
+  for (const Value& point : points) {
+    rows.push_back(study::simulate_point(parcel.at("base"), point, library));
+  }
+  return rows;
+}
+
+}  // namespace shardsim::python

@@ -1,0 +1,190 @@
+"""The commands as functions. Each releases the GIL while it simulates.
+
+A scenario is a path or a mapping. `model`, `cluster`, `accelerate`, `deepspeed`, `launch` and
+`set` amend it as the flags of those names do. Bad input raises InputError.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from shardsim import _core
+from shardsim.errors import InputError
+from shardsim.jobs import (
+    Document,
+    PathLike,
+    Sources,
+    fetch_configs,
+    make_job,
+    models_named,
+    to_json,
+)
+from shardsim.results import Run, load
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# A point takes milliseconds, so a task carries many: enough tasks to keep a cluster busy, and none
+# so long that the others wait for it.
+TASKS, MOST_POINTS_A_TASK = 256, 200
+
+
+def _job(scenario: Document | None, sources: Sources, vary: Mapping[str, Any]) -> _core.Job:
+    job = make_job(scenario, sources)
+    fetch_configs(models_named(job, vary), scenario)
+    return job
+
+
+def _path(path: PathLike | None) -> str:
+    return "" if path is None else os.fspath(path)
+
+
+@contextmanager
+def _result_file(output: PathLike | None) -> Iterator[str]:
+    """`output`, or else a temporary file: a table is always what `load` would give."""
+    if output is not None:
+        yield os.fspath(output)
+        return
+    with tempfile.TemporaryDirectory(prefix="shardsim-") as folder:
+        yield str(Path(folder, "result.h5"))
+
+
+def _table_in(path: str) -> pd.DataFrame:
+    table = load(path)
+    assert isinstance(table, pd.DataFrame)
+    return table
+
+
+def _warn(texts: Iterable[str]) -> None:
+    for text in texts:
+        warnings.warn(text, stacklevel=3)
+
+
+def run(
+    scenario: Document | None = None,
+    *,
+    output: PathLike | None = None,
+    trace: PathLike | None = None,
+    fold: bool = True,
+    **sources: Unpack[Sources],
+) -> Run:
+    """Simulates one job. `output` names an HDF5 file to write, and `trace` one for Perfetto."""
+    result = Run(_job(scenario, sources, {}).run(fold, _path(output), _path(trace)))
+    _warn(result.summary["warnings"])
+    return result
+
+
+def _simulate_points(parcel: str, points: list[str]) -> list[str]:
+    """What a worker runs. Unlike the extension's own functions, it can be pickled."""
+    return _core.simulate_points(parcel, points)
+
+
+def _rows_from(executor: Executor, parcel: str, points: list[str]) -> list[str]:
+    size = min(max(len(points) // TASKS, 1), MOST_POINTS_A_TASK)
+    tasks = [
+        executor.submit(_simulate_points, parcel, points[start : start + size])
+        for start in range(0, len(points), size)
+    ]
+    try:
+        return [row for task in tasks for row in task.result()]
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def sweep(
+    scenario: Document | None = None,
+    vary: Mapping[str, Any] | None = None,
+    *,
+    output: PathLike | None = None,
+    csv: PathLike | None = None,
+    timelines: bool = False,
+    resume: bool = False,
+    jobs: int = 0,
+    executor: Executor | None = None,
+    **sources: Unpack[Sources],
+) -> pd.DataFrame:
+    """Simulates the cross product of `vary` and the scenario's `sweep` block: a row a point.
+
+    `vary` maps dotted keys to lists, or to ranges such as "8..512:x2". Points run on `jobs`
+    threads (0: every core), or on any `concurrent.futures` executor whose workers have shardsim.
+    """
+    if jobs < 0:
+        raise InputError(f"jobs: found {jobs}; expected a number of threads, or 0 for every core")
+    if (timelines or resume) and (output is None or executor is not None):
+        raise InputError("timelines= and resume= need output=, and cannot go with executor=")
+    job, axes = _job(scenario, sources, vary or {}), to_json(vary or {})
+    with _result_file(output) as path:
+        if executor is None:
+            job.sweep(axes, path, _path(csv), timelines, resume, jobs)
+        else:
+            for target in filter(None, (path, _path(csv))):
+                _core.check_writable(target)
+            rows = _rows_from(executor, job.parcel(axes), job.points(axes))
+            job.save_sweep(axes, rows, path, _path(csv))
+        return _table_in(path)
+
+
+def advise(scenario: Document | None = None, **sources: Unpack[Sources]) -> pd.DataFrame:
+    """Changes that make a job fit or run faster, best first. A row's `set` applies it."""
+    rows = json.loads(_job(scenario, sources, {}).advise())
+    return pd.DataFrame(rows, columns=None if rows else ["set", "fits", "verdict", "step_time_s"])
+
+
+def plan(
+    scenario: Document | None = None,
+    *,
+    tokens: float | str,
+    machines: Iterable[Document] | str | None = None,
+    prices: Document | None = None,
+    deadline: float | str | None = None,
+    budget: float | None = None,
+    max_gpus: int | None = None,
+    world_sizes: Iterable[int] | None = None,
+    keep: Iterable[str] | None = None,
+    marginal: bool = False,
+    jobs: int | None = None,
+    output: PathLike | None = None,
+    csv: PathLike | None = None,
+    **sources: Unpack[Sources],
+) -> pd.DataFrame:
+    """The fastest settings on each cluster that fits, with `hours`, `cost` and `frontier`.
+
+    The arguments are those of `shardsim plan`; a bare `deadline` is in hours. A row's `set` makes
+    the scenario that choice.
+    """
+    request = {
+        "tokens": tokens,
+        "machines": machines,
+        "prices": prices,
+        "deadline": deadline,
+        "budget": budget,
+        "max_gpus": max_gpus,
+        "world_sizes": world_sizes,
+        "keep": keep,
+        "marginal": marginal,
+        "jobs": jobs or None,
+    }
+    given = to_json({key: value for key, value in request.items() if value is not None})
+    with _result_file(output) as path:
+        _warn(_job(scenario, sources, {}).plan(given, path, _path(csv)))
+        return _table_in(path)
+
+
+def largest(
+    scenario: Document | None = None,
+    what: Literal["batch", "seq_len"] = "batch",
+    **sources: Unpack[Sources],
+) -> dict[str, Any]:
+    """The largest micro-batch or sequence length that fits, as `plan --largest --json` gives it."""
+    return dict(json.loads(_job(scenario, sources, {}).largest(to_json(what))))

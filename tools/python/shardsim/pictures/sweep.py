@@ -1,0 +1,280 @@
+"""The charts of a sweep.
+
+One varied key runs along the x axis, one picks the colour, and any others make panels.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from shardsim.pictures import style
+from shardsim.pictures.style import GIB, Chart, chart_of
+
+SIZE_KEYS = ("cluster.world_size", "cluster.nodes", "cluster.gpus_per_node")
+AXIS_TITLES = {
+    "cluster.world_size": "world size (GPUs)",
+    "workload.seq_len": "sequence length (tokens)",
+    "workload.micro_batch": "micro-batch (samples)",
+}
+MOST_PANELS, MOST_SERIES, MOST_MAP_ROWS, MOST_MAP_COLUMNS = 9, 24, 48, 64
+OUTCOMES = {
+    "fits": style.BLUE,
+    "marginal": style.SKY,
+    "fails on the GPU": style.ORANGE,
+    "fails on the host": style.PURPLE,
+    "fails on NVMe": style.YELLOW,
+    "invalid": style.PALE,
+}
+FAILURES = {"gpu": "fails on the GPU", "host": "fails on the host", "nvme": "fails on NVMe"}
+
+
+def words(value: object) -> str:
+    """A setting as a label: `{"optimizer":"cpu"}` reads "optimizer: cpu", and `{}` "none"."""
+    if isinstance(value, str) and value.startswith("{"):
+        try:
+            value = json.loads(value)
+        except ValueError:
+            return str(value)
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {words(item)}" for key, item in value.items()) or "none"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _labels(table: pd.DataFrame, keys: list[str]) -> pd.Series[str]:
+    """Each row's values of `keys`; with several, each after the last part of its key."""
+    columns = [table[key].map(words) for key in keys]
+    if len(keys) > 1:
+        columns = [f"{key.split('.')[-1]} " + col for key, col in zip(keys, columns, strict=True)]
+    if not columns:
+        return pd.Series("", index=table.index)
+    return pd.Series(["; ".join(row) for row in zip(*columns, strict=True)], index=table.index)
+
+
+def _is_numeric(column: pd.Series[Any]) -> bool:
+    return column.dtype.kind in "if"
+
+
+@dataclass(frozen=True)
+class Layout:
+    x: str
+    series: list[str]
+    others: list[str]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Layout:
+        varied: list[str] = table.attrs.get("varied", [])
+        counts = {key: table[key].nunique() for key in varied}
+        keys = [key for key, count in counts.items() if count > 1] or list(counts)
+        if not keys:
+            return cls("world_size", [], [])
+        merit = {key: (key in SIZE_KEYS, _is_numeric(table[key]), counts[key]) for key in keys}
+        x = max(keys, key=merit.__getitem__)
+        rest = sorted((key for key in keys if key != x), key=lambda key: "offload" not in key)
+        series = [key for key in rest if "offload" in key] or rest[:1]
+        if len(table[series].drop_duplicates()) > MOST_SERIES:
+            series = []
+        return cls(x, series, [key for key in rest if key not in series])
+
+
+def _points(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """The table in the units of the charts. An invalid point has no figures."""
+
+    def column(name: str) -> pd.Series[Any]:
+        return table[name] if name in table else pd.Series(np.nan, index=table.index)
+
+    def number(name: str) -> pd.Series[float]:
+        return pd.to_numeric(column(name), errors="coerce")
+
+    invalid = column("error").fillna("") != ""
+    verdict = column("verdict").astype(object).mask(invalid, "invalid")
+    points = pd.DataFrame(
+        {
+            "x": table[layout.x] if _is_numeric(table[layout.x]) else table[layout.x].map(words),
+            "series": _labels(table, layout.series),
+            "panel": _labels(table, layout.others),
+            "row": _labels(table, layout.series + layout.others),
+            "point": _labels(table, [layout.x, *layout.series, *layout.others]),
+            "verdict": verdict,
+            "outcome": verdict.mask(verdict == "fails", column("oom_device").map(FAILURES)),
+            "detail": column("oom_phase").astype(object).mask(invalid, column("error")).fillna(""),
+            "gpus": number("world_size"),
+            "peak": number("peak_device_bytes") / GIB,
+            "capacity": number("capacity_bytes") / GIB,
+            "host": number("host_peak_bytes") / GIB,
+            "ram": number("host_capacity_bytes") / GIB,
+            "step": number("step_time_s"),
+            "rate": number("tokens_per_s_per_gpu"),
+        }
+    )
+    points["throughput"] = points["rate"] * points["gpus"]
+    for limit, name in (("capacity", "capacity"), ("ram", "RAM")):
+        points[f"{limit}_label"] = [f"{name} {size:,.1f} GiB" for size in points[limit]]
+    return points
+
+
+def _best(points: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """For each value of `keys`, the fastest point that fits, or else the one nearest to it."""
+    fitting = points["verdict"].isin(["fits", "marginal"])
+    merit = points["rate"].where(fitting, -points["peak"]).fillna(-np.inf)
+    return points.loc[sorted(merit.groupby([points[key] for key in keys]).idxmax())]
+
+
+def with_efficiency(points: pd.DataFrame) -> pd.DataFrame:
+    """Adds each point's speed per GPU as a percentage of its series' smallest job that fits."""
+    fitting = points[points["verdict"].isin(["fits", "marginal"])].sort_values("gpus")
+    baseline = fitting.groupby(["series", "panel"])["rate"].first().rename("baseline")
+    points = points.join(baseline, on=["series", "panel"])
+    return points.assign(efficiency=100 * points["rate"] / points["baseline"])
+
+
+class Curves:
+    """Charts of one figure against the x key."""
+
+    def __init__(self, points: pd.DataFrame, layout: Layout) -> None:
+        points = points[points["verdict"] != "invalid"]
+        self.against = AXIS_TITLES.get(layout.x, layout.x)
+        self.by_size = layout.x in SIZE_KEYS
+        if self.by_size:
+            points, self.against = points.assign(x=points["gpus"]), AXIS_TITLES[SIZE_KEYS[0]]
+        self.note = ""
+        if points["panel"].nunique() > MOST_PANELS:
+            points = _best(points, ["x", "series"]).assign(panel="")
+            self.note = f" Each point is the fastest that fits over {', '.join(layout.others)}."
+        self.points, self.layout = with_efficiency(points), layout
+
+    def _x(self) -> alt.X:
+        values = self.points["x"].unique().tolist()
+        if not _is_numeric(self.points["x"]):
+            x = alt.X("x:N", title=self.against).scale(domain=values, padding=0.5)
+            return x.axis(labelAngle=-30 if len(values) > 4 else 0)
+        logarithmic = min(values) > 0 and max(values) >= 4 * min(values)
+        gaps = np.diff(sorted(values))
+        scale = alt.Scale(zero=False, nice=False, padding=20)
+        if logarithmic and gaps.max() > gaps.min():
+            scale = alt.Scale(type="log", base=2, nice=False, padding=20)
+        ticks: dict[str, Any] = {"values": values} if len(values) <= 16 else {}
+        return alt.X("x:Q", title=self.against, scale=scale).axis(format=",~g", **ticks)
+
+    def draw(self, field: str, axis: str, heading: str, subtitle: str, limit: str = "") -> Chart:
+        points = self.points
+        base = chart_of(points)
+        largest = np.nanmax([points[field].max(), points[limit].max() if limit else 0])
+        y = alt.Y(f"{field}:Q", title=axis).scale(domain=[0, 1.08 * largest or 1], nice=False)
+        if field == "throughput" and self.by_size and points[field].min() > 0:
+            y = alt.Y(f"{field}:Q", title=f"{axis}, log scale").scale(
+                type="log", nice=False, padding=16
+            )
+        marks = base.encode(
+            x=self._x(),
+            y=y.axis(format="~s" if field == "throughput" else ",~r"),
+            color=style.series_colours(
+                "series", list(points["series"].unique()), ", ".join(self.layout.series)
+            ),
+        )
+        layers = [
+            marks.mark_line(strokeDash=[2, 3], strokeWidth=1.2),
+            marks.transform_filter("datum.verdict != 'fails'").mark_line(strokeWidth=2),
+            marks.mark_point(
+                filled=True, opacity=1, size=110, stroke="white", strokeWidth=0.6
+            ).encode(
+                shape=style.verdict_shapes(points["verdict"]),
+                tooltip=[
+                    alt.Tooltip("point:N"),
+                    alt.Tooltip(f"{field}:Q", title=axis, format=",.4~r"),
+                    alt.Tooltip("outcome:N", title="verdict"),
+                ],
+            ),
+        ]
+        if limit:
+            layers.append(style.limit_line(base, limit, f"{limit}_label"))
+        chart = alt.layer(*layers)
+        title = style.title(heading, subtitle + self.note)
+        panels = list(points["panel"].unique())
+        if len(panels) == 1:
+            return chart.properties(width=style.WIDTH - 80, height=style.HEIGHT, title=title)
+        columns = 2 if len(panels) in (2, 4) else 3
+        heading = self.layout.others[0] if len(self.layout.others) == 1 else ""
+        return (
+            chart.properties(width=style.WIDTH // columns - 20, height=220)
+            .facet(alt.Facet("panel:N", title=heading, sort=panels), columns=columns)
+            .properties(title=title)
+        )
+
+
+def fits_map(points: pd.DataFrame, layout: Layout) -> Chart:
+    subtitle = "A cell that fits gives its peak GPU memory; one that fails, the phase."
+    keys = layout.series + layout.others
+    if points["row"].nunique() > MOST_MAP_ROWS:
+        points = _best(points, ["x", "series"]).assign(row=lambda best: best["series"])
+        keys = layout.series
+        subtitle += f" Each is the fastest that fits over {', '.join(layout.others)}."
+    columns = points["x"].unique().tolist()
+    if len(columns) > MOST_MAP_COLUMNS:
+        columns = columns[:: -(-len(columns) // MOST_MAP_COLUMNS)]
+        points = points[points["x"].isin(columns)]
+        subtitle += f" Only {len(columns)} evenly spaced columns are drawn."
+    roomy = len(columns) <= 9
+    text = pd.Series([f"{peak:,.1f} GiB" if roomy else "" for peak in points["peak"]], points.index)
+    text = text.mask(points["verdict"] == "fails", "× " + points["detail"] if roomy else "×")
+    cells = points.assign(text=text.mask(points["verdict"] == "invalid", "–"))
+    base = chart_of(cells[["x", "row", "point", "outcome", "detail", "peak", "text"]]).encode(
+        x=alt.X("x:O", title=AXIS_TITLES.get(layout.x, layout.x))
+        .scale(domain=columns)
+        .axis(labelAngle=0 if roomy else -45, labelOverlap=True, ticks=False, domain=False),
+        y=alt.Y("row:N", title=keys[0] if len(keys) == 1 else None)
+        .scale(domain=list(points["row"].unique()))
+        .axis(ticks=False, domain=False, labelPadding=6),
+        tooltip=[
+            alt.Tooltip("point:N"),
+            alt.Tooltip("outcome:N", title="verdict"),
+            alt.Tooltip("peak:Q", title="peak GPU memory (GiB)", format=",.2f"),
+            alt.Tooltip("detail:N"),
+        ],
+    )
+    on_dark = alt.when(alt.datum.outcome == "fits")
+    return alt.layer(
+        base.mark_rect(stroke="white", strokeWidth=2).encode(
+            fill=style.colours("outcome", OUTCOMES, cells["outcome"]).to_dict()
+        ),
+        base.mark_text().encode(
+            text="text:N", color=on_dark.then(alt.value("white")).otherwise(alt.value(style.INK))
+        ),
+    ).properties(
+        width=min(style.WIDTH, 110 * len(columns)),
+        height=alt.Step(40 if points["row"].nunique() <= 8 else 24),
+        title=style.title("What fits", subtitle),
+    )
+
+
+def sweep_charts(table: pd.DataFrame) -> dict[str, Chart]:
+    layout = Layout.of(table)
+    points = _points(table, layout)
+    charts = {"fits": fits_map(points, layout)}
+    if (points["verdict"] == "invalid").all():
+        return charts
+
+    curves = Curves(points, layout)
+    given = "A point that fails is drawn as it would run with enough memory."
+    figures = {
+        "memory": ("peak", "peak GPU memory (GiB)", "Peak GPU memory", given, "capacity"),
+        "step-time": ("step", "step time (s)", "Step time", given),
+        "throughput": ("throughput", "throughput of the job (tokens/s)", "Throughput", given),
+        "host": ("host", "peak host RAM of a node (GiB)", "Host RAM", given, "ram"),
+    }
+    if curves.by_size and curves.points["efficiency"].notna().any():
+        figures["scaling"] = (
+            "efficiency",
+            "scaling efficiency (%)",
+            "Scaling efficiency",
+            "Speed per GPU, against the smallest job of the same series that fits.",
+        )
+    drawn = {name: curves.draw(*figure) for name, figure in figures.items()}
+    return {"memory": drawn.pop("memory")} | charts | drawn
