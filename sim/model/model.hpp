@@ -37,6 +37,8 @@ struct TraceSettings {
   std::optional<Dtype> autocast;
   bool gradients_in_place = false;  ///< Matmuls add weight gradients into the framework's buffer.
   bool keep_logits = false;
+  bool every_layer =
+      false;  ///< The plain twin: traces alike layers one by one, to the same effect.
 };
 
 /// One row of `show --layers`.

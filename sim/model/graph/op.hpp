@@ -34,6 +34,8 @@ class Backward {
   /// In the order of `Op::save`.
   [[nodiscard]] const Tensor& saved(int slot) const;
   [[nodiscard]] bool needs(int input) const;
+  /// Whether the input is a parameter whose gradient a matmul adds into the framework's buffer.
+  [[nodiscard]] bool accumulates_in_place(int input) const;
   /// Of an input that needs a gradient.
   [[nodiscard]] const Shape& shape(int input) const;
   [[nodiscard]] Dtype dtype(int input) const;
@@ -42,9 +44,14 @@ class Backward {
   void give(int input, Tensor gradient) const;
 
  private:
+  [[nodiscard]] ValueId value(int input) const;
+
   Trace& trace_;
   const Node& node_;
 };
+
+/// The backward of a copy, a cast or a broadcast.
+inline constexpr auto pass_gradient = [](Backward& b) { b.give(0, b.grad()); };
 
 class Op {
  public:
@@ -59,6 +66,15 @@ class Op {
   [[nodiscard]] bool recorded() const { return recorded_; }
   /// Takes the next slot, which stays `None` unless `wanted`.
   void save(const Tensor& tensor, bool wanted = true);
+
+  /// Selective checkpointing keeps the results of attention and of every other matmul, as
+  /// torchtitan's policy does, and does not make them again.
+  enum class Cost : std::uint8_t { attention, matmul };
+  template <typename Make>
+  Tensor costly(Cost cost, const Make& make) {
+    if (!selected(cost)) return make();
+    return trace_.recomputing() ? take_kept() : keep(make());
+  }
 
   /// `backward` takes a `Backward&`. It captures sizes and flags by value, never tensors.
   template <typename Function>
@@ -77,6 +93,9 @@ class Op {
   }
 
  private:
+  bool selected(Cost cost);
+  Tensor keep(Tensor result);
+  Tensor take_kept();
   void record(std::span<Tensor> outputs, void (*run)(const void*, Backward&), const void* closure,
               std::size_t size);
 

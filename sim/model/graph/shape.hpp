@@ -2,6 +2,7 @@
 
 #include <array>
 #include <initializer_list>
+#include <optional>
 #include <string>
 
 #include "sim/base/error.hpp"
@@ -63,6 +64,10 @@ class Shape {
 };
 
 Shape contiguous_strides(const Shape& shape);
+/// Dense strides that order the dimensions as `strides` does, as `empty_like` chooses them.
+Shape strides_like(const Shape& shape, const Shape& strides);
+/// The strides under which the same memory has the `wanted` shape, if there are any.
+std::optional<Shape> view_strides(const Shape& shape, const Shape& strides, const Shape& wanted);
 /// NumPy's rule.
 Shape broadcast(const Shape& a, const Shape& b);
 

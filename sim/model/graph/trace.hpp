@@ -22,7 +22,9 @@ enum class CallId : std::uint32_t {};
 
 class Trace {
  public:
-  Trace(const Blueprint& blueprint, const Stage& stage, const TraceSettings& settings);
+  /// With `skip_repeats`, layers that `Stage::repeat` names are left for `expand_repeat`.
+  Trace(const Blueprint& blueprint, const Stage& stage, const TraceSettings& settings,
+        bool skip_repeats);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
   ~Trace();
@@ -37,6 +39,10 @@ class Trace {
   [[nodiscard]] bool generating() const { return settings_.mode == Mode::generate; }
   /// Whether `kernels` replaces transformers' chains of small operators.
   [[nodiscard]] bool fusing() const { return workload().kernels != Kernels::eager; }
+  /// Sequence parallelism, which generation goes without.
+  [[nodiscard]] bool splits_sequence() const {
+    return strategy().sequence_parallel && strategy().tp > 1 && !generating();
+  }
   /// Whether a checkpointed forward is being repeated.
   [[nodiscard]] bool recomputing() const;
 
@@ -66,12 +72,19 @@ class Trace {
   Tensor empty(const Shape& shape, Dtype dtype, const char* name);
   /// Scratch that a kernel takes from the allocator, unseen by Python.
   Tensor workspace(Bytes bytes, const char* name);
+  /// Pinned host memory for a copy of `storage`, or device memory to bring one back into.
+  StorageRef twin(const Storage& storage, bool on_host);
+  /// Allocates a tensor from a muted stretch, such as a mask that every pipeline stage makes anew.
+  void read(const Tensor& tensor) {
+    if (tensor && tensor.storage->kind == Storage::Kind::deferred) allocate(*tensor.storage.get());
+  }
   /// Adds the bytes of `touched` (inputs and outputs) to the kernel's, and sets its dispatch.
   void launch(const char* name, Kernel kernel, Operands touched);
   /// A kernel without FLOPs, in the dtype of its first operand.
   void launch(const char* name, KernelClass kind, Operands touched);
   void transfer(TransferKind kind, Bytes bytes, Axis axis, bool overlapped = false);
-  void join() { emit(Action::join); }
+  /// Waits for the overlapped transfers, if there are any.
+  void join();
   void host_sync() { emit(Action::host_sync); }
   /// Changes what reports call the storage.
   void rename(const Tensor& tensor, const char* name);
@@ -84,6 +97,10 @@ class Trace {
     bool muted = false;  ///< Shapes only: another stage's work, or past an early stop.
   };
   Modes modes;
+  /// What issues a fused operator's kernels: `Override d(modes.dispatch, fused_dispatch())`.
+  [[nodiscard]] Dispatch fused_dispatch() const {
+    return workload().kernels == Kernels::compiled ? Dispatch::compiled : Dispatch::extension;
+  }
   /// Under sequence parallelism, whether the residual stream is split yet.
   bool sequence_split = false;
   /// Autocast's casts of trainable weights, kept until its region ends.
@@ -107,12 +124,14 @@ class Trace {
   /// Closes and opens backward brackets until `call` is the innermost; `CallId{}` closes all.
   void move_to(CallId call);
   void next_pass() { ++pass_; }
-  void drop_caches();
+  void drop_caches() { caches_.clear(); }
   void begin_backward();
   /// A tensor that the caller allocates and frees.
   Tensor receive(const Shape& shape, Dtype dtype, const char* name);
-  /// The tape will not free the storage.
-  TensorId give_away(const Tensor& tensor);
+  /// The tape will not free the storage. A tensor that is only a part of one is copied first.
+  TensorId give_away(Tensor tensor);
+  /// The modules called so far, in order.
+  [[nodiscard]] std::vector<ModuleId> called_modules() const;
   void release(Storage* storage) noexcept;
 
  private:
@@ -123,8 +142,10 @@ class Trace {
     bool announced = false;
   };
 
+  [[nodiscard]] Count local_length(Count length) const;
   Tensor make(const Shape& shape, Dtype dtype, const char* name, Storage::Kind kind);
-  TensorId describe(const Storage& storage);
+  StorageRef new_storage(Bytes bytes, const char* name, Storage::Kind kind);
+  void describe(Storage& storage);
   void allocate(Storage& storage);
   bool announce(Action action, ModuleId module);
 
@@ -138,7 +159,9 @@ class Trace {
   std::vector<CallRecord> calls_;
   CallId call_{};
   Count pass_ = 0;
+  bool overlapping_ = false;
   // These hold tensors, so they go before the storages do.
+  StorageRef weights_;
   std::map<ValueId, Tensor> weight_casts_;
   std::map<std::pair<ModuleId, int>, Tensor> caches_;
   std::unique_ptr<Autograd> autograd_;

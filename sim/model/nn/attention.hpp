@@ -61,6 +61,8 @@ Attended attend(const Tensor& q, const Tensor& k, const Tensor& v, const Attenti
 Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                                     const Tensor& mask, double dropout, bool causal,
                                     bool enable_gqa = false);
+/// DynamicCache.update while generating: `k` and `v` become all that the calling module has seen.
+void extend_cache(Tensor& k, Tensor& v, Count window);
 /// Copies each head `times` times.
 Tensor repeat_kv(const Tensor& x, Count times);
 
@@ -83,6 +85,7 @@ class Rotary {
 };
 
 /// apply_rotary_pos_emb, replacing `q` and `k`. Features beyond those of `angles` pass through.
-void apply_rotary(Tensor& q, Tensor& k, const Angles& angles);
+/// With `always_cat`, as in Phi-3 and GPT-NeoX, the two parts are joined even if one is empty.
+void apply_rotary(Tensor& q, Tensor& k, const Angles& angles, bool always_cat = false);
 
 }  // namespace shardsim::model

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
 #include "sim/model/nn/mlp.hpp"
 
@@ -9,10 +8,11 @@ namespace shardsim::model {
 
 struct ExpertOptions {
   Count experts = 0, top_k = 0;
-  Count width = 0;           ///< Of one expert's MLP.
-  Count shared_width = 0;    ///< Of the shared experts together; 0 for none.
-  bool router_bias = false;  ///< DeepSeek-V3's `e_score_correction_bias`, a buffer.
-  bool fp32_router = false;  ///< DeepSeek upcasts the router's input and weight.
+  Count width = 0;            ///< Of one expert's MLP.
+  Count shared_width = 0;     ///< Of the shared experts together; 0 for none.
+  bool router_bias = false;   ///< DeepSeek-V3's `e_score_correction_bias`, a buffer.
+  bool fp32_router = false;   ///< DeepSeek upcasts the router's input and weight.
+  bool cast_weights = false;  ///< Qwen3 casts the routing weights back from fp32.
 };
 
 /// A router and gated experts as transformers' grouped_mm_experts_forward runs them, with expert
@@ -27,23 +27,16 @@ class MixtureOfExperts {
   Tensor operator()(const Tensor& x) const;
 
  private:
-  /// One matrix per local expert, and its LoRA pairs.
-  struct Projection {
-    ParamId weight{};
-    std::vector<std::pair<ParamId, ParamId>> adapters;
-  };
-
-  [[nodiscard]] Projection add_projection(const Scope& scope, std::string_view name, Count in,
-                                          std::initializer_list<Slice> out) const;
   [[nodiscard]] Tensor route(const Tensor& tokens) const;
-  [[nodiscard]] Tensor run_experts(const Tensor& tokens, const Tensor& weights) const;
-  static Tensor apply(const Projection& projection, const Tensor& rows);
+  [[nodiscard]] Tensor run_as_transformers(const Tensor& tokens, const Tensor& weights) const;
+  [[nodiscard]] Tensor run_dispatched(const Tensor& tokens, const Tensor& weights) const;
+  [[nodiscard]] Tensor run_local(const Tensor& rows, const Tensor& weights) const;
 
   ModuleId id_ = no<ModuleId>, router_id_{}, experts_id_{};
   ExpertOptions options_;
   Activation activation_ = Activation::silu;
   ParamId router_{};
-  Projection gate_up_, down_;
+  Linear gate_up_, down_;
   GatedMlp shared_;
 };
 

@@ -11,7 +11,7 @@ namespace shardsim::model {
 struct HeadOptions {
   Count hidden = 0, vocabulary = 0;
   Count labels = 2;  ///< Classes of a classification head.
-  // Of a language-model head.
+  // Of a language-model head. A classifier takes `name` and `bias` too, if `name` is given.
   std::string_view name = "lm_head";
   ParamId tied = no<ParamId>;
   bool bias = false;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/ops/projection.hpp"
 
 namespace shardsim::model {
 
@@ -38,6 +38,8 @@ struct LinearOptions {
   bool replicated = false;     ///< Not split, whatever the role.
   bool is_head = false;  ///< A task's output layer: never quantised or in FP8. `lm_head` is one.
   ParamId tied = no<ParamId>;
+  /// One matrix for each, over which the input's rows are divided. The caller communicates.
+  Count experts = 0;
 };
 
 /// Under tensor parallelism its output has this rank's features only, and under sequence
@@ -64,7 +66,6 @@ class Linear {
   friend std::array<Tensor, 3> project(const Tensor& x, std::initializer_list<const Linear*> all);
 
  private:
-  enum class Split : std::uint8_t { none, column, row };
   struct Adapter {
     ModuleId a_module{}, b_module{};
     ParamId a{}, b{};
@@ -72,7 +73,17 @@ class Linear {
 
   void build(const Scope& parent, std::string_view name, Count in,
              std::initializer_list<Slice> out);
+  ParamId add_matrix(const Scope& scope, Count out, Count in, Count total) const;
+  void add_adapter(const Scope& scope, std::string_view suffix, Count in, Count out,
+                   Count local_out);
   void add_adapters(const Scope& scope, Count in, std::initializer_list<Slice> out);
+  [[nodiscard]] Count local_in(const Scope& scope, Count in) const;
+  [[nodiscard]] Count local_out(const Scope& scope, const Slice& slice) const;
+
+  /// Whether `multiply` does all that the layer does.
+  [[nodiscard]] bool plain() const { return adapters_.empty() && !quantised_; }
+  [[nodiscard]] Affine affine(Trace& trace) const;
+  [[nodiscard]] Multiplication how(Split split) const;
   [[nodiscard]] Tensor local_product(const Tensor& x) const;
   [[nodiscard]] Tensor adapt(Tensor result, Tensor x) const;
 
@@ -80,6 +91,7 @@ class Linear {
   ParamId weight_ = no<ParamId>, bias_ = no<ParamId>;
   LinearOptions options_;
   Split split_ = Split::none;
+  bool quantised_ = false, fp8_ = false;
   std::vector<Adapter> adapters_;
 };
 

@@ -18,6 +18,8 @@ Tensor elementwise(const char* name, Operands inputs, std::optional<Dtype> dtype
 /// One kernel that makes a contiguous tensor from `inputs`, without autograd.
 Tensor compute(const char* name, KernelClass kind, const Shape& shape, Dtype dtype,
                Operands inputs);
+/// torch.empty_like: dense, with the dimensions in the same order.
+Tensor empty_like(const Tensor& x, Dtype dtype, const char* name);
 /// zeros, ones, full, arange.
 Tensor filled(Trace& trace, const Shape& shape, Dtype dtype, const char* name);
 /// Autocast's cast for matmuls and convolutions, cached for trainable weights. Keeps `None`.
@@ -40,7 +42,7 @@ Tensor slice(const Tensor& x, int dim, Count length, Count step = 1);
 /// `x[…, i, …]`.
 Tensor select(const Tensor& x, int dim);
 /// Also `chunk`.
-std::vector<Tensor> split(const Tensor& x, int dim, std::initializer_list<Count> sizes);
+std::vector<Tensor> split(const Tensor& x, int dim, const std::vector<Count>& sizes);
 Tensor detach(const Tensor& x);
 Tensor contiguous(const Tensor& x);
 Tensor clone(const Tensor& x);
@@ -56,6 +58,8 @@ Tensor operator*(const Tensor& a, const Tensor& b);
 Tensor operator/(const Tensor& a, const Tensor& b);
 /// `a += b`; assign the result to `a`.
 Tensor add_in_place(const Tensor& a, const Tensor& b);
+/// `a[…, :n] += b`, where `n` is `b`'s last size; assign the result to `a`.
+Tensor add_to_slice(const Tensor& a, const Tensor& b);
 /// Times or over a Python number, or negated.
 Tensor scale(const Tensor& x);
 /// Plus a Python number.
@@ -91,7 +95,7 @@ enum class Activation : std::uint8_t {
 };
 /// One kernel each way when `kernels` fuses.
 Tensor activate(const Tensor& x, Activation activation);
-/// activation(gate) * up.
+/// activation(gate) * up. With `up` as `None`, `gate` holds both side by side.
 Tensor gated_activation(const Tensor& gate, const Tensor& up, Activation activation);
 
 // ----------------------------------------------------------------------------------- reductions
@@ -105,6 +109,15 @@ Tensor sum_to(const Tensor& x, const Shape& shape);
 Tensor softmax(const Tensor& x, std::optional<Dtype> dtype = {});
 /// Over the last `dims` dimensions; `weight` and `bias` may be `None`.
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, int dims = 1);
+struct Normalisation {
+  const char* name = "";
+  int dims = 1;
+  int statistics = 1;      ///< fp32 values saved per row: the deviation, and perhaps the mean.
+  bool extension = false;  ///< A fused kernel from outside ATen.
+};
+/// Any norm that is one kernel and saves its input, without autocast.
+Tensor normalise(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                 const Normalisation& how);
 /// F.cross_entropy: classes in dimension 1, mean over int64 labels. See also `classification_loss`.
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
 

@@ -1,0 +1,131 @@
+#include "sim/model/model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "sim/model/checks.hpp"
+#include "sim/model/fusion.hpp"
+#include "sim/model/graph/layer_runner.hpp"
+#include "sim/model/ops/ops.hpp"
+#include "sim/model/pipeline.hpp"
+
+namespace shardsim::model {
+namespace {
+
+constexpr Count usual_seq_len = 2048;
+
+void complete_facts(Blueprint& blueprint) {
+  Facts& facts = blueprint.facts;
+  facts.layers = static_cast<int>(blueprint.layers.size());
+  for (const ParameterSpec& spec : blueprint.parameters) {
+    facts.parameters += spec.total;
+    if (facts.parameters > Count{1} << 50) Shape::too_large();
+    if (spec.parameter.trainable) facts.trainable_parameters += spec.total;
+  }
+  if (!facts.takes_tokens) return;
+  if (const Count given = blueprint.scenario.workload.seq_len.max; given > 0) facts.seq_len = given;
+  if (facts.seq_len == 0)
+    facts.seq_len =
+        facts.max_positions > 0 ? std::min(usual_seq_len, facts.max_positions) : usual_seq_len;
+}
+
+bool is_checkpointed(const Blueprint& blueprint, int layer) {
+  const Checkpointing& checkpointing = blueprint.scenario.workload.checkpointing;
+  switch (checkpointing.kind) {
+    case Checkpointing::Kind::none:
+      return false;
+    case Checkpointing::Kind::selective:
+      return !blueprint.megatron();  // There `attend` does it.
+    case Checkpointing::Kind::every:
+      return (layer + 1) % checkpointing.every == 0;
+    case Checkpointing::Kind::fraction:  // Spread evenly.
+      return std::llround((layer + 1) * checkpointing.fraction) >
+             std::llround(layer * checkpointing.fraction);
+    default:
+      return true;
+  }
+}
+
+Output run_pass(Trace& trace, const Network& network) {
+  trace.layers().begin_pass();
+  const Call root(trace, ModuleId{});
+  return network.forward(trace);
+}
+
+/// GenerationMixin._sample, choosing greedily. The prompt's pass gives the first new token.
+void generate(Trace& trace, const Network& network) {
+  for (Count token = 0; token < std::max<Count>(trace.workload().new_tokens, 1); ++token) {
+    const Tensor scores = to(run_pass(trace, network).logits, Dtype::fp32);
+    if (trace.strategy().tp > 1)
+      trace.transfer(TransferKind::all_gather, scores.bytes() * trace.strategy().tp, Axis::tensor);
+    trace.launch("argmax", KernelClass::reduction, {&scores});
+    trace.host_sync();  // It asks whether every sequence has ended.
+    trace.next_pass();
+  }
+  trace.drop_caches();
+  trace.weight_casts().clear();
+}
+
+void train_or_evaluate(Trace& trace, const Network& network) {
+  Output output = run_pass(trace, network);
+  if (trace.stage().last) {
+    const TraceSettings& settings = trace.settings();
+    // accelerate wraps an autocast forward in convert_outputs_to_fp32.
+    if (settings.keep_logits && output.logits)
+      trace.tape().logits = trace.give_away(
+          settings.autocast ? to(detach(output.logits), Dtype::fp32) : output.logits);
+    if (output.loss) trace.tape().loss = trace.give_away(output.loss);
+  }
+  output.logits = {};
+  trace.weight_casts().clear();
+  if (trace.training()) trace.layers().run_backward(output.loss);
+}
+
+}  // namespace
+
+struct Model::Data {
+  explicit Data(const Scenario& scenario)
+      : blueprint(scenario),
+        network(build_network(Scope(blueprint, ModuleId{}), scenario.model.document)) {
+    complete_facts(blueprint);
+    check_settings(blueprint);
+    for (int i = 0; i < blueprint.facts.layers; ++i)
+      blueprint.layers[i].checkpointed = is_checkpointed(blueprint, i);
+    stages = divide_into_stages(blueprint, *network);
+  }
+
+  /// Nothing if repeated layers were skipped and then proved not to be alike.
+  [[nodiscard]] std::optional<Tape> record(const TraceSettings& settings, bool skip_repeats) const {
+    const Stage& stage = stages.at(settings.stage);
+    Trace trace(blueprint, stage, settings, skip_repeats);
+    if (trace.generating())
+      generate(trace, *network);
+    else
+      train_or_evaluate(trace, *network);
+    Tape tape = std::move(trace.tape());
+    if (!expand_repeat(tape, stage.repeat, trace.layers().windows())) return std::nullopt;
+    return tape;
+  }
+
+  Blueprint blueprint;
+  std::unique_ptr<Network> network;
+  std::vector<Stage> stages;
+};
+
+Model::Model(const Scenario& scenario) : data_(std::make_shared<const Data>(scenario)) {}
+
+const Facts& Model::facts() const { return data_->blueprint.facts; }
+
+const Weights& Model::weights(int stage) const { return data_->stages.at(stage).weights; }
+
+Tape Model::trace(const TraceSettings& settings) const {
+  TraceSettings resolved = settings;
+  if (resolved.seq_len == 0) resolved.seq_len = facts().seq_len;
+  std::optional<Tape> tape = data_->record(resolved, !settings.every_layer);
+  if (!tape) tape = data_->record(resolved, false);
+  if (data_->blueprint.scenario.workload.kernels == Kernels::compiled)
+    fuse_kernels(*tape, weights(settings.stage));
+  return std::move(*tape);
+}
+
+}  // namespace shardsim::model

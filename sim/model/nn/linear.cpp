@@ -1,0 +1,228 @@
+#include "sim/model/nn/linear.hpp"
+
+#include <optional>
+
+#include "sim/model/nn/embedding.hpp"
+#include "sim/model/ops/collectives.hpp"
+#include "sim/model/ops/ops.hpp"
+
+namespace shardsim::model {
+namespace {
+
+constexpr std::array<std::string_view, 9> role_names{
+    "", "q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj", "lm_head"};
+
+/// bitsandbytes keeps one fp32 scale for each block of this many 4-bit weights.
+constexpr Count nf4_block = 64;
+
+Split split_of(Role role) {
+  if (role == Role::none) return Split::none;
+  return role == Role::o_proj || role == Role::down_proj ? Split::row : Split::column;
+}
+
+/// Whether `lora.targets` has an entry that `matches`, which is then noted as found.
+template <typename Matches>
+bool is_target(const Scope& scope, const Matches& matches) {
+  const std::vector<std::string>& targets = scope.workload().lora->targets;
+  bool found = false;
+  for (std::size_t i = 0; i < targets.size(); ++i)
+    if (matches(targets[i])) scope.blueprint().lora_target_found[i] = found = true;
+  return found;
+}
+
+/// peft's rule: a target is the module's dotted name, or its last components.
+bool names_module(std::string_view target, std::string_view module) {
+  return module.ends_with(target) &&
+         (module.size() == target.size() || module[module.size() - target.size() - 1] == '.');
+}
+
+}  // namespace
+
+// --------------------------------------------------------------------------------- construction
+
+Linear::Linear(const Scope& parent, std::string_view name, Count in, Slice out,
+               const LinearOptions& options)
+    : options_(options) {
+  build(parent, name, in, {out});
+}
+
+Linear Linear::fused(const Scope& parent, std::string_view name, Count in,
+                     std::initializer_list<Slice> out, const LinearOptions& options) {
+  Linear linear;
+  linear.options_ = options;
+  linear.build(parent, name, in, out);
+  return linear;
+}
+
+Count Linear::local_in(const Scope& scope, Count in) const {
+  return split_ == Split::row ? scope.local(in) : in;
+}
+
+Count Linear::local_out(const Scope& scope, const Slice& slice) const {
+  if (split_ != Split::column) return slice.width;
+  return slice.role == Role::lm_head ? local_vocabulary(scope, slice.width)
+                                     : scope.local(slice.width, slice.unit);
+}
+
+ParamId Linear::add_matrix(const Scope& scope, Count out, Count in, Count total) const {
+  if (options_.experts == 0) return scope.parameter("weight", {out, in}, total);
+  const int ep = scope.scenario().strategy.ep;
+  const ParamId id = scope.parameter("weight", {ceil_div(options_.experts, ep), out, in},
+                                     Shape::product(total, options_.experts));
+  scope.blueprint().parameters.back().parameter.expert = ep > 1;
+  return id;
+}
+
+void Linear::build(const Scope& parent, std::string_view name, Count in,
+                   std::initializer_list<Slice> out) {
+  const Scope scope = parent.child(name);
+  const Workload& workload = scope.workload();
+  const Role role = out.begin()->role;
+  id_ = scope.id();
+  split_ = options_.replicated ? Split::none : split_of(role);
+  options_.is_head = options_.is_head || role == Role::lm_head;
+  quantised_ = workload.quantize != Quantize::none && !options_.is_head;
+  fp8_ = workload.precision == Precision::fp8_mixed && !options_.is_head && !quantised_;
+
+  Count width = 0, local_width = 0;
+  for (const Slice& slice : out) {
+    width += slice.width;
+    local_width += local_out(scope, slice);
+  }
+  const Count depth = local_in(scope, in);
+  if (options_.tied != no<ParamId>) {
+    scope.borrow(weight_ = options_.tied);
+  } else {
+    const Count total = Shape::product(width, in);
+    weight_ = options_.transposed ? add_matrix(scope, depth, local_width, total)
+                                  : add_matrix(scope, local_width, depth, total);
+    Parameter& weight = scope.blueprint().parameters.back().parameter;
+    if (quantised_) {
+      const bool nf4 = workload.quantize == Quantize::nf4;
+      weight.trainable = false;
+      weight.quantized_bytes = nf4 ? ceil_div(weight.elements, 2) : weight.elements;
+      weight.quantization_state =
+          size_of(Dtype::fp32) * ceil_div(weight.elements, nf4 ? nf4_block : depth);
+    }
+    // Transformer Engine keeps each weight in FP8 by rows and by columns.
+    if (fp8_ && scope.blueprint().megatron()) scope.buffer(2 * weight.elements);
+  }
+  if (options_.bias) bias_ = scope.parameter("bias", {local_width}, width);
+  if (workload.lora) add_adapters(scope, in, out);
+}
+
+void Linear::add_adapter(const Scope& scope, std::string_view suffix, Count in, Count out,
+                         Count local_out) {
+  const Count rank = scope.workload().lora->rank;
+  const auto add = [&](const Scope& half, Count rows, Count columns, Count total) {
+    const ParamId id = add_matrix(half, rows, columns, total);
+    Parameter& parameter = scope.blueprint().parameters.back().parameter;
+    parameter.trainable = parameter.adapter = true;
+    return id;
+  };
+  const Scope a = scope.child(std::string("lora_A").append(suffix));
+  const ParamId a_weight = add(a, rank, local_in(scope, in), rank * in);
+  const Scope b = scope.child(std::string("lora_B").append(suffix));
+  adapters_.push_back({a.id(), b.id(), a_weight, add(b, local_out, rank, rank * out)});
+}
+
+// A module's own name takes one pair for its whole output, as in peft. Llama's names take a pair
+// for each slice, as loralib's MergedLinear does.
+void Linear::add_adapters(const Scope& scope, Count in, std::initializer_list<Slice> out) {
+  const bool whole = is_target(scope, [&](const std::string& target) {
+    return names_module(target, scope.name()) || (target == "all-linear" && !options_.is_head);
+  });
+  Count width = 0, local_width = 0;
+  for (const Slice& slice : out) {
+    width += slice.width;
+    local_width += local_out(scope, slice);
+    const std::string_view role = role_names[index(slice.role)];
+    if (is_target(scope, [&](const std::string& target) { return target == role; }) && !whole)
+      add_adapter(scope, out.size() > 1 ? std::string(".").append(role) : "", in, slice.width,
+                  local_out(scope, slice));
+  }
+  if (whole) add_adapter(scope, "", in, width, local_width);
+}
+
+// -------------------------------------------------------------------------------------- forward
+
+Affine Linear::affine(Trace& trace) const {
+  return {trace.parameter(weight_), trace.parameter(bias_)};
+}
+
+Multiplication Linear::how(Split split) const {
+  return {.split = options_.experts > 0 ? Split::none : split,
+          .transposed = options_.transposed,
+          .fp8 = fp8_};
+}
+
+Tensor Linear::operator()(const Tensor& x) const {
+  Trace& trace = x.trace();
+  const Call call(trace, id_);
+  const bool communicates =
+      split_ != Split::none && trace.strategy().tp > 1 && options_.experts == 0;
+  if (!communicates) return local_product(x);
+  if (plain()) {
+    const Affine weights = affine(trace);
+    return std::move(multiply(x, {&weights, 1}, how(split_))[0]);
+  }
+  return split_ == Split::row ? leave_tensor_parallel(local_product(x))
+                              : local_product(enter_tensor_parallel(x));
+}
+
+Tensor Linear::local_product(const Tensor& x) const {
+  Affine weights = affine(x.trace());
+  const Tensor later_bias = options_.separate_bias ? std::exchange(weights.bias, {}) : Tensor{};
+  Tensor result = quantised_ ? multiply_quantised(x, weights, options_.transposed)
+                             : std::move(multiply(x, {&weights, 1}, how(Split::none))[0]);
+  if (later_bias) result = result + later_bias;
+  return adapters_.empty() ? result : adapt(std::move(result), x);
+}
+
+// peft/tuners/lora/layer.py, Linear.forward, and bnb.py, Linear4bit.forward.
+Tensor Linear::adapt(Tensor result, Tensor x) const {
+  Trace& trace = x.trace();
+  const Dtype dtype = result.dtype;
+  if (quantised_ && trace.workload().quantize == Quantize::nf4) result = clone(result);
+  if (!quantised_ || !trace.modes.autocast) x = to(x, trace.settings().adapters);
+  for (const Adapter& adapter : adapters_) {
+    Tensor update = dropout(x, trace.workload().lora->dropout);
+    for (const auto& [module, weight] :
+         {std::pair(adapter.a_module, adapter.a), std::pair(adapter.b_module, adapter.b)}) {
+      const Call call(trace, module);
+      update = linear(update, trace.parameter(weight), {});
+    }
+    update = scale(update);
+    if (quantised_ && !trace.modes.autocast) update = to(update, dtype);
+    result = update.shape == result.shape ? result + update : add_to_slice(result, update);
+  }
+  return to(result, dtype);
+}
+
+std::array<Tensor, 3> project(const Tensor& x, std::initializer_list<const Linear*> all) {
+  Trace& trace = x.trace();
+  const Linear& first = **all.begin();
+  const bool split = first.split_ == Split::column && trace.strategy().tp > 1;
+  bool together = split || trace.blueprint().megatron();
+  for (const Linear* linear : all) together = together && linear->plain();
+
+  std::size_t count = 0;
+  if (!together) {
+    const Tensor input = split ? enter_tensor_parallel(x) : x;
+    std::array<Tensor, 3> outputs;
+    for (const Linear* linear : all) {
+      const Call call(trace, linear->id_);
+      outputs[count++] = linear->local_product(input);
+    }
+    return outputs;
+  }
+  std::array<std::optional<Call>, 3> calls;
+  std::array<Affine, 3> weights;
+  for (const Linear* linear : all) {
+    calls[count].emplace(trace, linear->id_);
+    weights[count++] = linear->affine(trace);
+  }
+  return multiply(x, {weights.data(), count}, first.how(first.split_));
+}
+
+}  // namespace shardsim::model
