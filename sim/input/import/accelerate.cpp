@@ -157,7 +157,13 @@ void import_parallelism(const Value& section, Translation& into) {
                : keeps_weights ? "hybrid_grad_op"
                                : "hybrid",
                replicas);
-    if (sharded) into.warn(replicas, "is modelled as one replica on each node");
+    // FSDP shards over the context-parallel ranks too.
+    const Value* context = into.stated.find_path("strategy.cp");
+    const Count size = (above_one(shards) ? shards.as_count(2, limits::ranks) : 1) *
+                       (context ? context->as_count(1, limits::ranks) : 1);
+    if (sharded)
+      into.state("strategy.shard_size",
+                 Value::integer(size, (shards.is_null() ? replicas : shards).where()));
   }
   keys.pass({"cp_backend", "sp_*"});
   into.finish(keys);
