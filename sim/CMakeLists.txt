@@ -21,7 +21,7 @@ shardsim_folder(cost USES topology program LINKS Eigen3::Eigen)
 shardsim_folder(engine USES cost)
 shardsim_folder(analysis USES engine strategy)
 shardsim_folder(study USES analysis LINKS TBB::tbb Eigen3::Eigen)
-shardsim_folder(input USES study LINKS yaml-cpp::yaml-cpp pugixml::pugixml nlohmann_json::nlohmann_json)
+shardsim_folder(input USES study LINKS Boost::headers yaml-cpp::yaml-cpp pugixml::pugixml nlohmann_json::nlohmann_json)
 shardsim_folder(output USES study LINKS HDF5::HDF5 yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
 
 # Presets are built in, so that the installed executable needs no checkout. The list of their names

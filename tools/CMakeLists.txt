@@ -6,3 +6,11 @@ if(cli_sources)
   install(TARGETS shardsim)
 endif()
 add_subdirectory(python)
+
+# Remakes topologies/constants; docs/accuracy.md gives the commands.
+if(SHARDSIM_TESTS)
+  file(GLOB fit_sources CONFIGURE_DEPENDS fit/*.cpp)
+  add_executable(fit_constants ${fit_sources})
+  target_link_libraries(fit_constants PRIVATE shardsim_input shardsim_output)
+  set_target_properties(fit_constants PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

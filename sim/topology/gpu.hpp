@@ -25,7 +25,7 @@ struct Gpu {
   int nvlink_links = 1;
   bool nvlink_bridge = false;  ///< Its NVLink reaches only one other card.
   Value constants;             ///< Overrides of the constants, or null.
-  Value document;              ///< What it was read from.
+  Value document;              ///< Reads back as this GPU.
 
   /// `typical_node`, or else a server of the GPU's PCIe generation.
   [[nodiscard]] std::string typical_machine() const;

@@ -96,7 +96,9 @@ void set_gpus(NodeType& node, const Scenario& scenario, std::vector<std::string>
   }
   if (!settings.p2p) return;
   node.p2p = *settings.p2p;
-  if (node.p2p && !node.gpu.pcie_p2p) node.gpu.pcie_p2p = node.p2p_across_cpu = true;
+  if (!node.p2p || node.gpu.pcie_p2p) return;
+  node.gpu.pcie_p2p = node.p2p_across_cpu = true;  // As a patched driver allows.
+  node.gpu.document = node.gpu.document.with("pcie_p2p", Value::boolean(true)).placed({});
 }
 
 void set_host(NodeType& node, const ClusterSettings& settings) {
@@ -121,9 +123,11 @@ void set_host(NodeType& node, const ClusterSettings& settings) {
 
 void set_nics(NodeType& node, Transport from, Transport to, std::optional<double> gbps) {
   if (to == Transport::nvlink) {
-    if (!gbps) return;
+    if (!gbps || node.gpu.nvlink == 0) return;
     const auto rate = static_cast<Rate>(*gbps / 8 / node.gpu_count() * GBps);
-    node.gpu.nvlink = std::clamp<Rate>(rate, 1, std::max<Rate>(node.gpu.nvlink, 1));
+    node.gpu.nvlink = std::clamp<Rate>(rate, 1, node.gpu.nvlink);
+    node.gpu.document =
+        node.gpu.document.with("nvlink.bandwidth", Value::integer(node.gpu.nvlink)).placed({});
     return;
   }
   const bool rewired = to != from && (to == Transport::ethernet || node.nics.empty());

@@ -11,6 +11,9 @@ Command report_command();
 // Many simulations
 
 // Hardware
+Command import_topology_command();
+Command calibrate_command();
+Command validate_command();
 
 // Input
 Command show_command();
@@ -27,6 +30,9 @@ std::vector<Command> commands() {
   // Many simulations
 
   // Hardware
+  all.push_back(import_topology_command());
+  all.push_back(calibrate_command());
+  all.push_back(validate_command());
 
   // Input
   all.push_back(show_command());

@@ -1,0 +1,216 @@
+#include "sim/input/measurements.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include <boost/token_functions.hpp>
+#include <boost/tokenizer.hpp>
+
+#include "sim/base/text.hpp"
+#include "sim/input/file.hpp"
+#include "sim/input/load.hpp"
+#include "sim/input/yaml.hpp"
+#include "sim/scenario/names.hpp"
+#include "sim/topology/machine.hpp"
+
+namespace shardsim::input {
+namespace {
+
+constexpr Count max_dimension = Count{1} << 24;
+constexpr double max_flops = 1e18;
+
+std::vector<std::string> cells_of(std::string_view line) {
+  using Separator = boost::escaped_list_separator<char>;
+  const std::string text(line);
+  std::vector<std::string> cells;
+  for (const std::string& cell : boost::tokenizer<Separator>(text, Separator("", ",", "\""))) {
+    cells.emplace_back(trimmed(cell));
+  }
+  return cells;
+}
+
+Count count_or(const Value& row, std::string_view key, Count absent) {
+  const Value* value = row.find(key);
+  return value == nullptr ? absent : value->as_count(1, max_dimension);
+}
+
+Count checked_flops(double flops, const Value& row) {
+  if (flops > max_flops)
+    throw InputError(row.where(), "{:g} FLOPs are too many for one kernel; check its sizes", flops);
+  return static_cast<Count>(flops);
+}
+
+Kernel matmul_of(const Value& row) {
+  const auto size = [&](std::string_view key) { return row.at(key).as_count(1, max_dimension); };
+  const Count batch = count_or(row, "batch", 1), m = size("m"), n = size("n"), k = size("k");
+  const Value& name = row.at("dtype");
+  const auto dtype =
+      std::array{Dtype::fp32, Dtype::tf32, Dtype::bf16, Dtype::fp16,
+                 Dtype::fp8}[name.as_choice({"fp32", "tf32", "bf16", "fp16", "fp8"})];
+  const Bytes element = size_of(dtype);
+  const Count flops =
+      checked_flops(2.0 * static_cast<double>(batch * m) * static_cast<double>(n * k), row);
+  return {.kind = KernelClass::matmul,
+          .dtype = dtype,
+          .flops = flops,
+          .bytes = batch * (element * (m * k + k * n) + std::max<Bytes>(element, 2) * m * n),
+          .batch = batch,
+          .m = m,
+          .n = n,
+          .k = k,
+          .aligned = n * element % 16 == 0 && k * element % 16 == 0};
+}
+
+/// `passes` counts the matmuls: 2 forward and 5 backward.
+Kernel attention_of(const Value& row, KernelClass kind, int passes) {
+  const Count samples = count_or(row, "batch", 1), heads = row.at("heads").as_count(1, 4096);
+  const Count seq = row.at("seq").as_count(1, max_dimension),
+              head = row.at("head_dim").as_count(1, 4096);
+  const Count both_heads = head + count_or(row, "v_head_dim", head);
+  const Value* causal = row.find("causal");
+  const auto dtype = named<Dtype>(row.at("dtype"));
+  const Count flops =
+      checked_flops(passes * static_cast<double>(samples * heads) * static_cast<double>(seq * seq) *
+                        static_cast<double>(both_heads),
+                    row);
+  const Bytes tensors =
+      samples * seq * (heads + std::min(heads, count_or(row, "kv_heads", heads))) * both_heads;
+  return {.kind = kind,
+          .dtype = dtype,
+          .useful = causal != nullptr && causal->as_count(0, 1) == 1 ? 0.5F : 1.0F,
+          .flops = flops,
+          .bytes = tensors * std::min<Bytes>(size_of(dtype), 4) * (passes / 2),
+          .batch = samples * heads,
+          .m = seq,
+          .n = seq,
+          .k = head};
+}
+
+decltype(study::Timing::work) work_of(const Value& row) {
+  using Kind = TransferKind;
+  static const std::vector<std::pair<std::string_view, std::variant<KernelClass, Kind, Dispatch>>>
+      operations{{"gemm", KernelClass::matmul},
+                 {"attn_fwd", KernelClass::attention},
+                 {"attn_bwd", KernelClass::attention_backward},
+                 {"pointwise", KernelClass::pointwise},
+                 {"strided", KernelClass::strided},
+                 {"reduction", KernelClass::reduction},
+                 {"optimizer", KernelClass::optimizer},
+                 {"all_reduce", Kind::all_reduce},
+                 {"all_gather", Kind::all_gather},
+                 {"reduce_scatter", Kind::reduce_scatter},
+                 {"broadcast", Kind::broadcast},
+                 {"all_to_all", Kind::all_to_all},
+                 {"upload", Kind::upload},
+                 {"download", Kind::download},
+                 {"upload_pageable", Kind::upload_pageable},
+                 {"download_pageable", Kind::download_pageable},
+                 {"host_stream", Kind::host_stream},
+                 {"host_fused_adam", Kind::host_fused_adam},
+                 {"python_launch", Dispatch::python},
+                 {"autograd_launch", Dispatch::autograd}};
+  std::vector<std::string_view> names;
+  names.reserve(operations.size());
+  for (const auto& operation : operations) names.push_back(operation.first);
+  const auto& operation = operations[row.at("op").as_choice(names)].second;
+
+  if (const auto* dispatch = std::get_if<Dispatch>(&operation)) return study::Launch{*dispatch};
+  const auto bytes = [&] { return row.at("bytes").as_count(0, 1024 * GiB); };
+  if (const auto* kind = std::get_if<Kind>(&operation)) {
+    const Count ranks = is_collective(*kind) ? row.at("ranks").as_count(2, topology::max_ranks) : 1;
+    return study::LoneTransfer{{.size = static_cast<int>(ranks)}, {*kind, bytes()}};
+  }
+  const KernelClass kind = std::get<KernelClass>(operation);
+  if (kind == KernelClass::matmul) return matmul_of(row);
+  if (kind == KernelClass::attention) return attention_of(row, kind, 2);
+  if (kind == KernelClass::attention_backward) return attention_of(row, kind, 5);
+  return Kernel{.kind = kind, .bytes = bytes()};
+}
+
+}  // namespace
+
+std::vector<Value> parse_csv(std::string_view text, const std::string& source) {
+  Where where = place_of(source);
+  std::vector<std::string> header;
+  std::vector<Value> rows;
+  for (const std::string_view line : split(text, '\n')) {
+    ++where.line;
+    if (trimmed(line).empty() || line.starts_with('#')) continue;
+    std::vector<std::string> cells = cells_of(line);
+    if (header.empty()) {
+      header = std::move(cells);
+      continue;
+    }
+    if (cells.size() != header.size()) {
+      throw InputError(where, "the row has {} cells, but the header names {}", cells.size(),
+                       header.size());
+    }
+    Value::Map row;
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      if (!cells[i].empty())
+        row.emplace_back(lower_case(header[i]),
+                         Value::text(cells[i], {where.source, where.line, header[i]}));
+    }
+    rows.push_back(Value::map(std::move(row), where));
+  }
+  return rows;
+}
+
+study::Timing timing_of(const Value& row) {
+  return {work_of(row), row.at("time_us").as_real(1e-3, 1e12) * 1e-6};
+}
+
+std::vector<study::Experiment> parse_timings(std::string_view text, const std::string& source) {
+  std::map<std::pair<int, int>, study::Experiment> by_size;
+  for (const Value& row : parse_csv(text, source)) {
+    const study::Timing timing = timing_of(row);
+    const auto* lone = std::get_if<study::LoneTransfer>(&timing.work);
+    const int ranks = lone == nullptr ? 1 : lone->party.size;
+    const auto nodes = static_cast<int>(ranks == 1 ? 1 : count_or(row, "nodes", 1));
+    if (ranks % nodes != 0)
+      throw InputError(row.where(), "{} ranks do not divide among {} nodes", ranks, nodes);
+    study::Experiment& experiment = by_size[{nodes, ranks}];
+    experiment.source = source;
+    experiment.scenario.cluster.world_size = ranks;
+    if (nodes > 1) experiment.scenario.cluster.gpus_per_node = ranks / nodes;
+    experiment.timings.push_back(timing);
+  }
+  if (by_size.empty())
+    throw InputError(place_of(source), "holds no timings; tools/measure.py writes such a table");
+  std::vector<study::Experiment> experiments;
+  experiments.reserve(by_size.size());
+  for (auto& entry : by_size) experiments.push_back(std::move(entry.second));
+  return experiments;
+}
+
+std::vector<study::Case> parse_cases(std::string_view text, const std::string& source,
+                                     const Library& library) {
+  Where where = place_of(source);
+  std::vector<study::Case> cases;
+  for (const std::string_view line : split(text, '\n')) {
+    ++where.line;
+    if (trimmed(line).empty()) continue;
+    const Value record = parse_yaml_at(line, where);
+    const Value *id = record.find("id"), *family = record.find("family");
+    study::Case& added = cases.emplace_back();
+    added.id = id == nullptr ? where.describe() : id->as_text();
+    added.family = family == nullptr ? source : family->as_text();
+    added.scenario = load_scenario({.document = record.at("scenario")}, library);
+    added.measured = record.at("measured");
+  }
+  if (cases.empty())
+    throw InputError(place_of(source), "holds no cases; write one JSON object on each line");
+  return cases;
+}
+
+std::vector<study::Case> read_cases(const std::vector<std::string>& paths, const Library& library) {
+  std::vector<study::Case> cases;
+  for (const std::string& path : paths) {
+    const std::vector<study::Case> own = parse_cases(read_text(path), source_name(path), library);
+    cases.insert(cases.end(), own.begin(), own.end());
+  }
+  return cases;
+}
+
+}  // namespace shardsim::input

@@ -1,0 +1,157 @@
+#include "sim/input/survey.hpp"
+
+#include <algorithm>
+
+#include "sim/base/text.hpp"
+#include "sim/topology/machine_document.hpp"
+
+namespace shardsim::input {
+namespace {
+
+using topology::Gpu;
+using topology::NodeType;
+using topology::Place;
+using Assumptions = std::map<std::string, std::string>;
+
+/// How a survey's NVLinks look from one GPU.
+struct Wiring {
+  int links = 0, peers = 0;  ///< The most that a GPU has.
+  int to_each = 0;           ///< If every pair of GPUs has the same number; otherwise 0.
+
+  explicit Wiring(const Survey& survey) {
+    if (!survey.nvlinks || survey.nvlinks->empty()) return;
+    std::vector<int> sums(survey.gpus.size()), degrees(sums);
+    to_each = survey.nvlinks->size() == sums.size() * (sums.size() - 1) / 2
+                  ? survey.nvlinks->begin()->second
+                  : 0;
+    for (const auto& [pair, count] : *survey.nvlinks) {
+      if (count != to_each) to_each = 0;
+      for (const int gpu : {pair.first, pair.second}) {
+        links = std::max(links, sums[gpu] += count);
+        peers = std::max(peers, ++degrees[gpu]);
+      }
+    }
+  }
+
+  [[nodiscard]] bool is_switched(const Gpu& gpu) const {
+    return !gpu.nvlink_bridge && to_each > 0 && to_each <= gpu.nvlink_links &&
+           (to_each == gpu.nvlink_links || links > gpu.nvlink_links);
+  }
+  [[nodiscard]] bool fills(const Gpu& gpu) const {
+    return (is_switched(gpu) && to_each == gpu.nvlink_links) ||
+           (links == gpu.nvlink_links && gpu.nvlink_bridge == (peers == 1));
+  }
+};
+
+Gpu catalogue_gpu(const std::string& name, const Library& library) {
+  return topology::read_gpu(library.resolve(Shelf::gpu, Value::text(name)), library);
+}
+
+Gpu guess_gpu(const Survey& survey, const Library& library) {
+  if (!survey.likely_gpu.empty()) return catalogue_gpu(survey.likely_gpu, library);
+  const Wiring wiring(survey);
+  if (wiring.links == 0) return catalogue_gpu("L40S-48GB", library);
+  for (const char* name : {"H100-SXM-80GB", "A100-SXM-80GB", "A800-SXM-80GB", "V100-SXM2-32GB",
+                           "A100-PCIe-80GB", "A6000-48GB", "TitanRTX-24GB"}) {
+    if (Gpu gpu = catalogue_gpu(name, library); wiring.fills(gpu)) return gpu;
+  }
+  return catalogue_gpu(wiring.links <= 6 ? "V100-SXM2-32GB" : "H100-SXM-80GB", library);
+}
+
+void set_nvlink(const Survey& survey, NodeType& node, Assumptions& assumptions) {
+  if (!survey.nvlinks) {
+    const auto gpus = static_cast<int>(survey.gpus.size());
+    std::erase_if(node.bonds,
+                  [&](const topology::Bond& bond) { return std::max(bond.a, bond.b) >= gpus; });
+    assumptions["nvlink"] = "the input lists no NVLinks; this is usual for the GPU";
+    return;
+  }
+  const Wiring wiring(survey);
+  node.bonds.clear();
+  node.nvswitch = node.gpu.nvlink > 0 && wiring.is_switched(node.gpu);
+  if (node.nvswitch || wiring.links == 0) return;
+  const int available = node.gpu.nvlink > 0 ? node.gpu.nvlink_links : 0;
+  if (wiring.links > available) {
+    throw InputError(survey.where,
+                     "shows a GPU with {} NVLinks, but {} has {}; name another with --gpu",
+                     wiring.to_each > 0 ? wiring.to_each : wiring.links, node.gpu.name, available);
+  }
+  for (const auto& [pair, count] : *survey.nvlinks) {
+    node.bonds.push_back({pair.first, pair.second, static_cast<double>(count) / available});
+  }
+}
+
+/// Whether the place is a switch with a GPU somewhere on the same branch below the socket.
+bool beside_gpu(const NodeType& node, int place) {
+  const auto branch = [&](int at) {
+    while (node.places[at].parent != Place::host &&
+           node.places[node.places[at].parent].parent != Place::host)
+      at = node.places[at].parent;
+    return at;
+  };
+  return node.places[place].parent != Place::host &&
+         std::any_of(node.gpus.begin(), node.gpus.end(),
+                     [&](int gpu) { return branch(gpu) == branch(place); });
+}
+
+void set_tree(const Survey& survey, NodeType& node, Assumptions& assumptions) {
+  if (!survey.shows_switches && survey.gpus.size() == node.gpus.size()) {
+    assumptions["sockets"] =
+        "NVLink hides the PCIe tree and no NIC is listed; both are those of the GPU's usual node";
+    return;
+  }
+  node.places = survey.places;
+  node.gpus = survey.gpus;
+  node.drives = survey.drives;
+  node.nics = survey.nics;
+  const auto is_far = [&](int place) { return !beside_gpu(node, place); };
+  if (node.nics.empty()) {
+    node.nics = {Place::host};
+    assumptions["nics"] = "the input lists no NIC";
+  } else if (!std::all_of(node.nics.begin(), node.nics.end(), is_far)) {
+    if (const auto dropped = std::erase_if(node.nics, is_far); dropped > 0) {
+      assumptions["sockets"] = fmt::format(
+          "{} NICs that share no switch with a GPU are left out, as storage NICs", dropped);
+    }
+  }
+}
+
+}  // namespace
+
+ImportedTopology import_topology(std::string_view text, const std::string& source, const Value& gpu,
+                                 const Library& library) {
+  const Survey survey = trimmed(text).starts_with('<') ? parse_nccl_xml(text, source)
+                                                       : parse_nvidia_smi(text, source);
+  const Gpu chosen = gpu.is_null() ? guess_gpu(survey, library)
+                                   : topology::read_gpu(library.resolve(Shelf::gpu, gpu), library);
+  const std::string typical = chosen.typical_machine();
+  topology::Machine machine = topology::read_machine(
+      library.resolve(Shelf::topology, Value::text(typical)), library, &chosen);
+  NodeType& node = machine.node_types.front();
+  Assumptions assumptions = survey.guesses;
+  if (gpu.is_null())
+    assumptions["gpu"] = "the input does not name the GPU; give --gpu if it is another";
+  set_nvlink(survey, node, assumptions);
+  set_tree(survey, node, assumptions);
+
+  const std::string usual = "as in " + typical;
+  const auto take = [&](const char* key, const auto& found, auto& field) {
+    field = found.value_or(field);
+    if (!found) assumptions[key] = usual;
+  };
+  take("cpu_cores", survey.cpu_cores, node.cpu_cores);
+  take("pcie_generation", survey.pcie_generation, node.pcie_generation);
+  take("gpu_lanes", survey.gpu_lanes, node.gpu_lanes);
+  take("nic_gbps", survey.nic_gbps, node.nic_gbps);
+  for (const char* key : {"memory_bandwidth", "socket_bandwidth"}) assumptions[key] = usual;
+  for (const char* key : {"p2p", "p2p_across_cpu"}) assumptions[key] = "NCCL's default";
+  node.host_memory.reset();
+  node.nvme = {};
+  machine.network = {.kind = survey.network.value_or(machine.network.kind)};
+  assumptions["network"] =
+      survey.network ? "the kind is guessed from the NICs, and the fabric is not oversubscribed"
+                     : usual;
+  return {survey.tool, topology::machine_document(machine), std::move(assumptions)};
+}
+
+}  // namespace shardsim::input

@@ -1,0 +1,111 @@
+#include "sim/study/accuracy/calibrate.hpp"
+
+#include "sim/input/file.hpp"
+#include "sim/input/measurements.hpp"
+#include "sim/output/atomic_file.hpp"
+#include "sim/output/json.hpp"
+#include "sim/output/topology_text.hpp"
+#include "sim/scenario/parse.hpp"
+#include "tools/cli/command.hpp"
+
+namespace shardsim::cli {
+namespace {
+
+std::vector<study::Experiment> read_experiments(const Arguments& arguments) {
+  std::vector<study::Experiment> all = study::step_experiments(
+      input::read_cases(arguments.all("--runs"), arguments.library()), arguments.library());
+  for (const auto& [flag, parse] : {std::pair{"--nccl-tests", &input::parse_nccl_tests},
+                                    {"--timings", &input::parse_timings}}) {
+    for (const std::string& path : arguments.all(flag)) {
+      const std::vector<study::Experiment> own =
+          parse(input::read_text(path), input::source_name(path));
+      all.insert(all.end(), own.begin(), own.end());
+    }
+  }
+  if (all.empty())
+    throw InputError(
+        {}, "nothing was measured; give --nccl-tests, --timings, or --runs with a step_time_s");
+  return all;
+}
+
+/// Only its cluster matters, so it need name no model.
+Scenario cluster_to_fit(const Arguments& arguments) {
+  const Value given = arguments.scenario();
+  const Value* cluster = given.find("cluster");
+  if (cluster == nullptr)
+    throw InputError({}, "name the cluster to start from, as in --cluster dgx-h100");
+  return parse_scenario(Value::map({{"model", Value::text("gpt2")}, {"cluster", *cluster}}),
+                        arguments.library());
+}
+
+std::string error_table(const study::Calibration& calibration) {
+  std::string text =
+      fmt::format("{:<26}{:>9}{:>9}{:>9}\n", "median error", "timings", "before", "after");
+  for (const study::Calibration::Error& error : calibration.errors) {
+    text += fmt::format("{:<26}{:>9}{:>8.1f}%{:>8.1f}%\n", error.kind, error.count,
+                        100 * error.before, 100 * error.after);
+  }
+  return text;
+}
+
+std::string change_table(const study::Calibration& calibration) {
+  std::string text = fmt::format("{:<35}{:>9}{:>9}\n", "constant", "before", "after");
+  for (const study::Calibration::Change& change : calibration.changes) {
+    text += fmt::format("{:<35}{:>9.3g}{:>9.3g}\n", change.constant, change.before, change.after);
+  }
+  return text;
+}
+
+Value to_value(const study::Calibration& calibration) {
+  Value::Map errors, constants;
+  for (const study::Calibration::Error& error : calibration.errors) {
+    errors.emplace_back(error.kind, Value::map({{"count", Value::integer(error.count)},
+                                                {"before", Value::real(error.before)},
+                                                {"after", Value::real(error.after)}}));
+  }
+  for (const study::Calibration::Change& change : calibration.changes) {
+    constants.emplace_back(change.constant, Value::map({{"before", Value::real(change.before)},
+                                                        {"after", Value::real(change.after)}}));
+  }
+  return Value::map(
+      {{"errors", Value::map(std::move(errors))}, {"constants", Value::map(std::move(constants))}});
+}
+
+Exit calibrate(const Arguments& arguments) {
+  const std::string path = arguments.text("--output");
+  output::check_writable(path);
+  const Scenario cluster = cluster_to_fit(arguments);
+  const study::Calibration calibration =
+      study::calibrate(cluster, read_experiments(arguments), arguments.library());
+  output::write_file(
+      path, output::topology_yaml(calibration.topology, "Written by `shardsim calibrate`.\n\n" +
+                                                            error_table(calibration)));
+  print(arguments.has("--json")
+            ? output::to_json(to_value(calibration), true) + '\n'
+            : fmt::format("{}\n{}\nThe errors are on the timings that were fitted. Name {} as a "
+                          "scenario's cluster.\n",
+                          change_table(calibration), error_table(calibration), path));
+  return Exit::success;
+}
+
+}  // namespace
+
+Command calibrate_command() {
+  return {
+      .name = "calibrate",
+      .summary = "Fit a cluster to your own measurements, and write it as a topology file",
+      .example =
+          "shardsim calibrate --cluster dgx-h100 --nccl-tests all_reduce.txt --timings timings.csv "
+          "-o mine.yaml\n"
+          "shardsim run --model llama-2-7b --cluster mine.yaml",
+      .takes_scenario = true,
+      .options = {{"-o,--output", "FILE.yaml", "Where to write the fitted topology", true},
+                  {"--nccl-tests", "FILE", "The output of nccl-tests", false, true},
+                  {"--timings", "FILE.csv",
+                   "Kernel, copy and collective timings, as tools/measure.py writes", false, true},
+                  {"--runs", "CASES.jsonl", "Measured runs, as `validate` reads", false, true},
+                  {"--json", "", "Print JSON instead"}},
+      .run = calibrate};
+}
+
+}  // namespace shardsim::cli

@@ -1,0 +1,40 @@
+#include "sim/input/file.hpp"
+#include "sim/input/survey.hpp"
+#include "sim/output/topology_text.hpp"
+#include "tools/cli/command.hpp"
+
+namespace shardsim::cli {
+namespace {
+
+Exit import_topology(const Arguments& arguments) {
+  const std::string path = arguments.text("FILE");
+  const input::ImportedTopology imported =
+      input::import_topology(input::read_text(path), input::source_name(path),
+                             arguments.value("--gpu"), arguments.library());
+  if (!arguments.has("--gpu")) {
+    print_warnings(
+        {fmt::format("the input does not name its GPU, so {} is assumed; give --gpu NAME",
+                     imported.document.at("node").at("gpu").as_text())});
+  }
+  const std::string heading = fmt::format(
+      "Imported from {}. Check the values below each ASSUMED.\n"
+      "Host memory and disks are not limited until `node` has `host_memory` and `nvme`.",
+      imported.tool);
+  print(output::topology_yaml(imported.document, heading, imported.assumptions));
+  return Exit::success;
+}
+
+}  // namespace
+
+Command import_topology_command() {
+  return {.name = "import-topology",
+          .summary = "Print a topology file made from `nvidia-smi topo -m` or NCCL topology XML",
+          .example =
+              "nvidia-smi topo -m | shardsim import-topology - --gpu A100-SXM-80GB > my-node.yaml\n"
+              "shardsim run --model llama-2-7b --cluster my-node.yaml",
+          .options = {{"FILE", "", "The tool's output, or - for standard input", true},
+                      {"--gpu", "NAME", "The node's GPU; guessed if left out"}},
+          .run = import_topology};
+}
+
+}  // namespace shardsim::cli
