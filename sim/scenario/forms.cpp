@@ -131,9 +131,8 @@ Value Reference::show(const Value& document) {
   const std::string_view name = preset_name(document);
   return name.empty() ? with_absolute_paths(document) : Value::text(std::string(name));
 }
-Value Reference::schema() {
-  return any_of({typed("string"), typed("object")})
-      .with("title", Value::text("a preset, a path or a mapping"));
+Value Reference::schema() const {
+  return any_of({typed("string"), typed("object")}).with("title", Value::text(std::string(title)));
 }
 
 bool Presence::is_present(const Value& value) {

@@ -115,9 +115,11 @@ struct Verbatim {
 
 /// A preset, a path or a mapping. Once resolved, it is shown as its preset's name or in full.
 struct Reference {
+  std::string_view title = "a preset, a path or a mapping";
+
   static void read(const Value& value, Value& reference) { reference = value; }
   static Value show(const Value& document);
-  static Value schema();
+  [[nodiscard]] Value schema() const;
 };
 
 /// Whether an optional group of keys is there: a mapping or `true`, against `false` or `none`.

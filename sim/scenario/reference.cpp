@@ -63,9 +63,11 @@ std::string values_text(const Value& schema) {
   }
   if (const Value* items = schema.find("items")) return "a list of " + values_text(*items);
   if (const Value* least = schema.find("minimum")) {
-    const double most = schema.at("maximum").as_real(0, 1e19);
-    return least->as_text() + " to " +
-           (most < 1e9 ? schema.at("maximum").as_text() : fmt::format("{:g}", most));
+    const Value& most = schema.at("maximum");
+    if (*least == most) return most.as_text();
+    const double bound = most.as_real(0, 1e19);
+    return fmt::format("{} to {}", least->as_text(),
+                       bound < 1e9 ? most.as_text() : fmt::format("{:g}", bound));
   }
   const std::string type = schema.at("type").as_text();
   if (type == "boolean") return "`true`, `false`";

@@ -19,8 +19,10 @@ void visit_top(Scenario& scenario, KeyVisitor& key) {
       "graph, "
       "or a mapping of either kind. In a mapping, `base` names a model that the other keys change.",
       "required");
-  key("accelerate", unread, Reference{}, "An accelerate configuration to import.");
-  key("deepspeed", unread, Reference{}, "A DeepSpeed configuration to import.");
+  key("accelerate", unread, Reference{"a path or a mapping"},
+      "An accelerate configuration to import.");
+  key("deepspeed", unread, Reference{"a path or a mapping"},
+      "A DeepSpeed configuration to import.");
   key("launch", unread, Verbatim{"string"}, "A launch command to import. It is never executed.");
   key("sweep", unread, Verbatim{"object"}, "Dotted keys with the values that `sweep` gives them.");
   key("warnings", unread, Verbatim{"array"},
@@ -32,7 +34,7 @@ void visit_cluster(ClusterSettings& c, KeyVisitor& key) {
       "The topology to start from; the other keys override it.", "a typical node for `gpu`");
   key("cluster.gpu", c.gpu, Reference{}, "A GPU of the catalogue, or your own.", the_machines);
   key("cluster.nodes", c.nodes, ranks, "Nodes. Setting it drops `world_size`.", "1");
-  key("cluster.gpus_per_node", c.gpus_per_node, Whole{1, 1024}, "GPUs in a node.", the_machines);
+  key("cluster.gpus_per_node", c.gpus_per_node, Whole{1, 64}, "GPUs in a node.", the_machines);
   key("cluster.world_size", c.world_size, ranks,
       "Ranks in all: whole nodes, or part of one. Setting it drops `nodes`.", "every GPU");
   key("cluster.intra_node", c.intra_node, Choice<IntraNode>{}, "What joins the GPUs of a node.",
