@@ -50,10 +50,12 @@ Bytes unsharded_part(const Setup& setup, const engine::Breakdown& memory, Device
                      Phase phase) {
   const int level = sharding_level(setup);
   const bool whole = phase == Phase::init && starts_whole(setup.scenario.strategy, device);
+  const auto& save = setup.scenario.workload.save;
+  const bool collecting = device == Device::host && phase == Phase::checkpoint && !save->sharded;
   const auto of = [&memory](Category category) { return memory[index(category)]; };
   return of(Category::activations) + of(Category::gathered) + of(Category::workspace) +
-         (level < 1 ? of(Category::optimizer) + of(Category::buffers) : 0) +
-         (level < 2 ? of(Category::gradients) : 0) +
+         (level < 1 || collecting ? of(Category::buffers) : 0) +
+         (level < 1 ? of(Category::optimizer) : 0) + (level < 2 ? of(Category::gradients) : 0) +
          (level < 3 || whole ? of(Category::parameters) : 0);
 }
 
@@ -109,6 +111,17 @@ std::string cause_beside_demand(const Run& run, const Oom& oom) {
       format_bytes(unused), format_bytes(oom.requested));
 }
 
+/// The opening of a sentence, for the phases whose memory grows in a way that people overlook.
+const char* occasion(const Workload& workload, Phase phase) {
+  if (phase == Phase::checkpoint && !workload.save->sharded) {
+    return "Saving collects the whole state dict, until the";
+  }
+  if (phase == Phase::eval && workload.eval && workload.eval->keep_logits) {
+    return "Evaluation keeps every batch's logits, until the";
+  }
+  return "The";
+}
+
 /// `room` is what the device could hold, and `demand` the GPU's peak of allocated memory.
 std::string cause_of(const Run& run, const Oom& oom, Bytes room, Bytes demand) {
   const char* place = std::array{"GPU", "host's RAM", "NVMe disk"}[index(oom.device)];
@@ -131,7 +144,8 @@ std::string cause_of(const Run& run, const Oom& oom, Bytes room, Bytes demand) {
                : "Every rank builds the whole model before it is sharded, and one host cannot hold "
                  "all its ranks' copies.";
   }
-  return fmt::format("The {} is full of {}, with no room for {} more.", limit,
+  return fmt::format("{} {} is full of {}, with no room for {} more.",
+                     occasion(run.setup.scenario.workload, oom.phase), limit,
                      largest_parts(oom.by_category), format_bytes(oom.requested));
 }
 

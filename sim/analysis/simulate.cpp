@@ -1,5 +1,6 @@
 #include "sim/analysis/simulate.hpp"
 
+#include "sim/analysis/timeline.hpp"
 #include "sim/cost/bind.hpp"
 #include "sim/engine/engine.hpp"
 
@@ -35,6 +36,7 @@ Setup prepare(Scenario scenario, const Library& library) {
 
 Run simulate(Setup setup, const RunOptions& options) {
   strategy::Job job = strategy::lower(setup.scenario, setup.model, setup.platform());
+  if (options.timelines) check_recordable(setup.scenario, job.program, options.fold);
   const auto costs = cost::bind(setup.cluster);
   engine::Result result =
       engine::run(job.program, *costs, {setup.scenario.allocator, options.fold, options.timelines});

@@ -10,6 +10,12 @@
 
 namespace shardsim::analysis {
 
+/// Recording and writing one takes about 100 bytes.
+inline constexpr double max_recorded_spans = 5e7;
+
+/// Throws InputError for a job that is certain to record more than `max_recorded_spans`.
+void check_recordable(const Scenario& scenario, const program::Program& program, bool fold);
+
 class SpanNames {
  public:
   explicit SpanNames(const Run& run);

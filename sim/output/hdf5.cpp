@@ -54,7 +54,6 @@ Handle text_type(std::size_t width) {
   Handle type(H5Tcopy(H5T_C_S1));
   checked(H5Tset_size(type, width));
   checked(H5Tset_cset(type, H5T_CSET_UTF8));
-  if (width != H5T_VARIABLE) checked(H5Tset_strpad(type, H5T_STR_NULLPAD));
   return type;
 }
 
@@ -67,18 +66,21 @@ Handle boolean_type() {
   return type;
 }
 
-Handle making_groups() {
-  Handle links(H5Pcreate(H5P_LINK_CREATE));
-  checked(H5Pset_create_intermediate_group(links, 1));
-  return links;
+/// Creation properties without time stamps, so that equal results give equal files.
+Handle undated(hid_t kind) {
+  Handle properties(H5Pcreate(kind));
+  checked(H5Pset_obj_track_times(properties, false));
+  return properties;
 }
 
-Handle open_group(hid_t file, const std::string& path) {
-  hid_t group = H5I_INVALID_HID;
-  H5E_BEGIN_TRY { group = H5Gopen2(file, path.c_str(), H5P_DEFAULT); }
-  H5E_END_TRY;
-  if (group >= 0) return Handle(group);
-  return Handle(H5Gcreate2(file, path.c_str(), making_groups(), H5P_DEFAULT, H5P_DEFAULT));
+void make_parents(hid_t file, const std::string& path) {
+  for (std::size_t end = path.find('/', 1); end != std::string::npos;
+       end = path.find('/', end + 1)) {
+    const std::string group = path.substr(0, end);
+    if (checked(H5Lexists(file, group.c_str(), H5P_DEFAULT)) > 0) continue;
+    const Handle made(
+        H5Gcreate2(file, group.c_str(), H5P_DEFAULT, undated(H5P_GROUP_CREATE), H5P_DEFAULT));
+  }
 }
 
 void put_attribute(hid_t object, const std::string& name, hid_t type, const void* data) {
@@ -107,8 +109,7 @@ const char* units_of(std::string_view path) {
 
 Handle layout_for(hid_t type, std::size_t count) {
   const std::size_t width = H5Tget_size(type);
-  Handle layout(H5Pcreate(H5P_DATASET_CREATE));
-  checked(H5Pset_obj_track_times(layout, false));
+  Handle layout = undated(H5P_DATASET_CREATE);
   if (count * width <= compact_bytes) {
     if (count > 0) checked(H5Pset_layout(layout, H5D_COMPACT));
     return layout;
@@ -144,12 +145,15 @@ hid_t create_in_memory(const void* owner) {
   const auto lock = lock_library();
   const Handle access(H5Pcreate(H5P_FILE_ACCESS));
   checked(H5Pset_fapl_core(access, MiB, false));
-  checked(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
-  const Handle creation(H5Pcreate(H5P_FILE_CREATE));
-  checked(H5Pset_obj_track_times(creation, false));
+  checked(H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V18));
   // The name only tells open files apart; nothing is written under it.
   const std::string name = fmt::format("/shardsim/memory/{}", owner);
-  return checked(H5Fcreate(name.c_str(), H5F_ACC_TRUNC, creation, access));
+  const hid_t file =
+      checked(H5Fcreate(name.c_str(), H5F_ACC_TRUNC, undated(H5P_FILE_CREATE), access));
+  // Objects get the newer headers, which have checksums. The superblock must not, because
+  // H5Fget_file_image changes it without renewing its checksum (HDF5 1.10).
+  checked(H5Fset_libver_bounds(file, H5F_LIBVER_V18, H5F_LIBVER_V18));
+  return file;
 }
 
 }  // namespace
@@ -168,7 +172,8 @@ Hdf5File::~Hdf5File() {
 
 void Hdf5File::attribute(const std::string& group, const std::string& name, const Value& value) {
   const auto lock = lock_library();
-  const Handle object = open_group(file_, group);
+  if (group != "/") make_parents(file_, group + "/");
+  const Handle object(H5Gopen2(file_, group.c_str(), H5P_DEFAULT));
   if (value.kind() == Value::Kind::integer) {
     const Count number = integer_of(value);
     put_attribute(object, name, H5T_NATIVE_INT64, &number);
@@ -203,7 +208,7 @@ void Hdf5File::dataset(const std::string& path, const std::vector<bool>& values)
 
 void Hdf5File::dataset(const std::string& path, std::span<const std::string_view> values) {
   std::size_t width = 1;
-  for (const std::string_view text : values) width = std::max(width, text.size());
+  for (const std::string_view text : values) width = std::max(width, text.size() + 1);
   std::string padded(width * values.size(), '\0');
   for (std::size_t i = 0; i < values.size(); ++i) values[i].copy(&padded[i * width], width);
   const auto lock = lock_library();
@@ -213,19 +218,20 @@ void Hdf5File::dataset(const std::string& path, std::span<const std::string_view
 void Hdf5File::write(const std::string& path, hid_t type, const void* data, std::size_t count) {
   const std::string_view bytes(static_cast<const char*>(data), count * H5Tget_size(type));
   const char* units = units_of(path);
+  make_parents(file_, path);
   if (bytes.size() >= linked_bytes) {
     // Ranks that were simulated apart often did the same things.
     const std::string digest = fmt::format("{} {} {}", path.substr(path.rfind('/') + 1), count,
                                            std::hash<std::string_view>()(bytes));
     if (const auto [first, added] = written_.emplace(digest, path); !added) {
-      checked(H5Lcreate_hard(file_, first->second.c_str(), file_, path.c_str(), making_groups(),
+      checked(H5Lcreate_hard(file_, first->second.c_str(), file_, path.c_str(), H5P_DEFAULT,
                              H5P_DEFAULT));
       return;
     }
   }
   const hsize_t extent = count;
   const Handle space(H5Screate_simple(1, &extent, nullptr));
-  const Handle dataset(H5Dcreate2(file_, path.c_str(), type, space, making_groups(),
+  const Handle dataset(H5Dcreate2(file_, path.c_str(), type, space, H5P_DEFAULT,
                                   layout_for(type, count), H5P_DEFAULT));
   if (count > 0) checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data));
   if (*units != '\0' && H5Tget_class(type) != H5T_STRING) put_text(dataset, "units", units);

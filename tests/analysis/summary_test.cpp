@@ -163,6 +163,12 @@ TEST_CASE("buffers are grouped over numbered modules, and only those") {
   CHECK(groups[1].name == "h.*.fc2 out");
 }
 
+TEST_CASE("timelines too long to keep are refused before the run") {
+  const char* job = "model: llama-2-70b\ncluster: {machine: dgx-a100, nodes: 2048}";
+  CHECK_THROWS_WITH(simulate_job(job, {.fold = false, .timelines = true}), mentions("fold the"));
+  CHECK_FALSE(simulate_job(job, {.timelines = true}).result.classes[0].timeline.empty());
+}
+
 Summary pipelined(const char* strategy) {
   // Long layers and a tiny vocabulary, so that the stages are even and sends take no time.
   return summary_of(fmt::format(
