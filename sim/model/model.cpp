@@ -35,9 +35,9 @@ bool is_checkpointed(const Blueprint& blueprint, int layer) {
     case Checkpointing::Kind::none:
       return false;
     case Checkpointing::Kind::selective:
-      return !blueprint.megatron();  // There `attend` does it.
-    case Checkpointing::Kind::every:
-      return (layer + 1) % checkpointing.every == 0;
+      return !blueprint.megatron();   // There `attend` does it.
+    case Checkpointing::Kind::every:  // transformers' `every_n_layers`
+      return layer % checkpointing.every == 0;
     case Checkpointing::Kind::fraction:  // Spread evenly.
       return std::llround((layer + 1) * checkpointing.fraction) >
              std::llround(layer * checkpointing.fraction);

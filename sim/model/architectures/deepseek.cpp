@@ -40,6 +40,7 @@ std::unique_ptr<Network> build_deepseek_v2(const Scope& root, const Config& conf
       {.vocabulary = 102400, .hidden = 4096, .intermediate = 11008, .layers = 32, .heads = 32},
       {.routed = {.experts = 64, .top_k = 6, .width = 1407}, .shared = 2});
   decoder.mlp_bias = config.flag("mlp_bias", false);
+  decoder.latent->keeps_dtype = true;
   return build_decoder(root, decoder);
 }
 

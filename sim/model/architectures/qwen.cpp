@@ -55,9 +55,11 @@ std::unique_ptr<Network> build_qwen3_moe(const Scope& root, const Config& config
                                           .kv_heads = 4});
   use_qwen3_attention(decoder, config);
   decoder.window = read_window(config);
-  decoder.experts = read_experts(
-      config, {"num_local_experts", "num_experts"},
-      {.experts = 128, .top_k = 8, .width = config.count("moe_intermediate_size", 768)});
+  decoder.experts = read_experts(config, {"num_local_experts", "num_experts"},
+                                 {.experts = 128,
+                                  .top_k = 8,
+                                  .width = config.count("moe_intermediate_size", 768),
+                                  .cast_weights = true});
   const Count step = config.count("decoder_sparse_step", 1);
   for (int layer = 0; layer < decoder.layers; ++layer)
     decoder.kinds.push_back({.sliding = decoder.window > 0, .sparse = (layer + 1) % step == 0});

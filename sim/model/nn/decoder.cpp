@@ -33,8 +33,10 @@ class DecoderLayer {
     }
   }
 
-  Tensor operator()(const Tensor& input, const Angles& angles, const Tensor& mask) const {
-    return run_layer(id_, input, [this, angles, mask](const Tensor& x) {
+  Tensor operator()(const Tensor& input, const Angles& angles, const Tensor& mask,
+                    const Tensor& positions) const {
+    // A checkpoint holds `position_ids` with the other arguments, although nothing reads it.
+    return run_layer(id_, input, [this, angles, mask, held = positions](const Tensor& x) {
       auto [y, weights] = attention_(before_attention_(x), angles, mask);
       if (after_attention_) y = after_attention_(y);
       y = x + dropout(y, dropout_);
@@ -108,7 +110,7 @@ class DecoderNetwork final : public Network {
     // transformers holds `inputs_embeds` to the end.
     Tensor x = trace.blueprint().megatron() ? std::move(embedded) : embedded;
     for (int i = 0; i < d_.layers; ++i)
-      x = layers_[i](x, angles[d_.kinds[i].sliding], masks[d_.kinds[i].sliding]);
+      x = layers_[i](x, angles[d_.kinds[i].sliding], masks[d_.kinds[i].sliding], positions);
     return norm_(x);
   }
 

@@ -17,6 +17,7 @@ struct LatentAttention {
   Count q_rank = 0;  ///< 0: queries are projected directly.
   Count kv_rank = 0;
   Count rope_size = 0, nope_size = 0, value_size = 0;
+  bool keeps_dtype = false;  ///< DeepSeek-V2 casts back after it rotates.
 };
 
 struct DecoderLayerKind {

@@ -24,13 +24,6 @@ Tensor token_loss(const Tensor& logits, const Tensor& labels, bool upcast, bool 
   return cross_entropy(wide, labels);
 }
 
-/// ForCausalLMLoss pads the labels and drops the first.
-Tensor shifted(const Tensor& labels) {
-  const Tensor padded = compute("labels", KernelClass::strided,
-                                labels.shape.with(1, labels.size(1) + 1), labels.dtype, {&labels});
-  return contiguous(slice(padded, 1, labels.size(1)));
-}
-
 }  // namespace
 
 Tensor classification_loss(const Tensor& logits, const Tensor& labels) {
@@ -84,7 +77,12 @@ Output TaskHead::predict_tokens(const Tensor& hidden) const {
     logits = scale(logits);
   }
   trace.rename(logits, "logits");
-  if (head_ == Head::causal_lm && upcast_) labels = shifted(labels);
+  Tensor padded;
+  if (head_ == Head::causal_lm && upcast_) {  // ForCausalLMLoss pads them and drops the first.
+    padded = compute("labels", KernelClass::strided, labels.shape.with(1, labels.size(1) + 1),
+                     labels.dtype, {&labels});
+    labels = contiguous(slice(padded, 1, labels.size(1)));
+  }
   const Tensor rows = reshape(logits, {-1, logits.size(2)});
   return {token_loss(rows, reshape(labels, {-1}), upcast_, ranks > 1), logits};
 }

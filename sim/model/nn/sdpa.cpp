@@ -38,8 +38,11 @@ Tensor math_attention(const Tensor& q, const Tensor& k, const Tensor& v, Tensor 
   const Tensor queries = scale(wide_q);
   if (causal) mask = filled(q.trace(), {q.size(2), k.size(2)}, Dtype::fp32, "attention mask");
   const Count groups = enable_gqa ? q.size(1) / k.size(1) : 1;
-  const Tensor keys = repeat_kv(wide_k, groups);
-  const Tensor values = repeat_kv(wide_v, groups);
+  const auto interleaved = [groups](const Tensor& x) {
+    return groups > 1 ? contiguous(repeat_kv(x, groups)) : x;
+  };
+  const Tensor keys = interleaved(wide_k);
+  const Tensor values = interleaved(wide_v);
 
   Tensor weights = matmul(queries, scale(transpose(keys, 2, 3)));
   if (mask) weights = add_in_place(weights, mask);

@@ -105,6 +105,10 @@ Attended SelfAttention::attend_latent(const Tensor& x, const Angles& angles,
   Tensor summary = unsqueeze(k_norm_(compressed[0]), 1);
   Tensor key_turn = unsqueeze(enter_tensor_parallel(compressed[1]), 1);
   apply_rotary(q[1], key_turn, angles);
+  if (latent.keeps_dtype) {
+    q[1] = to(q[1], q[0].dtype);
+    key_turn = to(key_turn, q[0].dtype);
+  }
   extend_cache(summary, key_turn, 0);
   const Tensor query = cat({&q[0], &q[1]}, -1);
 

@@ -131,6 +131,9 @@ Tensor fused_attention(const Tensor& q, const Tensor& k, const Tensor& v, const 
   });
   op.save(output);
   op.save(logsumexp);
+  if (how.kind != Kind::extension)
+    for (const char* name : {"dropout seed", "dropout offset"})
+      op.save(trace.empty({}, Dtype::int64, name));
   return op.finish(std::move(output), [how](Backward& b) { attention_backward(b, how); });
 }
 

@@ -188,8 +188,12 @@ Tensor relu_in_place(const Tensor& x) {
   Op op({&x});
   Tensor result = in_place("relu_", x);
   op.save(result);
-  return op.finish(std::move(result), [](Backward& b) {
-    b.give(0, elementwise("threshold_backward", {&b.grad(), &b.saved(0)}));
+  return op.finish(std::move(result), [is_view = x.is_view](Backward& b) {
+    if (!is_view) return b.give(0, elementwise("threshold_backward", {&b.grad(), &b.saved(0)}));
+    // Writing through a view goes by CopySlices, which copies the gradient twice and then back.
+    const Tensor whole = clone(b.grad());
+    const Tensor part = clone(whole);
+    b.give(0, in_place("copy_", whole, elementwise("threshold_backward", {&part, &b.saved(0)})));
   });
 }
 
