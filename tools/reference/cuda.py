@@ -42,6 +42,12 @@ def cuda_dropout(x: Tensor, p: float, train: bool) -> Tensor:
     return torch.native_dropout(x, p, True)[0] if train and p > 0 else x
 
 
+def cuda_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    """CUDA's kernel widens fp16 as it reads; any other change of dtype is a copy first."""
+    widens = x.dtype == torch.float16 and dtype == torch.float32
+    return aten._softmax(x if widens or dtype is None else x.to(dtype), dim, widens)
+
+
 def cuda_sdpa(
     used: set[str], q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None,
     dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None,
@@ -87,7 +93,8 @@ def cuda_behaviour(fake: bool) -> Iterator[set[str]]:
         for name in CUDA_CASTS_INPUTS + CUDA_SETS_DTYPE:
             library.impl(name, partial(autocast_to_fp32, name), "AutocastCPU")
         library.impl("dropout", cuda_dropout, "AutogradCPU")
-        if fake:  # the CUDA attention operators have shape functions but no CPU kernels
+        if fake:  # these CUDA operators have shape functions but no CPU kernels
+            library.impl("softmax.int", cuda_softmax, "AutogradCPU")
             library.impl("scaled_dot_product_attention", partial(cuda_sdpa, used), "AutogradCPU")
         yield used
 

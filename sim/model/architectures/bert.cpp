@@ -114,7 +114,6 @@ class Bert : public Transformer {
                         .bias = true};
     if (task_ == Head::classification) {
       add_dense(roberta_ ? "classifier.dense" : "bert.pooler.dense");
-      options.name = roberta_ ? "classifier.out_proj" : "classifier";
     } else if (task_ != Head::question_answering) {
       // The head registers a bias of its own, which is the decoder's only when weights are tied.
       if (!sizes_.tied)
@@ -147,12 +146,10 @@ class Bert : public Transformer {
 
   [[nodiscard]] Attended attention(const Block& block, const Tensor& x, const Tensor& mask) const {
     const Call call(x.trace(), block.attention);
-    const Heads heads = project_heads(x, {&block.q, &block.k, &block.v}, sizes_.head_size);
-    Attended result = attend(
-        heads.q, heads.k, heads.v,
+    Heads heads = project_heads(x, {&block.q, &block.k, &block.v}, sizes_.head_size);
+    return self_attend(
+        heads,
         {.mask = mask, .causal = causal_, .dropout = attention_dropout_, .fp32_softmax = false});
-    result.output = merge_heads(result.output);
-    return result;
   }
 
   [[nodiscard]] Tensor close(const Closing& closing, const Tensor& input,

@@ -67,13 +67,11 @@ class Bloom : public Transformer {
                                    const Alibi& alibi) const {
     const Call call(x.trace(), block.attention);
     const Tensor fused = block.qkv(x);
-    const Heads heads = block.qkv.split_interleaved(fused, true);
-    Attended result =
-        attend(heads.q, heads.k, heads.v,
-               {.mask = alibi.mask,
+    Heads heads = block.qkv.split_interleaved(fused, true);
+    Attended result = self_attend(
+        heads, {.mask = alibi.mask,
                 .dropout = attention_dropout_,
                 .eager = [=, this](auto& q, auto& k, auto& v) { return eager({q, k, v}, alibi); }});
-    result.output = merge_heads(result.output);
     const Tensor projected = block.dense(result.output);
     return {residual + dropout(projected, hidden_dropout_), result.weights};
   }

@@ -116,8 +116,7 @@ class Falcon : public Transformer {
       return Attended{
           transpose(scaled_dot_product_attention(q, k, v, alibi.mask, p, !alibi.mask), 1, 2)};
     };
-    Attended result = attend(heads.q, heads.k, heads.v, options);
-    result.output = merge_heads(result.output);
+    Attended result = self_attend(heads, options);
     result.output = block.dense(result.output);
     return result;
   }

@@ -88,14 +88,13 @@ class Gpt2 : public Transformer {
   [[nodiscard]] Attended attention(const Block& block, const Tensor& x, const Tensor& mask) const {
     const Call call(x.trace(), block.attention);
     const Tensor fused = block.c_attn(x);
-    const Heads heads = variant_.big_code && !variant_.multi_query
-                            ? block.c_attn.split_interleaved(fused, false)
-                            : block.c_attn.split_runs(fused);
+    Heads heads = variant_.big_code && !variant_.multi_query
+                      ? block.c_attn.split_interleaved(fused, false)
+                      : block.c_attn.split_runs(fused);
     AttentionOptions options{.mask = mask, .dropout = attention_dropout_};
     if (!variant_.big_code)
       options.eager = [=, this](auto& q, auto& k, auto& v) { return eager(q, k, v, mask); };
-    Attended result = attend(heads.q, heads.k, heads.v, options);
-    result.output = merge_heads(result.output);
+    Attended result = self_attend(heads, options);
     result.output = block.c_proj(result.output);
     result.output = dropout(result.output, residual_dropout_);
     return result;

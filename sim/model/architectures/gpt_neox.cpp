@@ -62,10 +62,8 @@ class GptNeoX : public Transformer {
     const Call call(x.trace(), block.attention);
     const Tensor fused = block.qkv(x);
     Heads heads = block.qkv.split_interleaved(fused, false);
-    apply_rotary(heads.q, heads.k, angles);
-    Attended result =
-        attend(heads.q, heads.k, heads.v, {.mask = mask, .dropout = attention_dropout_});
-    result.output = merge_heads(result.output);
+    apply_rotary(heads.q, heads.k, angles, true);
+    Attended result = self_attend(heads, {.mask = mask, .dropout = attention_dropout_});
     result.output = block.dense(result.output);
     return result;
   }

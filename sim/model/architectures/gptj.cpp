@@ -104,15 +104,13 @@ class GptJ : public Transformer {
 
   [[nodiscard]] Attended attention(const Block& block, const Tensor& x, const Tensor& mask) const {
     const Call call(x.trace(), block.attention);
-    const Heads projected = project_heads(x, {&block.q, &block.k, &block.v}, sizes_.head_size);
-    Heads heads = projected;
+    Heads heads = project_heads(x, {&block.q, &block.k, &block.v}, sizes_.head_size);
+    const Heads unrotated{heads.q, heads.k};
     const auto held = rotate(heads);
-    Attended result =
-        attend(heads.q, heads.k, heads.v,
-               {.mask = mask,
+    Attended result = self_attend(
+        heads, {.mask = mask,
                 .dropout = attention_dropout_,
                 .eager = [=, this](auto& q, auto& k, auto& v) { return eager(q, k, v, mask); }});
-    result.output = merge_heads(result.output);
     result.output = block.out(result.output);
     result.output = dropout(result.output, residual_dropout_);
     return result;

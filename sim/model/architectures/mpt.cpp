@@ -89,13 +89,11 @@ class Mpt : public Transformer {
     const Call call(x.trace(), block.attention);
     Tensor fused = block.qkv(x);
     if (clip_) fused = clamp(fused);
-    const Heads heads = block.qkv.split_runs(fused);
-    Attended result =
-        attend(heads.q, heads.k, heads.v,
-               {.mask = alibi.mask,
+    Heads heads = block.qkv.split_runs(fused);
+    Attended result = self_attend(
+        heads, {.mask = alibi.mask,
                 .dropout = attention_dropout_,
                 .eager = [=, this](auto& q, auto& k, auto& v) { return eager({q, k, v}, alibi); }});
-    result.output = merge_heads(result.output);
     result.output = block.out(result.output);
     return result;
   }

@@ -74,9 +74,7 @@ class Opt : public Transformer {
     const Call call(x.trace(), block.attention);
     Heads heads = project_heads(x, {&block.q, &block.k, &block.v}, sizes_.head_size);
     if (!x.trace().fusing()) heads.q = scale(heads.q);
-    Attended result =
-        attend(heads.q, heads.k, heads.v, {.mask = mask, .dropout = attention_dropout_});
-    result.output = merge_heads(result.output);
+    Attended result = self_attend(heads, {.mask = mask, .dropout = attention_dropout_});
     result.output = block.out(result.output);
     return result;
   }

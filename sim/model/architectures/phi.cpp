@@ -84,9 +84,7 @@ class Phi : public Transformer {
       heads.q = cat({&rotated.q, &passing.q}, 3);
       heads.k = cat({&rotated.k, &passing.k}, 3);
     }
-    Attended result =
-        attend(heads.q, heads.k, heads.v, {.mask = mask, .dropout = attention_dropout_});
-    result.output = merge_heads(result.output);
+    Attended result = self_attend(heads, {.mask = mask, .dropout = attention_dropout_});
     result.output = block.dense(result.output);
     return result;
   }

@@ -1,6 +1,7 @@
 // T5: an encoder and a decoder whose first layers compute a position bias for all the others.
 #include "sim/model/architectures/architectures.hpp"
 #include "sim/model/architectures/transformer.hpp"
+#include "sim/model/graph/autograd.hpp"
 #include "sim/model/ops/extras.hpp"
 
 namespace shardsim::model {
@@ -47,7 +48,6 @@ class T5 : public Transformer {
     if (task_ == Head::classification) {
       dense_ = Linear(root, "classification_head.dense", sizes_.hidden, {Role::none, sizes_.hidden},
                       {.bias = true});
-      options.name = "classification_head.out_proj";
       options.bias = true;
     }
     head_ = TaskHead(root, task_, options);
@@ -63,8 +63,8 @@ class T5 : public Transformer {
     const Shape targets{trace.batch(), predicts_tokens() ? trace.target_tokens() : trace.tokens()};
     const Tensor shifted = filled(trace, targets, Dtype::int64, "decoder input ids");
     const Tensor hidden = run(decoder_, shifted, memory);
-    if (task_ != Head::classification)
-      return head_(sizes_.tied && predicts_tokens() ? scale(hidden) : hidden);
+    const Tensor scaled = sizes_.tied && predicts_tokens() ? scale(hidden) : hidden;
+    if (task_ != Head::classification) return head_(scaled);
     Tensor x = dropout(clone(select(hidden, 1)), classifier_dropout_);
     x = dense_(x);
     x = tanh(x);
@@ -156,7 +156,9 @@ class T5 : public Transformer {
     Trace& trace = q.trace();
     if (!attention_reads_masks(trace) || trace.fusing()) return {};
     Tensor zeros = filled(trace, {1, q.size(1), q.size(2), keys}, q.dtype, "position bias");
-    return zeros;
+    const bool checkpointing =
+        trace.training() && trace.workload().checkpointing.kind != Checkpointing::Kind::none;
+    return checkpointing ? trace.autograd().make_leaf(std::move(zeros)) : zeros;
   }
 
   /// The encoder's keys and values, which a generation projects once.
@@ -186,14 +188,12 @@ class T5 : public Transformer {
                                             : heads.k.size(2) * trace.strategy().cp;
       if (!bias) bias = relative_bias(mixer, trace, heads.q.size(2), keys);
     }
-    Attended result = attend(heads.q, heads.k, heads.v,
-                             {.mask = mask,
-                              .bias = bias,
-                              .causal = causal,
-                              .dropout = dropout_,
-                              .cached = causal,
-                              .fp32_softmax = false});
-    result.output = merge_heads(result.output);
+    Attended result = self_attend(heads, {.mask = mask,
+                                          .bias = bias,
+                                          .causal = causal,
+                                          .dropout = dropout_,
+                                          .cached = causal,
+                                          .fp32_softmax = false});
     result.output = mixer.o(result.output);
     return result;
   }

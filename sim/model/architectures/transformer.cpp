@@ -106,6 +106,13 @@ Heads FusedQkv::split_interleaved(const Tensor& fused, bool indexed) const {
   return {parts[0], parts[1], parts[2]};
 }
 
+Attended self_attend(Heads& heads, AttentionOptions options) {
+  if (std::exchange(options.cached, false)) extend_cache(heads.k, heads.v, 0);
+  Attended result = attend(heads.q, heads.k, heads.v, options);
+  result.output = merge_heads(result.output);
+  return result;
+}
+
 Tensor token_ids(Trace& trace) { return trace.input({trace.batch(), trace.tokens()}); }
 
 Tensor position_ids(const Tensor& hidden, Count rows) {

@@ -37,7 +37,10 @@ Sizes read_sizes(const Config& config, Sizes defaults);
 /// A body that turns the batch into hidden states, under a `TaskHead`.
 class Transformer : public Network {
  public:
-  Output forward(Trace& trace) const override { return head_(encode(trace)); }
+  Output forward(Trace& trace) const override {
+    const Tensor hidden = encode(trace);
+    return head_(hidden);
+  }
 
  protected:
   /// Completes and checks the sizes, records them as facts, and opens the body's module.
@@ -102,6 +105,9 @@ class FusedQkv {
   Linear linear_;
   Count heads_ = 0, kv_heads_ = 0, head_size_ = 0;  ///< On one rank.
 };
+
+/// `attend`, with the heads merged again. While generating, the cache replaces the keys and values.
+Attended self_attend(Heads& heads, AttentionOptions options);
 
 /// The batch's token ids.
 Tensor token_ids(Trace& trace);

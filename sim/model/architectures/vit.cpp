@@ -50,9 +50,8 @@ class Vit : public Transformer {
     if (root.choose_head(Head::classification) != Head::classification)
       throw InputError(root.scenario().where("workload.head"),
                        "vit has no tokens to predict; use classification");
-    head_ = TaskHead(
-        root, Head::classification,
-        {.hidden = sizes_.hidden, .labels = sizes_.labels, .name = "classifier", .bias = true});
+    head_ = TaskHead(root, Head::classification,
+                     {.hidden = sizes_.hidden, .labels = sizes_.labels, .bias = true});
   }
 
   Output forward(Trace& trace) const override { return head_(select(encode(trace), 1)); }
@@ -120,10 +119,8 @@ class Vit : public Transformer {
 
   [[nodiscard]] Attended attention(const Block& block, const Tensor& x) const {
     const Call call(x.trace(), block.attention);
-    const Heads heads = project_heads(x, {&block.q, &block.k, &block.v}, sizes_.head_size);
-    Attended result =
-        attend(heads.q, heads.k, heads.v, {.causal = false, .dropout = attention_dropout_});
-    result.output = merge_heads(result.output);
+    Heads heads = project_heads(x, {&block.q, &block.k, &block.v}, sizes_.head_size);
+    Attended result = self_attend(heads, {.causal = false, .dropout = attention_dropout_});
     result.output = block.out(result.output);
     return result;
   }

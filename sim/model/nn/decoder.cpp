@@ -91,7 +91,10 @@ class DecoderNetwork final : public Network {
                       .softcap = d_.logit_softcap});
   }
 
-  Output forward(Trace& trace) const override { return head_(hidden_states(trace)); }
+  Output forward(Trace& trace) const override {
+    const Tensor hidden = hidden_states(trace);
+    return head_(hidden);
+  }
 
  private:
   Tensor hidden_states(Trace& trace) const {

@@ -48,14 +48,14 @@ TaskHead::TaskHead(const Scope& parent, Head head, const HeadOptions& options)
                          {.bias = options.bias, .tied = options.tied});
 }
 
-Output TaskHead::operator()(const Tensor& hidden) const {
+Output TaskHead::operator()(Tensor hidden) const {
   if (head_ != Head::classification && head_ != Head::question_answering)
-    return predict_tokens(hidden);
+    return predict_tokens(std::move(hidden));
   const Tensor whole = hidden.rank() == 3 ? leave_sequence_split(hidden) : hidden;
   return head_ == Head::classification ? classify(whole) : answer(whole);
 }
 
-Output TaskHead::predict_tokens(const Tensor& hidden) const {
+Output TaskHead::predict_tokens(Tensor hidden) const {
   Trace& trace = hidden.trace();
   if (trace.generating()) return {.logits = projection_(slice(hidden, 1, 1))};
   const int ranks = trace.strategy().tp;
@@ -71,6 +71,7 @@ Output TaskHead::predict_tokens(const Tensor& hidden) const {
   }
 
   Tensor logits = projection_(hidden);
+  hidden = {};
   if (softcap_ && !trace.fusing()) {
     logits = scale(logits);
     logits = tanh(logits);

@@ -28,10 +28,11 @@ class TaskHead {
   TaskHead(const Scope& parent, Head head, const HeadOptions& options);
 
   /// `hidden` is [batch, tokens, features]; a classifier also takes pooled [batch, features].
-  Output operator()(const Tensor& hidden) const;
+  /// Move it in if Python drops it before the loss.
+  Output operator()(Tensor hidden) const;
 
  private:
-  [[nodiscard]] Output predict_tokens(const Tensor& hidden) const;
+  [[nodiscard]] Output predict_tokens(Tensor hidden) const;
   [[nodiscard]] Output classify(const Tensor& hidden) const;
   [[nodiscard]] Output answer(const Tensor& hidden) const;
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "sim/base/text.hpp"
 #include "sim/model/nn/embedding.hpp"
 #include "sim/model/ops/collectives.hpp"
 #include "sim/model/ops/ops.hpp"
@@ -130,7 +131,8 @@ void Linear::add_adapter(const Scope& scope, std::string_view suffix, Count in, 
 // for each slice, as loralib's MergedLinear does.
 void Linear::add_adapters(const Scope& scope, Count in, std::initializer_list<Slice> out) {
   const bool whole = is_target(scope, [&](const std::string& target) {
-    return names_module(target, scope.name()) || (target == "all-linear" && !options_.is_head);
+    return names_module(lower_case(target), lower_case(scope.name())) ||
+           (target == "all-linear" && !options_.is_head);
   });
   Count width = 0, local_width = 0;
   for (const Slice& slice : out) {
