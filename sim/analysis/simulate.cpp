@@ -31,7 +31,8 @@ Setup prepare(Scenario scenario, const Library& library) {
   for (const auto* warnings : {&cluster.warnings(), &facts.warnings}) {
     scenario.warnings.insert(scenario.warnings.end(), warnings->begin(), warnings->end());
   }
-  return {std::move(scenario), cluster, model};
+  const Ranges ranges = ranges_for(scenario.strategy, library);
+  return {std::move(scenario), cluster, model, ranges};
 }
 
 Run simulate(Setup setup, const RunOptions& options) {

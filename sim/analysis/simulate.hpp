@@ -1,6 +1,7 @@
 // The whole pipeline, wired in one place.
 #pragma once
 
+#include "sim/analysis/ranges.hpp"
 #include "sim/engine/result.hpp"
 #include "sim/model/model.hpp"
 #include "sim/strategy/lower.hpp"
@@ -13,6 +14,7 @@ struct Setup {
   Scenario scenario;  ///< With every default filled in and every warning collected.
   topology::Cluster cluster;
   model::Model model;
+  Ranges ranges;
 
   [[nodiscard]] strategy::Platform platform() const;
 };

@@ -134,6 +134,7 @@ Summary summarize(const Run& run) {
   summary.host = fullest_node(result, &NodeResult::host_peak, &NodeResult::host_capacity);
   summary.nvme = fullest_node(result, &NodeResult::nvme_peak, &NodeResult::nvme_capacity);
   if (result.failure) summary.oom = explain_failure(run);
+  summary.ranges = run.setup.ranges;
   judge(summary, margins(run.setup));
 
   const std::vector<std::size_t> sections = reported_sections(run);

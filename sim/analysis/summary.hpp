@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/analysis/ranges.hpp"
 #include "sim/base/value.hpp"
 #include "sim/engine/result.hpp"
 #include "sim/program/names.hpp"
@@ -110,6 +111,7 @@ struct Summary {
   double step_time_s = 0, tokens_per_s_per_gpu = 0, mfu = 0;
   StepTime time;
   std::optional<Pipeline> pipeline;
+  Ranges ranges;
 
   std::vector<std::string> warnings;
   engine::Stats stats;

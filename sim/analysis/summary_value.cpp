@@ -9,6 +9,9 @@ Value integer(std::int64_t value) { return Value::integer(value); }
 Value real(double value) { return Value::real(value); }
 Value text(std::string value) { return Value::text(std::move(value)); }
 Value bytes_or_null(std::optional<Bytes> value) { return value ? integer(*value) : Value(); }
+Value scaled(Bytes bytes, double factor) {
+  return integer(static_cast<Bytes>(static_cast<double>(bytes) * factor));
+}
 
 template <typename Items, typename Convert>
 Value list_of(const Items& items, Convert convert) {
@@ -124,6 +127,10 @@ Value to_value(const Summary& summary) {
       {"peak_allocated_bytes", integer(summary.peaks.allocated)},
       {"peak_reserved_bytes", integer(summary.peaks.reserved)},
       {"peak_device_bytes", integer(summary.peaks.device)},
+      {"peak_allocated_low_bytes", scaled(summary.peaks.allocated, summary.ranges.allocated.low)},
+      {"peak_allocated_high_bytes", scaled(summary.peaks.allocated, summary.ranges.allocated.high)},
+      {"peak_device_low_bytes", scaled(summary.peaks.device, summary.ranges.device.low)},
+      {"peak_device_high_bytes", scaled(summary.peaks.device, summary.ranges.device.high)},
       {"peak_rank", integer(summary.worst_rank)},
       {"peak_phase", text(name_of(summary.memory.phase))},
       {"memory_bytes", memory_value(summary.memory)},
@@ -142,6 +149,8 @@ Value to_value(const Summary& summary) {
       {"flops_per_step", integer(summary.flops_per_step)},
       {"tokens_per_step", real(summary.tokens_per_step)},
       {"step_time_s", real(summary.step_time_s)},
+      {"step_time_low_s", real(summary.step_time_s * summary.ranges.step_time.low)},
+      {"step_time_high_s", real(summary.step_time_s * summary.ranges.step_time.high)},
       {"tokens_per_s_per_gpu", real(summary.tokens_per_s_per_gpu)},
       {"mfu", real(summary.mfu)},
       {"time_split", time_value(summary.time)},

@@ -30,7 +30,7 @@ Verdict of_gpu(const Summary& summary, double margin) {
 
 }  // namespace
 
-Margins margins(const Setup& /*setup*/) { return {}; }
+Margins margins(const Setup& setup) { return {.gpu = 1 - 1 / setup.ranges.device.high}; }
 
 Bytes headroom(const engine::ClassResult& ranks, const AllocatorSettings& allocator) {
   // Paged memory fills what room there is, and gives way.

@@ -77,6 +77,7 @@ class Reader {
   }
 
   void finish() {
+    adopt_unclassed();
     if (gpus_.empty() || gpus_.size() > topology::max_node_gpus) {
       throw InputError(survey_.where, "found {} GPUs below <system><cpu>; a node holds 1 to {}",
                        gpus_.size(), topology::max_node_gpus);
@@ -98,6 +99,18 @@ class Reader {
       throw InputError(survey_.where, "a node holds at most {} devices of a kind", max_elements);
   }
 
+  /// Some clouds' files give only bus addresses. GPUs come in even numbers, and NICs after them.
+  void adopt_unclassed() {
+    if (unclassed_.empty()) return;
+    survey_.guesses["sockets"] = "PCI devices without a class are taken to be GPUs";
+    if (unclassed_.size() > 1 && unclassed_.size() % 2 == 1) {
+      survey_.guesses["sockets"] += ", and the odd one a NIC";
+      read_nic({}, unclassed_.back().place);
+      unclassed_.pop_back();
+    }
+    gpus_.insert(gpus_.end(), unclassed_.begin(), unclassed_.end());
+  }
+
   void read_device(const pugi::xml_node& element, int place) {
     if (!element.child("pci").empty() || has_class(element, "class", "0x0604")) {
       read_place(element, place);
@@ -111,8 +124,7 @@ class Reader {
     } else if (!element.child("gpu").empty() || has_class(element, "class", "0x03")) {
       gpus_.push_back({element, place});
     } else if (element.attribute("class").empty()) {
-      gpus_.push_back({element, place});
-      survey_.guesses["sockets"] = "PCI devices without a class are taken to be GPUs";
+      unclassed_.push_back({element, place});
     }
   }
 
@@ -154,7 +166,7 @@ class Reader {
   }
 
   Survey& survey_;
-  std::vector<FoundGpu> gpus_;
+  std::vector<FoundGpu> gpus_, unclassed_;
 };
 
 }  // namespace

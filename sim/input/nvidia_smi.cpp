@@ -156,6 +156,7 @@ void attach(const Matrix& matrix, const Group& devices, int place, Distance dist
   for (const Group& group : groups_within(matrix, devices, distance)) {
     const bool is_socket = distance == Distance::socket;
     const bool same_switch = distance == Distance::one_switch && group.size() == devices.size();
+    if (group.front() >= matrix.gpus) continue;  // NICs that are far from every GPU.
     if (!is_socket && (group.size() == 1 || same_switch)) continue;
     survey.places.push_back({.parent = place});
     attach(matrix, group, static_cast<int>(survey.places.size()) - 1,

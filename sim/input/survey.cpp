@@ -89,7 +89,7 @@ bool beside_gpu(const NodeType& node, int place) {
       at = node.places[at].parent;
     return at;
   };
-  return node.places[place].parent != Place::host &&
+  return place != Place::host && node.places[place].parent != Place::host &&
          std::any_of(node.gpus.begin(), node.gpus.end(),
                      [&](int gpu) { return branch(gpu) == branch(place); });
 }

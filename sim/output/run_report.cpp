@@ -183,6 +183,16 @@ std::string step_lines(const Summary& summary, bool takes_tokens) {
          paragraph("  ", parts) + paragraph("  Critical path: ", path);
 }
 
+std::string range_line(const Summary& summary) {
+  const analysis::Ranges& ranges = summary.ranges;
+  return fmt::format(
+      "Likely (8 in 10 similar runs): a step of {} to {}, a peak of {:.1f} to {:.1f} GiB\n",
+      format_seconds(summary.step_time_s * ranges.step_time.low),
+      format_seconds(summary.step_time_s * ranges.step_time.high),
+      gibibytes(summary.peaks.device) * ranges.device.low,
+      gibibytes(summary.peaks.device) * ranges.device.high);
+}
+
 std::string pipeline_lines(const analysis::Pipeline& pipeline, double step) {
   std::vector<std::string> peaks;
   const std::size_t count = pipeline.stages.size();
@@ -213,7 +223,8 @@ std::string run_report(const analysis::Setup& setup, const Summary& summary) {
          gpu_memory(summary) + usage_line("Host RAM", summary.host) +
          usage_line("NVMe use", summary.nvme) + (summary.fits() ? "\n" : "") +
          step_lines(summary, setup.model.facts().takes_tokens) +
-         (summary.pipeline ? pipeline_lines(*summary.pipeline, summary.step_time_s) : "");
+         (summary.pipeline ? pipeline_lines(*summary.pipeline, summary.step_time_s) : "") +
+         (summary.fits() ? range_line(summary) : "");
 }
 
 }  // namespace shardsim::output

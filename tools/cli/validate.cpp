@@ -22,7 +22,7 @@ Groups by_framework(const Checks& checks) {
   Groups groups;
   for (const study::Check& check : checks) {
     groups[check.framework].push_back(check);
-    if (check.offload) groups["offload"].push_back(check);
+    if (check.peer_group == "offload") groups["offload"].push_back(check);
   }
   return groups;
 }

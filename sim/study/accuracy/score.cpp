@@ -62,12 +62,6 @@ Score score_of(std::string_view metric, std::vector<Weighted> errors) {
 
 }  // namespace
 
-bool has_offload(const Strategy& strategy) {
-  const Offload& offload = strategy.offload;
-  return offload.params != Tier::none || offload.optimizer != Tier::none ||
-         offload.activations != Tier::none;
-}
-
 std::vector<Check> check_case(const Case& reference, const Library& library) {
   Check common{.id = reference.id, .family = reference.family, .framework = "refused"};
   Value summary;
@@ -75,7 +69,7 @@ std::vector<Check> check_case(const Case& reference, const Library& library) {
     const analysis::Run run = evaluate(reference.scenario, library);
     summary = analysis::to_value(analysis::summarize(run));
     common.framework = name_of(run.setup.scenario.strategy.framework.value());
-    common.offload = has_offload(run.setup.scenario.strategy);
+    common.peer_group = analysis::peer_group(run.setup.scenario.strategy);
   } catch (const std::exception& error) {
     common.refusal = error.what();
   }

@@ -16,7 +16,7 @@ struct Case {
 /// One measured figure against its prediction.
 struct Check {
   std::string id, family, framework, metric;
-  bool offload = false;
+  std::string peer_group;  ///< As `analysis::peer_group` names it.
   /// predicted / measured - 1. For a verdict, 0 when right and 1 when wrong; 1 for a refusal.
   double error = 1;
   Value predicted, measured;
@@ -46,7 +46,5 @@ std::vector<Score> scores(const std::vector<Check>& checks);
 
 /// Each case's step time as an experiment, weighted by family.
 std::vector<Experiment> step_experiments(const std::vector<Case>& cases, const Library& library);
-
-bool has_offload(const Strategy& strategy);
 
 }  // namespace shardsim::study
