@@ -114,6 +114,7 @@ class Bert : public Transformer {
                         .bias = true};
     if (task_ == Head::classification) {
       add_dense(roberta_ ? "classifier.dense" : "bert.pooler.dense");
+      options.name = roberta_ ? "classifier.out_proj" : "classifier";
     } else if (task_ != Head::question_answering) {
       // The head registers a bias of its own, which is the decoder's only when weights are tied.
       if (!sizes_.tied)

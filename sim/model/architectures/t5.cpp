@@ -48,6 +48,7 @@ class T5 : public Transformer {
     if (task_ == Head::classification) {
       dense_ = Linear(root, "classification_head.dense", sizes_.hidden, {Role::none, sizes_.hidden},
                       {.bias = true});
+      options.name = "classification_head.out_proj";
       options.bias = true;
     }
     head_ = TaskHead(root, task_, options);

@@ -50,8 +50,9 @@ class Vit : public Transformer {
     if (root.choose_head(Head::classification) != Head::classification)
       throw InputError(root.scenario().where("workload.head"),
                        "vit has no tokens to predict; use classification");
-    head_ = TaskHead(root, Head::classification,
-                     {.hidden = sizes_.hidden, .labels = sizes_.labels, .bias = true});
+    head_ = TaskHead(
+        root, Head::classification,
+        {.hidden = sizes_.hidden, .labels = sizes_.labels, .name = "classifier", .bias = true});
   }
 
   Output forward(Trace& trace) const override { return head_(select(encode(trace), 1)); }
