@@ -23,6 +23,21 @@ Value with_settings(Value document, const Value::Map& settings) {
   return document;
 }
 
+/// A file that `cluster` names may hold that mapping instead of a topology.
+Value with_cluster_file(const Value& document, const Library& library) {
+  const Value path = value_at(document, "cluster.machine");
+  if (path.kind() != Value::Kind::text || library.preset(Shelf::gpu, path.as_text())) return document;
+  const Value file = library.resolve(Shelf::topology, path);
+  if (!file.find("machine") && !file.find("gpu")) return document;
+  return overlaid(overlaid({}, Value().with("cluster", file)), document.without("cluster.machine"));
+}
+
+/// Settings that name whole files come before the imports, which they choose or which refine them.
+bool names_a_file(const std::pair<std::string, Value>& setting) {
+  const std::string key = canonical_key(setting.first);
+  return is_import_key(split(key, '.').front()) || (key == "cluster" && setting.second.kind() == Value::Kind::text);
+}
+
 /// DeepSpeed's `_set_batch_related_parameters`, rounding up where DeepSpeed would stop. `given` is
 /// the document without the tools' defaults, which this batch size replaces.
 Value with_train_batch(const Value& document, const Value& given, Count replicas,
@@ -92,11 +107,10 @@ Value load_scenario(const ScenarioSources& sources, const Library& library) {
   std::erase_if(early, [](const auto& setting) { return setting.second.is_null(); });
   Value::Map late;
   for (const auto& setting : sources.settings) {
-    (is_import_key(split(canonical_key(setting.first), '.').front()) ? early : late)
-        .push_back(setting);
+    (names_a_file(setting) ? early : late).push_back(setting);
   }
   const Value written = overlaid({}, sources.document);
-  Value document = with_settings(written, early);
+  Value document = with_cluster_file(overlaid({}, with_settings(written, early)), library);
 
   // The scenario's own keys refine what it imports, and give way to what the command line does.
   bool has_imports = false, from_flags = false;

@@ -204,6 +204,16 @@ TEST_CASE("a scenario refines its own imports and gives way to flags") {
   expect(load({.document = job, .deepspeed = config}, {"strategy.zero_stage=3"}), "zero_stage: 3");
 }
 
+TEST_CASE("a cluster may be a file of its keys, or a topology in place") {
+  const test::ScratchFolder folder;
+  const Value file = Value::text(folder.write("ours.yaml", "{machine: dgx-h100, nodes: 4, cpu_cores: 8}"));
+  expect(load({.document = Value().with("cluster", file)}, {"cluster.world_size=2"}),
+         "machine: dgx-h100, nodes: null, world_size: 2, cpu_cores: 8");
+  expect(load({.document = parse_yaml("cluster: {node: {gpu: L4-24GB}}")}), "machine.node.gpu: L4-24GB");
+  expect(accelerate("{distributed_type: MULTI_GPU, num_processes: 2}", {"cluster=dgx-h100"}),
+         "machine: dgx-h100, world_size: 2");
+}
+
 TEST_CASE("a launch command takes Trainer's defaults") {
   const Scenario plain =
       launch("torchrun --nproc-per-node 4 train.py --output_dir out --learning_rate 1e-5");
