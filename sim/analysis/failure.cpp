@@ -45,18 +45,32 @@ int sharding_level(const Setup& setup) {
   return hybrid && setup.cluster.nodes() > 1 ? 0 : 3;
 }
 
+/// Whether FSDP gathers all the weights at once.
+bool is_one_unit(const Strategy& strategy) {
+  return strategy.wrap.kind == Wrap::Kind::none && strategy.sharding != Sharding::none &&
+         (strategy.framework == Framework::fsdp1 || strategy.framework == Framework::fsdp2);
+}
+
 /// The part of `memory` that is certain not to shrink with more data-parallel ranks.
 Bytes unsharded_part(const Setup& setup, const engine::Breakdown& memory, Device device,
                      Phase phase) {
+  using enum Category;
+  const Strategy& strategy = setup.scenario.strategy;
   const int level = sharding_level(setup);
-  const bool whole = phase == Phase::init && starts_whole(setup.scenario.strategy, device);
-  const auto& save = setup.scenario.workload.save;
-  const bool collecting = device == Device::host && phase == Phase::checkpoint && !save->sharded;
   const auto of = [&memory](Category category) { return memory[index(category)]; };
-  return of(Category::activations) + of(Category::gathered) + of(Category::workspace) +
-         (level < 1 || collecting ? of(Category::buffers) : 0) +
-         (level < 1 ? of(Category::optimizer) : 0) + (level < 2 ? of(Category::gradients) : 0) +
-         (level < 3 || whole ? of(Category::parameters) : 0);
+  const bool collects_state = device == Device::host && phase == Phase::checkpoint &&
+                              !setup.scenario.workload.save->sharded;
+
+  Bytes bytes = of(activations) + of(gathered) + of(workspace);
+  if (level < 1 || collects_state) bytes += of(buffers);
+  if (level < 1) bytes += of(optimizer);
+  if (level < 2) {
+    bytes += of(gradients);
+  } else if (phase == Phase::backward && is_one_unit(strategy)) {
+    bytes += std::min(of(gradients), of(gathered));  // Whole until the unit's backward ends.
+  }
+  if (level < 3 || (phase == Phase::init && starts_whole(strategy, device))) bytes += of(parameters);
+  return bytes;
 }
 
 /// The most that the failing GPU holds whatever the number of replicas, over the whole job.
@@ -111,8 +125,12 @@ std::string cause_beside_demand(const Run& run, const Oom& oom) {
       format_bytes(unused), format_bytes(oom.requested));
 }
 
-/// The opening of a sentence, for the phases whose memory grows in a way that people overlook.
-const char* occasion(const Workload& workload, Phase phase) {
+/// The opening of a sentence, for memory that grows in a way that people overlook.
+const char* occasion(const Scenario& scenario, Phase phase) {
+  const Workload& workload = scenario.workload;
+  if ((phase == Phase::forward || phase == Phase::backward) && is_one_unit(scenario.strategy)) {
+    return "No layer is wrapped, so FSDP gathers the whole model at once, and the";
+  }
   if (phase == Phase::checkpoint && !workload.save->sharded) {
     return "Saving collects the whole state dict, until the";
   }
@@ -145,7 +163,7 @@ std::string cause_of(const Run& run, const Oom& oom, Bytes room, Bytes demand) {
                  "all its ranks' copies.";
   }
   return fmt::format("{} {} is full of {}, with no room for {} more.",
-                     occasion(run.setup.scenario.workload, oom.phase), limit,
+                     occasion(run.setup.scenario, oom.phase), limit,
                      largest_parts(oom.by_category), format_bytes(oom.requested));
 }
 

@@ -4,10 +4,9 @@
 #include <fstream>
 #include <iterator>
 
-#include <unistd.h>
-
 #include "sim/base/error.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace shardsim::output {
 namespace {
@@ -16,20 +15,15 @@ namespace fs = std::filesystem;
 
 /// A folder that holds one earlier result.
 struct Folder {
-  Folder() {
-    fs::create_directory(path);
-    write_file(result, "earlier");
-  }
-  ~Folder() { fs::remove_all(path); }
-
   [[nodiscard]] std::string contents() const {
     std::ifstream file(result);
     return {std::istreambuf_iterator<char>(file), {}};
   }
   [[nodiscard]] auto files() const { return std::distance(fs::directory_iterator(path), {}); }
 
-  fs::path path = fs::temp_directory_path() / fmt::format("shardsim-atomic-{}", getpid());
-  fs::path result = path / "result";
+  test::ScratchFolder scratch;
+  fs::path result = scratch.write("result", "earlier");
+  fs::path path = result.parent_path();
 };
 
 TEST_CASE_METHOD(Folder, "a file changes on commit and no sooner") {

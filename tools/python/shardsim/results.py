@@ -30,13 +30,14 @@ PEAKS = ("peak_allocated_bytes", "peak_reserved_bytes", "peak_device_bytes")
 
 
 @contextmanager
-def damage_reported(name: str) -> Iterator[None]:
+def damage_reported(name: str, *signs: type[Exception]) -> Iterator[None]:
     """Turns the many ways in which reading a damaged file fails into one message."""
+    expected = signs or (OSError, LookupError, RuntimeError, ValueError, TypeError)
     try:
         yield
     except InputError:
         raise
-    except (OSError, LookupError, RuntimeError, ValueError, TypeError, AttributeError) as error:
+    except expected as error:
         raise InputError(
             f"{name}: the file is damaged or incomplete ({error}); copy it or write it again"
         ) from error

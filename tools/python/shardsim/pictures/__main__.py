@@ -41,7 +41,7 @@ def _write(path: Path, content: bytes) -> None:
 
 def plot(source: str, folder: str, *formats: str) -> None:
     result = load(source)
-    with damage_reported(source):
+    with damage_reported(source, KeyError):
         specs = {name: chart.to_dict(validate=False) for name, chart in charts(result).items()}
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
@@ -61,7 +61,7 @@ def plot(source: str, folder: str, *formats: str) -> None:
 
 def report(source: str, target: str) -> None:
     result = load(source)
-    with damage_reported(source):
+    with damage_reported(source, KeyError):
         html = page(result, Path(source).name)
     _write(Path(target), html.encode(errors="replace"))
 

@@ -71,13 +71,13 @@ def thinned(memory: pd.DataFrame) -> pd.DataFrame:
 
 
 def _memory_verdict(summary: dict[str, Any]) -> str:
-    peak = f"peaks at {style.bytes_text(summary['peak_device_bytes'])} in {summary['peak_phase']}"
+    peak = f"peaks at {style.bytes_text(summary['peak_device_bytes'])} in all"
     if oom := summary["oom"]:
         return f"Out of {oom['device']} memory in {oom['phase']}. Given enough, the GPU {peak}."
     return f"The job {'fits' if summary['verdict'] == 'fits' else 'barely fits'}, and {peak}."
 
 
-def _phase_strip(phases: pd.DataFrame, x: alt.X, end: float) -> alt.LayerChart:
+def _phase_strip(phases: pd.DataFrame, end: float) -> alt.LayerChart:
     phases = phases.assign(middle=(phases["start"] + phases["end"]) / 2)
     pixels = (phases["end"] - phases["start"]) / end * style.WIDTH
     room = pixels / (6 * phases["name"].str.len() + 4)
@@ -87,7 +87,7 @@ def _phase_strip(phases: pd.DataFrame, x: alt.X, end: float) -> alt.LayerChart:
     base = chart_of(phases)
     return alt.layer(
         base.mark_rect(y=-20, y2=-4, stroke=style.GREY, strokeWidth=0.3).encode(
-            x=x.copy().field("start"),
+            x="start:Q",
             x2="end:Q",
             fill=alt.Fill("name:N", scale=shades, legend=None),
             tooltip=[alt.Tooltip("name:N", title="phase")],
@@ -96,86 +96,102 @@ def _phase_strip(phases: pd.DataFrame, x: alt.X, end: float) -> alt.LayerChart:
     )  # type: ignore[return-value]
 
 
-def memory_over_time(run: Run) -> Chart:
-    summary = run.summary
-    rank = summary["peak_rank"]
-    memory, phases = thinned(run.memory(rank)), run.phases(rank)
-    end = max(memory["time_s"].max(), phases["end_s"].max(), 1e-9)
-    memory = pd.concat([memory, memory.tail(1).assign(time_s=end)], ignore_index=True)
-    time_name, tick = style.time_unit(end)
-    size_name, unit = style.byte_unit(summary["capacity_bytes"])
-
-    peaks = run.ranks.iloc[rank]
-    memory["buffers_bytes"] += memory["workspace_bytes"]
+def _memory_layers(memory: pd.DataFrame, outside: int) -> pd.DataFrame:
+    """A column of bytes for each band that is ever more than nothing, the lowest first."""
+    memory = memory.assign(buffers_bytes=memory["buffers_bytes"] + memory["workspace_bytes"])
     layers = pd.DataFrame(
         {
-            OUTSIDE: peaks["peak_device_bytes"] - peaks["peak_reserved_bytes"],
+            OUTSIDE: outside,
             **{words: memory[f"{name}_bytes"] for name, (words, _) in CATEGORIES.items()},
             UNUSED: memory["reserved_bytes"] - memory["allocated_bytes"],
         }
     )
-    layers = layers.loc[:, layers.max() > 0] / unit
+    return layers.loc[:, layers.max() > 0]
+
+
+def _bands(layers: pd.DataFrame, time: pd.Series[float]) -> alt.Chart:
     tops = layers.cumsum(axis="columns")
     bands = pd.concat(
         pd.DataFrame(
-            {
-                "time": memory["time_s"] / tick,
-                "category": name,
-                "low": (tops[name] - layers[name]).round(4),
-                "high": tops[name].round(4),
-            }
+            {"time": time, "category": name, "low": tops[name] - layers[name], "high": tops[name]}
         )
         for name in layers
     )
-
-    x = alt.X("time:Q", title=f"time on the host ({time_name})")
-    x = x.scale(domain=[0, end / tick], nice=False).axis(grid=False)
-    top = 1.07 * max(summary["capacity_bytes"], summary["peak_device_bytes"]) / unit
-    areas = (
-        chart_of(bands)
+    palette = dict(reversed(MEMORY_COLOURS.items()))
+    return (
+        chart_of(bands.round({"low": 4, "high": 4}))
         .mark_area(interpolate="step-after")
-        .encode(
-            x=x,
-            y=alt.Y("high:Q", title=f"GPU memory ({size_name})").scale(domain=[0, top], nice=False),
-            y2="low:Q",
-            color=style.colours("category", dict(reversed(MEMORY_COLOURS.items())), layers),
-        )
+        .encode(y2="low:Q", color=style.colours("category", palette, layers, symbolType="square"))
     )
-    pointer = alt.selection_point(nearest=True, on="pointerover", fields=["time"], empty=False)
-    readings = (
-        chart_of(layers.round(4).assign(time=memory["time_s"] / tick))
+
+
+def _readings(layers: pd.DataFrame, time: pd.Series[float], unit: str) -> Any:
+    """A line under the pointer that gives every band's height."""
+    pointer = alt.selection_point(
+        "pointer", nearest=True, on="pointerover", clear="pointerout", fields=["time"], empty=False
+    )
+    return (
+        chart_of(layers.round(4).assign(time=time))
         .mark_rule(color=style.INK)
         .encode(
             x="time:Q",
             opacity=alt.when(pointer).then(alt.value(0.7)).otherwise(alt.value(0)),
-            tooltip=[alt.Tooltip("time:Q", title=f"time ({time_name})", format=".4~r")]
-            + [
-                alt.Tooltip(f"{name}:Q", title=f"{name} ({size_name})", format=",.2f")
+            tooltip=[
+                alt.Tooltip(f"{name}:Q", title=f"{name} ({unit})", format=",.2f")
                 for name in reversed(layers.columns)
             ],
         )
         .add_params(pointer)
     )
-    capacity = summary["capacity_bytes"]
-    limit = pd.DataFrame(
-        [{"at": capacity / unit, "label": f"capacity {style.bytes_text(capacity)}"}]
+
+
+def _peak_marker(time: float, height: float, size: int, late: bool) -> Any:
+    """A peak can be too brief to see as a band."""
+    peak = {"time": time, "high": height, "label": f"{style.bytes_text(size)} allocated"}
+    base = chart_of(pd.DataFrame([peak])).encode(x="time:Q", y="high:Q")
+    side: dict[str, Any] = {"align": "right", "dx": -8} if late else {"align": "left", "dx": 8}
+    return alt.layer(
+        base.mark_point(filled=True, color=style.INK, opacity=1),
+        base.mark_text(color=style.INK, dy=-5, **side).encode(text="label:N"),
     )
-    strip = _phase_strip(
-        phases.assign(start=phases["start_s"] / tick, end=phases["end_s"] / tick), x, end / tick
+
+
+def memory_over_time(run: Run) -> Chart:
+    summary = run.summary
+    rank, capacity = summary["peak_rank"], summary["capacity_bytes"]
+    memory, phases = thinned(run.memory(rank)), run.phases(rank)
+    end = max(memory["time_s"].max(), phases["end_s"].max(), 1e-9)
+    memory = pd.concat([memory, memory.tail(1).assign(time_s=end)], ignore_index=True)
+    time_name, tick = style.time_unit(end)
+    size_name, unit = style.byte_unit(capacity)
+
+    outside = summary["memory_bytes"]["context"] + summary["memory_bytes"]["communicators"]
+    layers, time = _memory_layers(memory, outside) / unit, memory["time_s"] / tick
+    top = 1.07 * max(capacity, summary["peak_device_bytes"]) / unit
+    areas = _bands(layers, time).encode(
+        x=alt.X("time:Q", title=f"time on the host ({time_name})")
+        .scale(domain=[0, end / tick], nice=False)
+        .axis(grid=False),
+        y=alt.Y("high:Q", title=f"GPU memory ({size_name})").scale(domain=[0, top], nice=False),
     )
-    chart: Chart = (
-        alt.layer(areas, strip, style.limit_line(chart_of(limit), "at", "label"), readings)
-        .resolve_scale(color="independent", fill="independent")
-        .properties(
-            width=style.WIDTH,
-            height=style.HEIGHT,
-            title=style.title(
-                f"Memory of rank {rank} over the job",
-                f"{run.model} on {run.cluster}. {_memory_verdict(summary)}",
-            ),
-        )
+    most, when = memory["allocated_bytes"].max(), time.iloc[memory["allocated_bytes"].argmax()]
+    limit = {"at": capacity / unit, "label": f"capacity {style.bytes_text(capacity)}"}
+    phases = phases.assign(start=phases["start_s"] / tick, end=phases["end_s"] / tick)
+    chart: Chart = alt.layer(
+        areas,
+        _phase_strip(phases, end / tick),
+        style.limit_line(chart_of(pd.DataFrame([limit])), "at", "label"),
+        _peak_marker(when, (outside + most) / unit, most, late=when * tick > 0.6 * end),
+        _readings(layers, time, size_name),
+    ).resolve_scale(color="independent", fill="independent")
+    return chart.properties(
+        width=style.WIDTH,
+        height=style.HEIGHT,
+        title=style.title(
+            f"Memory of rank {rank} over the job",
+            f"{run.model} on {run.cluster}. {_memory_verdict(summary)}",
+        ),
     )
-    return chart
 
 
 def rank_groups(ranks: pd.DataFrame) -> pd.DataFrame:
@@ -206,7 +222,7 @@ def peaks_by_rank(run: Run) -> Chart:
     over = "over capacity"
     parts: dict[str, tuple[str, Any, Any]] = {
         "allocated": (style.BLUE, 0, allocated),
-        UNUSED: (style.SKY, allocated, reserved),
+        UNUSED: (style.PALE, allocated, reserved),
         OUTSIDE: (style.GREY, reserved, device),
         over: (style.VERMILION, groups["capacity"], device.clip(lower=groups["capacity"])),
     }
