@@ -52,7 +52,12 @@ class Draw(Random):
 
     def llama(self, **more: Any) -> Json:
         sizes = {"intermediate_size": self.inner, "num_key_value_heads": self.kv_heads}
-        return self.common() | sizes | {"attention_dropout": self.pick(0.0, 0.0, 0.1), "pad_token_id": 0} | more
+        return (
+            self.common()
+            | sizes
+            | {"attention_dropout": self.pick(0.0, 0.0, 0.1), "pad_token_id": 0}
+            | more
+        )
 
     def gemma(self, **more: Any) -> Json:
         return self.llama(head_dim=self.pick(64, 128, 256), attention_bias=self.flag(), **more)
@@ -71,19 +76,27 @@ class Draw(Random):
 
     def gpt(self, **more: Any) -> Json:
         drops = {key: self.dropout() for key in ("resid_pdrop", "embd_pdrop", "attn_pdrop")}
-        activation = self.pick("gelu_new", "gelu", "gelu_pytorch_tanh", "relu", "gelu_fast", "quick_gelu")
+        activation = self.pick(
+            "gelu_new", "gelu", "gelu_pytorch_tanh", "relu", "gelu_fast", "quick_gelu"
+        )
         sizes = {"n_positions": POSITIONS, "n_inner": self.pick(None, self.inner)}
         return self.common() | drops | sizes | {"activation_function": activation} | more
 
     def encoder(self, **more: Any) -> Json:
-        drops = {key: self.dropout() for key in ("hidden_dropout_prob", "attention_probs_dropout_prob")}
+        drops = {
+            key: self.dropout() for key in ("hidden_dropout_prob", "attention_probs_dropout_prob")
+        }
         return self.common() | drops | {"intermediate_size": self.inner} | more
 
 
 def falcon(d: Draw) -> Json:
     layout = d.pick(
         {"multi_query": True},
-        {"new_decoder_architecture": True, "num_kv_heads": 2, "num_ln_in_parallel_attn": d.pick(1, 2)},
+        {
+            "new_decoder_architecture": True,
+            "num_kv_heads": 2,
+            "num_ln_in_parallel_attn": d.pick(1, 2),
+        },
         {"multi_query": False, "parallel_attn": False, "alibi": d.flag()},
     )
     return d.common() | {"bias": d.flag(), "hidden_dropout": d.dropout(), **layout}
@@ -157,7 +170,19 @@ ARCHITECTURES: dict[str, tuple[Callable[[Draw], Json], list[str]]] = {
 }  # fmt: skip
 EAGER_ONLY = ("gptj", "bloom", "mpt")
 ENCODERS = ("bert", "roberta", "vit")
-ANSWER_QUESTIONS = ("llama", "gpt2", "gptj", "gpt_neox", "opt", "bloom", "falcon", "mpt", "bert", "roberta", "t5")
+ANSWER_QUESTIONS = (
+    "llama",
+    "gpt2",
+    "gptj",
+    "gpt_neox",
+    "opt",
+    "bloom",
+    "falcon",
+    "mpt",
+    "bert",
+    "roberta",
+    "t5",
+)
 
 
 def convolutional(d: Draw) -> Json:
@@ -165,13 +190,22 @@ def convolutional(d: Draw) -> Json:
     dimensions, width = d.randint(1, 3), d.pick(16, 32, 48)
     norm = d.pick({"type": "batch_norm"}, {"type": "instance_norm", "affine": d.flag()},
                   {"type": "group_norm", "groups": 4})  # fmt: skip
-    activation = d.pick({"type": "relu", "inplace": d.flag()}, {"type": "leaky_relu"}, {"type": "silu"})
+    activation = d.pick(
+        {"type": "relu", "inplace": d.flag()}, {"type": "leaky_relu"}, {"type": "silu"}
+    )
     conv = {"type": "conv", "channels": width, "kernel": 3, "padding": 1, "bias": d.flag()}
     residual = [conv | {"groups": d.pick(1, 4)}, norm, activation, conv | {"dilation": 2, "padding": 2},
                 {"type": d.pick("add", "multiply"), "from": ["input", "previous"]}]  # fmt: skip
-    classifier = [{"type": "global_avg_pool"}, {"type": "dropout"}, {"type": "linear", "features": 10}]
+    classifier = [
+        {"type": "global_avg_pool"},
+        {"type": "dropout"},
+        {"type": "linear", "features": 10},
+    ]
     decoder = [
-        d.pick({"type": "upsample", "scale": 2}, {"type": "conv_transpose", "channels": 8, "kernel": 2, "stride": 2}),
+        d.pick(
+            {"type": "upsample", "scale": 2},
+            {"type": "conv_transpose", "channels": 8, "kernel": 2, "stride": 2},
+        ),
         {"type": "concat", "from": ["previous", "stem"]},
         {"type": "conv", "channels": 3, "kernel": 1},
     ]
@@ -186,7 +220,13 @@ def attentional(d: Draw) -> Json:
     norm = {"type": d.pick("layer_norm", "rms_norm")}
     block = [
         norm,
-        {"type": "attention", "heads": d.heads, "causal": d.flag(), "dropout": d.dropout(), "bias": d.flag()},
+        {
+            "type": "attention",
+            "heads": d.heads,
+            "causal": d.flag(),
+            "dropout": d.dropout(),
+            "bias": d.flag(),
+        },
         {"name": "mixed", "type": "add", "from": ["input", "previous"]},
         norm,
         {"type": "linear", "features": d.inner},
@@ -198,7 +238,11 @@ def attentional(d: Draw) -> Json:
     layers = [{"type": "embedding", "vocabulary": d.vocabulary, "features": d.hidden},
               {"type": "positions", "length": POSITIONS}, {"type": "block", "repeat": d.layers}, *pooling,
               {"type": "linear", "features": d.vocabulary}]  # fmt: skip
-    return {"input": {"tokens": d.randint(200, 1200)}, "blocks": {"block": {"layers": block}}, "layers": layers}
+    return {
+        "input": {"tokens": d.randint(200, 1200)},
+        "blocks": {"block": {"layers": block}},
+        "layers": layers,
+    }
 
 
 LAYER_GRAPHS = {"convolutional": convolutional, "attentional": attentional}
@@ -206,9 +250,13 @@ LAYER_GRAPHS = {"convolutional": convolutional, "attentional": attentional}
 
 def draw_workload(d: Draw, kind: str, config: Json) -> Json:
     workload: Json = {
-        "mode": d.pick(*["train"] * 7, "eval", "eval" if kind in (*ENCODERS, *LAYER_GRAPHS) else "generate"),
+        "mode": d.pick(
+            *["train"] * 7, "eval", "eval" if kind in (*ENCODERS, *LAYER_GRAPHS) else "generate"
+        ),
         "micro_batch": d.pick(1, 2, 3, 4, 8),
-        "precision": d.pick("fp32", "bf16", "bf16", "bf16-mixed", "bf16-mixed", d.pick("fp16", "fp16-mixed")),
+        "precision": d.pick(
+            "fp32", "bf16", "bf16", "bf16-mixed", "bf16-mixed", d.pick("fp16", "fp16-mixed")
+        ),
         "attention": "eager" if kind in EAGER_ONLY else d.pick("eager", "sdpa", "sdpa"),
     }
     if kind in LAYER_GRAPHS:
@@ -227,7 +275,9 @@ def draw_workload(d: Draw, kind: str, config: Json) -> Json:
             workload["head"] = "classification"
     if kind == "t5" and "head" not in workload and d.flag():
         workload["target_len"] = d.randint(30, 600)
-    return workload | (draw_training(d, ARCHITECTURES[kind][1]) if workload["mode"] == "train" else {})
+    return workload | (
+        draw_training(d, ARCHITECTURES[kind][1]) if workload["mode"] == "train" else {}
+    )
 
 
 def draw_training(d: Draw, targets: list[str]) -> Json:
@@ -248,21 +298,38 @@ def draw_training(d: Draw, targets: list[str]) -> Json:
 def draw_case(kind: str, name: str) -> Json:
     d = Draw(name)
     config: Json = (
-        {"version": 1} | LAYER_GRAPHS[kind](d) if kind in LAYER_GRAPHS else {"model_type": kind} | ARCHITECTURES[kind][0](d)
+        {"version": 1} | LAYER_GRAPHS[kind](d)
+        if kind in LAYER_GRAPHS
+        else {"model_type": kind} | ARCHITECTURES[kind][0](d)
     )
     workload = draw_workload(d, kind, config)
-    framework = d.pick("single", "single", "single", "ddp", "fsdp2") if workload["mode"] == "train" else "single"
+    framework = (
+        d.pick("single", "single", "single", "ddp", "fsdp2")
+        if workload["mode"] == "train"
+        else "single"
+    )
     strategy = {"framework": framework}
     if framework == "fsdp2":
         strategy["sharding"] = d.pick("full", "grad_op")
-    cluster = {"gpu": "H100-SXM-80GB", "nodes": 1, "gpus_per_node": 1 if framework == "single" else d.pick(2, 8)}
+    cluster = {
+        "gpu": "H100-SXM-80GB",
+        "nodes": 1,
+        "gpus_per_node": 1 if framework == "single" else d.pick(2, 8),
+    }
     scenario = {"model": config, "cluster": cluster, "workload": workload, "strategy": strategy}
-    return {"id": name, "family": "torch-reference", "source": "torch_reference.py", "scenario": scenario}
+    return {
+        "id": name,
+        "family": "torch-reference",
+        "source": "torch_reference.py",
+        "scenario": scenario,
+    }
 
 
 def main() -> None:
     kinds = [*ARCHITECTURES, *LAYER_GRAPHS]
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=len(kinds))
     parser.add_argument("--only", nargs="+", choices=kinds, default=kinds, metavar="KIND")

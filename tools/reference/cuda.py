@@ -28,7 +28,9 @@ CUDA_SETS_DTYPE = ("softmax.int", "log_softmax.int", "cumsum", "sum", "sum.dim_I
 def autocast_to_fp32(name: str, *args: Any, **kwargs: Any) -> Tensor:
     packet, _, overload = name.partition(".")
     op = getattr(getattr(aten, packet), overload or "default")
-    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)):
+    with torch._C._ExcludeDispatchKeyGuard(
+        torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
+    ):
         if name in CUDA_CASTS_INPUTS:
             args = tuple(a.float() if getattr(a, "dtype", None) in HALVES else a for a in args)
         elif args[0].dtype in HALVES:
@@ -62,7 +64,9 @@ def cuda_sdpa(
     flash_sizes = q.size(-1) == v.size(-1) <= 256 and (same_heads or enable_gqa)
     if mask is None and q.dtype in HALVES and flash_sizes:
         used.add("flash")
-        return aten._scaled_dot_product_flash_attention(q, k, v, dropout_p, is_causal, scale=scale)[0]
+        return aten._scaled_dot_product_flash_attention(q, k, v, dropout_p, is_causal, scale=scale)[
+            0
+        ]
     if same_heads and (mask is None or mask.stride(-1) == 1):
         used.add("efficient")
         if mask is not None:
@@ -84,7 +88,9 @@ def cuda_behaviour(fake: bool) -> Iterator[set[str]]:
     """Makes CPU tensors save what CUDA tensors save. Yields the sdpa kernels that get used."""
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     used: set[str] = set()
-    warnings.filterwarnings("ignore", "Warning only once for all operators")  # overriding is the point
+    warnings.filterwarnings(
+        "ignore", "Warning only once for all operators"
+    )  # overriding is the point
     with torch.library._scoped_library("aten", "IMPL") as library:
         for name in torch._C._dispatch_get_all_op_names():
             if name.startswith("aten::") and has_kernel(name, "AutocastCPU"):
@@ -106,13 +112,19 @@ def known_values() -> Iterator[None]:
     def unpadded(check: Callable[..., bool]) -> Callable[..., bool]:
         return lambda padding_mask, *args, **kwargs: check(None, *args, **kwargs)
 
-    def rand(*args: Any, _rand: Callable[..., Tensor] = torch.rand, **kwargs: Any) -> Tensor | float:
+    def rand(
+        *args: Any, _rand: Callable[..., Tensor] = torch.rand, **kwargs: Any
+    ) -> Tensor | float:
         return 1.0 if args == ([],) else _rand(*args, **kwargs)  # OPT's LayerDrop keeps every layer
 
     with ExitStack() as stack:
         for name in ("_ignore_causal_mask_sdpa", "_ignore_bidirectional_mask_sdpa"):
-            stack.enter_context(patch.object(masking_utils, name, unpadded(getattr(masking_utils, name))))
-        stack.enter_context(patch.object(masking_utils, "find_packed_sequence_indices", lambda _: None))
+            stack.enter_context(
+                patch.object(masking_utils, name, unpadded(getattr(masking_utils, name)))
+            )
+        stack.enter_context(
+            patch.object(masking_utils, "find_packed_sequence_indices", lambda _: None)
+        )
         stack.enter_context(patch.object(torch, "rand", rand))
         # Regrouping DDP's buckets reads index tensors; it leaves their total size unchanged.
         stack.enter_context(patch.object(dist.Reducer, "_rebuild_buckets", lambda _: False))

@@ -16,7 +16,11 @@ from torch.utils.checkpoint import checkpoint
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 Json = dict[str, Any]
-REGRESSIONS = {"mse": F.mse_loss, "l1": F.l1_loss, "bce_with_logits": F.binary_cross_entropy_with_logits}
+REGRESSIONS = {
+    "mse": F.mse_loss,
+    "l1": F.l1_loss,
+    "bce_with_logits": F.binary_cross_entropy_with_logits,
+}
 
 
 class Function(nn.Module):
@@ -36,7 +40,11 @@ class Attention(nn.Module):
         heads, bias = options["heads"], options.get("bias", True)
         self.head_dim = options.get("head_dim", x.size(-1) // heads)
         self.groups = heads // options.get("kv_heads", heads)
-        self.kind, self.causal, self.p = kind, options.get("causal", False), options.get("dropout", 0.0)
+        self.kind, self.causal, self.p = (
+            kind,
+            options.get("causal", False),
+            options.get("dropout", 0.0),
+        )
         width = heads * self.head_dim
         self.q_proj = nn.Linear(x.size(-1), width, bias)
         self.k_proj = nn.Linear(memory.size(-1), width // self.groups, bias)
@@ -56,12 +64,18 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, memory: Tensor | None = None) -> Tensor:
         memory = x if memory is None else memory
-        q, k, v = self._heads(self.q_proj(x)), self._heads(self.k_proj(memory)), self._heads(self.v_proj(memory))
+        q, k, v = (
+            self._heads(self.q_proj(x)),
+            self._heads(self.k_proj(memory)),
+            self._heads(self.v_proj(memory)),
+        )
         p = self.p if self.training else 0.0
         if self.kind == "eager":
             out = self._eager(q, k, v, p)
         else:
-            out = F.scaled_dot_product_attention(q, k, v, None, p, self.causal, enable_gqa=self.groups > 1)
+            out = F.scaled_dot_product_attention(
+                q, k, v, None, p, self.causal, enable_gqa=self.groups > 1
+            )
         out = out.transpose(1, 2).flatten(2)
         return self.o_proj(out)
 
@@ -82,8 +96,12 @@ def leaf(kind: str, o: Json, xs: list[Tensor], attention: str) -> nn.Module:
         "embedding": lambda: nn.Embedding(o["vocabulary"], o["features"]),
         "positions": lambda: Positions(o["length"], x.size(-1)),
         "conv": lambda: spatial("Conv")(x.size(1), o.pop("channels"), o.pop("kernel"), **o),
-        "conv_transpose": lambda: spatial("ConvTranspose")(x.size(1), o.pop("channels"), o.pop("kernel"), **o),
-        "batch_norm": lambda: (spatial("BatchNorm") if x.dim() > 2 else nn.BatchNorm1d)(x.size(1), **o),
+        "conv_transpose": lambda: spatial("ConvTranspose")(
+            x.size(1), o.pop("channels"), o.pop("kernel"), **o
+        ),
+        "batch_norm": lambda: (spatial("BatchNorm") if x.dim() > 2 else nn.BatchNorm1d)(
+            x.size(1), **o
+        ),
         "instance_norm": lambda: spatial("InstanceNorm")(x.size(1), **o),
         "group_norm": lambda: nn.GroupNorm(o.pop("groups"), x.size(1), **o),
         "layer_norm": lambda: nn.LayerNorm(x.size(-1), **o),
@@ -123,23 +141,35 @@ class Context:
 class Block(nn.Module):
     """Runs layers in order, and drops each value after its last use. Shapes come from one run."""
 
-    def __init__(self, spec: Json, args: Json, xs: list[Tensor], context: Context, in_unit: bool) -> None:
+    def __init__(
+        self, spec: Json, args: Json, xs: list[Tensor], context: Context, in_unit: bool
+    ) -> None:
         super().__init__()
         self.unit = spec.get("unit", True) and not in_unit
         every = context.checkpoint_every
         self.recompute = bool(self.unit and every and next(context.units) % every == 0)
         self.steps: list[tuple[nn.Module, list[int]]] = []
         values = list(xs)
-        slots = {name: slot for slot, name in enumerate(spec.get("inputs", ["input"]))} | {"previous": 0}
+        slots = {name: slot for slot, name in enumerate(spec.get("inputs", ["input"]))} | {
+            "previous": 0
+        }
         for index, layer in enumerate(spec["layers"]):
             options = {k: args[v[1:]] if str(v).startswith("$") else v for k, v in layer.items()}
             kind, sources = options.pop("type"), options.pop("from", "previous")
             name, repeat = options.pop("name", f"{kind}_{index}"), options.pop("repeat", 1)
-            reads = [slots[source] for source in ([sources] if isinstance(sources, str) else sources)]
+            reads = [
+                slots[source] for source in ([sources] if isinstance(sources, str) else sources)
+            ]
             for turn in range(repeat):
                 inputs = [values[slot] for slot in reads]
                 if block := context.blocks.get(kind):
-                    module = Block(block, block.get("args", {}) | options, inputs, context, in_unit or self.unit)
+                    module = Block(
+                        block,
+                        block.get("args", {}) | options,
+                        inputs,
+                        context,
+                        in_unit or self.unit,
+                    )
                 else:
                     module = leaf(kind, dict(options), inputs, context.attention)
                 self.add_module(f"{name}_{turn}" if repeat > 1 else name, module)
@@ -164,10 +194,16 @@ class Block(nn.Module):
 
 
 class Network(Block):
-    def __init__(self, document: Json, sample: Tensor, checkpoint_every: int, attention: str) -> None:
-        context = Context(document.get("blocks", {}), attention, checkpoint_every, itertools.count())
+    def __init__(
+        self, document: Json, sample: Tensor, checkpoint_every: int, attention: str
+    ) -> None:
+        context = Context(
+            document.get("blocks", {}), attention, checkpoint_every, itertools.count()
+        )
         with torch.no_grad():
-            super().__init__({"layers": document["layers"], "unit": False}, {}, [sample], context, False)
+            super().__init__(
+                {"layers": document["layers"], "unit": False}, {}, [sample], context, False
+            )
             self.output_shape = self(sample).shape
         self.tokens = "tokens" in document["input"]
         self.regression = REGRESSIONS.get(document.get("loss", "cross_entropy"))

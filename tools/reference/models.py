@@ -68,9 +68,13 @@ def checkpoint_interval(workload: Json) -> int:
 def build(spec: Json | str, workload: Json, fake: bool) -> Subject:
     if spec == "resnet50":
         return torchvision_resnet(workload)
-    document = yaml.safe_load((PRESETS / f"{spec}.yaml").read_text()) if isinstance(spec, str) else spec
+    document = (
+        yaml.safe_load((PRESETS / f"{spec}.yaml").read_text()) if isinstance(spec, str) else spec
+    )
     subject = (
-        transformer(document, workload, fake) if "model_type" in document else layer_graph(document, workload)
+        transformer(document, workload, fake)
+        if "model_type" in document
+        else layer_graph(document, workload)
     )
     if "lora" in workload:
         subject.model = with_adapters(subject.model, workload["lora"], fake)
@@ -93,7 +97,10 @@ def torchvision_resnet(workload: Json) -> Subject:
         model = torchvision.models.resnet50()
     blocks = [m for m in model.modules() if isinstance(m, torchvision.models.resnet.Bottleneck)]
     return Subject(
-        model, blocks, image_batch(workload), lambda m, b: F.cross_entropy(m(b["pixel_values"]), b["labels"])
+        model,
+        blocks,
+        image_batch(workload),
+        lambda m, b: F.cross_entropy(m(b["pixel_values"]), b["labels"]),
     )
 
 
@@ -104,9 +111,13 @@ def layer_graph(document: Json, workload: Json) -> Subject:
             sample = torch.full((size, workload.get("seq_len", document["input"]["tokens"])), 5)
         else:
             sample = torch.randn(size, *workload.get("input_shape", document["input"]["shape"]))
-        network = Network(document, sample, checkpoint_interval(workload), workload.get("attention", "sdpa"))
+        network = Network(
+            document, sample, checkpoint_interval(workload), workload.get("attention", "sdpa")
+        )
         batch = {"input": sample, "target": network.make_target()}
-    return Subject(network, network.blocks(), batch, lambda m, b: network.loss(m(b["input"]), b["target"]))
+    return Subject(
+        network, network.blocks(), batch, lambda m, b: network.loss(m(b["input"]), b["target"])
+    )
 
 
 def transformer(document: Json, workload: Json, fake: bool) -> Subject:
@@ -148,7 +159,9 @@ def with_adapters(model: nn.Module, lora: Json, fake: bool) -> nn.Module:
     )
     # Module.to() cannot swap fake parameters in place, so let it replace them.
     with patch.object(nn.Module, "to", replace_parameters) if fake else nullcontext():
-        return peft.get_peft_model(model, adapters, autocast_adapter_dtype=lora.get("dtype", "fp32") == "fp32")
+        return peft.get_peft_model(
+            model, adapters, autocast_adapter_dtype=lora.get("dtype", "fp32") == "fp32"
+        )
 
 
 def replace_parameters(module: nn.Module, *args: Any, **kwargs: Any) -> nn.Module:

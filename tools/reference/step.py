@@ -26,7 +26,11 @@ OPTIMIZERS = {
     "sgd-momentum": partial(torch.optim.SGD, momentum=0.9),
     "adadelta": torch.optim.Adadelta,
 }
-IMPLEMENTATIONS = {"foreach": {"foreach": True}, "fused": {"fused": True}, "loop": {"foreach": False}}
+IMPLEMENTATIONS = {
+    "foreach": {"foreach": True},
+    "fused": {"fused": True},
+    "loop": {"foreach": False},
+}
 
 
 @contextmanager
@@ -49,7 +53,9 @@ def device_mesh(scenario: Json, fake: bool) -> Iterator[DeviceMesh | None]:
 def distribute(subject: Subject, scenario: Json, mesh: DeviceMesh, fake: bool) -> nn.Module:
     model, strategy = subject.model, scenario["strategy"]
     if strategy["framework"] == "ddp":
-        model = nn.parallel.DistributedDataParallel(model, init_sync=False, **strategy.get("options", {}))
+        model = nn.parallel.DistributedDataParallel(
+            model, init_sync=False, **strategy.get("options", {})
+        )
         if fake:  # the all-reduce is in place, and the fake one returns no result
             model.register_comm_hook(None, noop_hook)
         return model
@@ -85,12 +91,16 @@ def generate(model: nn.Module, prompt: Tensor, new_tokens: int) -> None:
         del output
 
 
-def make_step(model: nn.Module, subject: Subject, scenario: Json, tracker: Tracker) -> Callable[[], int]:
+def make_step(
+    model: nn.Module, subject: Subject, scenario: Json, tracker: Tracker
+) -> Callable[[], int]:
     """Returns a function that runs one step and gives the live bytes after its first forward."""
     workload = scenario["workload"]
     mode = workload.get("mode", "train")
     train = mode == "train"
-    dtype = MIXED.get(workload["precision"]) if scenario["strategy"]["framework"] != "fsdp2" else None
+    dtype = (
+        MIXED.get(workload["precision"]) if scenario["strategy"]["framework"] != "fsdp2" else None
+    )
     optimizer = OPTIMIZERS[workload.get("optimizer", "adamw")](
         [p for p in model.parameters() if p.requires_grad],
         **IMPLEMENTATIONS[workload.get("optimizer_impl", "foreach")],
