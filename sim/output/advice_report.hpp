@@ -6,6 +6,9 @@
 
 namespace shardsim::output {
 
+/// "fails in backward, needing 93.1 of 79.3 GiB on a GPU"
+std::string failure_words(const analysis::Summary& summary);
+
 /// What `advise` prints.
 std::string advice_report(const study::Advice& advice);
 

@@ -1,7 +1,6 @@
 // The cross product of some values of some keys of a scenario.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -46,9 +45,5 @@ Value point_document(const Value& base, const Value& point);
 
 /// A line of `sweep --json`: `point` and the summary, or `point` and `error`.
 Value simulate_point(const Value& base, const Value& point, const Library& library);
-
-/// Calls `task` once for each index below `count`, starting them in order on `jobs` threads, or
-/// for 0 on every core. An exception stops the rest from starting, and is passed on.
-void in_parallel(std::size_t count, int jobs, const std::function<void(std::size_t)>& task);
 
 }  // namespace shardsim::study

@@ -9,6 +9,9 @@ Command plot_command();
 Command report_command();
 
 // Many simulations
+Command advise_command();
+Command sweep_command();
+Command plan_command();
 
 // Hardware
 Command import_topology_command();
@@ -28,6 +31,9 @@ std::vector<Command> commands() {
   all.push_back(report_command());
 
   // Many simulations
+  all.push_back(advise_command());
+  all.push_back(sweep_command());
+  all.push_back(plan_command());
 
   // Hardware
   all.push_back(import_topology_command());

@@ -1,4 +1,5 @@
 #include "sim/analysis/summary.hpp"
+#include "sim/output/advice_report.hpp"
 #include "sim/output/atomic_file.hpp"
 #include "sim/output/json.hpp"
 #include "sim/output/run_file.hpp"
@@ -29,6 +30,9 @@ Exit run(const Arguments& arguments) {
   } else {
     print_warnings(summary.warnings);
     print(output::run_report(result.setup, summary));
+    if (!summary.fits()) {
+      print(output::advice_digest(study::advise(document, arguments.library(), study::Effort::quick)));
+    }
   }
   return arguments.has("--require-fit") && !summary.fits() ? Exit::does_not_fit : Exit::success;
 }

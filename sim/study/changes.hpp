@@ -1,0 +1,23 @@
+// The changes that `advise` knows. Each list holds only those that apply to the trial as it stands.
+#pragma once
+
+#include "sim/study/trials.hpp"
+
+namespace shardsim::study {
+
+Change distribute(const Subject& subject, const Distribution& distribution);
+
+/// Those that relieve the devices and phases that are short of memory, and keep the numerics.
+Changes memory_savers(const Subject& subject, const Trial& trial);
+/// Those that save less than `change` does, and cost less.
+Changes milder(const Subject& subject, const Trial& trial, const Change& change);
+/// Those that may shorten the step and keep the numerics; the ones that take more memory last.
+Changes speedups(const Subject& subject, const Trial& trial);
+/// Lower precisions of weights, arithmetic or optimizer state.
+Changes approximations(const Subject& subject, const Trial& trial);
+/// LoRA and QLoRA, for a job that trains the whole model.
+std::vector<Changes> adapters(const Subject& subject);
+/// What people try first.
+Changes obvious_changes(const Subject& subject, const Trial& trial);
+
+}  // namespace shardsim::study

@@ -1,0 +1,49 @@
+// The fastest candidate that fits on one cluster.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <tuple>
+
+#include "sim/study/pass_cost.hpp"
+#include "sim/study/plan_space.hpp"
+
+namespace shardsim::study {
+
+struct ClusterResult {
+  std::optional<Candidate> best;
+  analysis::Summary summary;  ///< Of `best`.
+  Count candidates = 0, simulations = 0;
+  bool saw_marginal = false;  ///< A candidate was passed over for being marginal.
+  std::string refusal;        ///< Why the first that was refused was, if none was simulated.
+};
+
+/// Searches one machine's clusters, from any number of threads.
+class MachineSearch {
+ public:
+  MachineSearch(const PlanSpace& space, const PlanSpace::Machine& machine,
+                const PlanRequest& request)
+      : space_(space), machine_(machine), request_(request) {}
+
+  ClusterResult search(int world_size);
+
+ private:
+  struct Lead;
+  using PassKey = std::tuple<Framework, int, int, int, Count, std::string>;
+
+  /// Unset for a candidate that is refused. The same on every cluster, and so kept.
+  std::optional<PassCost> pass_of(const Candidate& candidate);
+  std::optional<Lead> bound(const analysis::Setup& bare, const Candidate& candidate);
+  std::optional<analysis::Summary> simulate(int world_size, const Candidate& candidate,
+                                            ClusterResult& result) const;
+  bool refine(int world_size, Lead& lead, ClusterResult& result) const;
+
+  const PlanSpace& space_;
+  const PlanSpace::Machine& machine_;
+  const PlanRequest& request_;
+  std::mutex mutex_;
+  std::map<PassKey, std::optional<PassCost>> passes_;
+};
+
+}  // namespace shardsim::study

@@ -1,0 +1,129 @@
+from __future__ import annotations
+
+import csv
+import json
+import math
+
+import h5py
+import pytest
+
+JOB = [
+    *("--model", "llama-2-7b", "--set", "model.num_hidden_layers=8"),
+    *("--set", "workload.seq_len=1024", "--global-batch", 16, "--tokens", "1B"),
+]
+MACHINES = ["--machines", "dgx-a100,L4-24GB", "--max-gpus", 8]
+PRICES = "currency: EUR\nper_gpu_hour: {L4-24GB: 0.2}\nper_node_hour: {dgx-a100: 16}\n"
+
+
+@pytest.fixture
+def priced(shardsim):
+    (shardsim.folder / "prices.yaml").write_text(PRICES)
+    return [*JOB, *MACHINES, "--prices", "prices.yaml"]
+
+
+def chosen(rows):
+    (row,) = [row for row in rows if row["chosen"]]
+    return row
+
+
+def test_hours_costs_and_the_frontier(shardsim, priced):
+    rows = shardsim.json("plan", *priced)
+    for row in rows:
+        assert row["verdict"] == "fits"
+        assert row["tokens_per_step"] == 16 * 1024
+        hours = math.ceil(1e9 / (16 * 1024)) * row["step_time_s"] / 3600
+        rate = 16 if row["machine"] == "dgx-a100" else 0.2 * row["world_size"]
+        assert (row["hours"], row["cost"]) == pytest.approx((hours, hours * rate))
+        beaten = any(r["hours"] < row["hours"] and r["cost"] <= row["cost"] for r in rows)
+        assert row["frontier"] == (not beaten)
+        sizes = [r["world_size"] for r in rows if r["machine"] == row["machine"]]
+        assert row["smallest"] == (row["world_size"] == min(sizes))
+    assert {row["frontier"] for row in rows} == {True, False}
+    assert chosen(rows)["cost"] == min(row["cost"] for row in rows)
+
+
+def test_a_deadline_or_a_budget_decides_the_choice(shardsim):
+    plan = ["plan", *JOB, "--machines", "dgx-a100", "--world-sizes", "1..4:x2"]
+    slow, middle, fast = shardsim.json(*plan)
+    assert slow["cost"] < middle["cost"] < fast["cost"]
+    assert chosen(shardsim.json(*plan, "--deadline", middle["hours"] * 1.001))["world_size"] == 2
+    assert chosen(shardsim.json(*plan, "--budget", middle["cost"] * 1.001))["world_size"] == 2
+    assert chosen(shardsim.json(*plan, "--budget", "1k"))["world_size"] == 4
+    late = shardsim(*plan, "--deadline", "1min", "--write-scenario", "best.yaml", status=1)
+    assert "Nothing finishes" in late.stdout
+    assert not (shardsim.folder / "best.yaml").exists()
+
+
+def test_the_files_hold_the_choices(shardsim, priced):
+    files = ["-o", "p.h5", "--csv", "p.csv", "--write-scenario", "best.yaml"]
+    rows = shardsim.json("plan", *priced, *files, "--deadline", "100d")
+    assert rows == shardsim.json("plan", *priced, "--deadline", "100d", "--jobs", 1)
+    best = shardsim.json("run", "best.yaml")
+    assert best == {key: chosen(rows)[key] for key in best}
+    with h5py.File(shardsim.folder / "p.h5") as file:
+        assert list(file["plan/cost"]) == [row["cost"] for row in rows]
+        assert list(file["plan/host_peak_bytes"]) == [row["host_peak_bytes"] for row in rows]
+        assert file["plan"].attrs["currency"] == "EUR"
+        assert file["plan"].attrs["deadline_hours"] == 2400
+    with (shardsim.folder / "p.csv").open() as file:
+        assert [json.loads(row["set"]) for row in csv.DictReader(file)] == [r["set"] for r in rows]
+
+
+def test_set_keys_are_not_searched(shardsim):
+    kept = ["--set", "strategy.framework=fsdp1", "--set", "workload.checkpointing=full"]
+    rows = shardsim.json("plan", *JOB, *MACHINES, *kept)
+    assert rows
+    for row in rows:
+        assert row["settings"].startswith("FSDP1")
+        assert "full checkpointing" in row["settings"]
+
+
+def test_example_prices_are_said_to_be(shardsim):
+    prices = shardsim.root / "docs/example-prices.yaml"
+    done = shardsim("plan", *JOB, "--machines", "dgx-h100", "--max-gpus", 1, "--prices", prices)
+    assert "examples" in done.stderr
+
+
+def test_a_machine_that_never_fits_is_named(shardsim):
+    machine = "{gpu: T4-16GB, host_memory: 1 GiB}"
+    done = shardsim("plan", *JOB, "--machines", machine, "--max-gpus", 1, "-o", "p.h5")
+    assert "T4-16GB with up to 1 GPUs: nothing fits" in done.stderr
+    assert "Nothing fits" in done.stdout
+
+
+@pytest.mark.parametrize(("what", "unit"), [("batch", 1), ("seq_len", 64)])
+def test_the_largest_size_fits_and_the_next_does_not(shardsim, what, unit):
+    job = ["--model", "llama-3.2-1b", "--cluster", "dgx-a100", "--set", "workload.seq_len=512"]
+    found = shardsim.json("plan", *job, "--largest", what)
+
+    def verdict(size):
+        return shardsim.json("run", *job, "--set", f"{found['key']}={size}")["verdict"]
+
+    assert verdict(found["largest"]) != "fails"
+    assert verdict(found["largest"] + unit) == "fails"
+    assert verdict(found["largest_safe"]) == "fits"
+    assert verdict(found["largest_safe"] + unit) != "fits"
+
+
+def test_learned_positions_limit_the_largest_length(shardsim):
+    text = shardsim("plan", "--model", "gpt2", "--cluster", "dgx-a100", "--largest", "seq_len").stdout
+    assert "is 1,024" in text
+    assert "refused" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--model", "gpt2", "--cluster", "dgx-a100", "--global-batch", 8], "--tokens"),
+        (["--model", "gpt2", "--cluster", "dgx-a100", "--tokens", "1B"], "--global-batch"),
+        (JOB, "--machines"),
+        ([*JOB, "--machines", "dgx-a10"], "dgx-a100"),
+        ([*JOB, *MACHINES, "--deadline", "soon"], "36h"),
+        ([*JOB, *MACHINES, "--keep", "strategy.framwork"], "framework"),
+        ([*JOB, *MACHINES, "--keep", "strategy.zero_stage"], "no value to keep"),
+        ([*JOB, "--machines", "dgx-h100", "--prices", "prices.yaml"], "no price for 'dgx-h100'"),
+        ([*JOB, "--largest", "batch"], "leave out --tokens"),
+    ],
+)
+def test_bad_input_is_refused(shardsim, priced, arguments, message):
+    assert message in shardsim("plan", *arguments, status=2).stderr

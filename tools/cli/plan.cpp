@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <array>
+
+#include "sim/input/file.hpp"
+#include "sim/input/load.hpp"
+#include "sim/input/yaml.hpp"
+#include "sim/output/atomic_file.hpp"
+#include "sim/output/json.hpp"
+#include "sim/output/plan_report.hpp"
+#include "sim/output/scenario_text.hpp"
+#include "sim/scenario/keys.hpp"
+#include "sim/scenario/settings.hpp"
+#include "tools/cli/batch.hpp"
+
+namespace shardsim::cli {
+namespace {
+
+constexpr std::array output_flags{"--output", "--csv", "--write-scenario"};
+
+/// The items of every use of a flag that takes a list.
+Value::List list_of(const Arguments& arguments, const std::string& flag) {
+  Value::List all;
+  for (const std::string& text : arguments.all(flag)) {
+    const Value list = parse_list(text, input::place_of(flag));
+    all.insert(all.end(), list.items().begin(), list.items().end());
+  }
+  return all;
+}
+
+/// `--set` wins over the search too.
+Value::List kept_keys(const Arguments& arguments) {
+  Value::List keys = list_of(arguments, "--keep");
+  for (const std::string& text : arguments.all("--set")) {
+    const auto [key, value] = input::parse_setting(text, "--set");
+    for (const auto& setting : settings_in(with_setting({}, key, value))) {
+      if (is_key(setting.first)) keys.push_back(Value::text(setting.first));
+    }
+  }
+  return keys;
+}
+
+study::PlanRequest request_of(const Arguments& arguments) {
+  const Value prices = arguments.has("--prices")
+                           ? input::read_yaml(arguments.text("--prices"), input::place_of("--prices"))
+                           : Value();
+  if (arguments.has("--prices") && prices.is_null()) {
+    throw InputError(input::place_of(arguments.text("--prices")),
+                     "the file is empty; give it per_gpu_hour or per_node_hour");
+  }
+  return study::read_plan_request(
+      Value::map({{"tokens", arguments.value("--tokens")},
+                  {"machines", Value::list(list_of(arguments, "--machines"))},
+                  {"prices", prices},
+                  {"deadline", arguments.value("--deadline")},
+                  {"budget", arguments.value("--budget")},
+                  {"max_gpus", arguments.value("--max-gpus")},
+                  {"world_sizes", Value::list(list_of(arguments, "--world-sizes"))},
+                  {"keep", Value::list(kept_keys(arguments))},
+                  {"marginal", Value::boolean(arguments.has("--marginal"))},
+                  {"exhaustive", Value::boolean(arguments.has("--exhaustive"))},
+                  {"jobs", arguments.value("--jobs")}}));
+}
+
+std::vector<Option> plan_options() {
+  return {
+      {"--tokens", "COUNT", "Tokens to train on, as in 2e12 or 300B; samples for a vision model"},
+      {"--global-batch", "N", "Samples in a step; the scenario's by default"},
+      {.names = "--machines",
+       .value = "A,B",
+       .help = "Presets, GPUs, topology files or cluster mappings; the scenario's by default",
+       .repeats = true},
+      {"--prices", "FILE", "Prices per GPU-hour or node-hour; without them, costs are GPU-hours"},
+      {"--deadline", "TIME", "Choose the cheapest that finishes in this time, as in 36h or 14d"},
+      {"--budget", "AMOUNT", "Choose the fastest that costs no more"},
+      {"--max-gpus", "N", "The largest cluster to try; 512 by default"},
+      {"--world-sizes", "N1,N2", "Try just these numbers of GPUs; ranges as in sweep"},
+      {.names = "--keep",
+       .value = "KEY",
+       .help = "Do not search this key, or group of keys; those of --set are kept too",
+       .repeats = true},
+      {"--marginal", "", "Accept settings that fit by less than the model's error"},
+      {"--exhaustive", "", "Simulate every candidate instead of pruning"},
+      {"--all", "", "List every cluster that fits"},
+      {"-o,--output", "FILE.h5", "Write the choices as HDF5"},
+      {"--csv", "FILE", "Write the choices as CSV"},
+      {"--write-scenario", "FILE", "Write the chosen scenario"},
+      {"-j,--jobs", "N", "Threads to use; one for each core by default"}};
+}
+
+Exit find_largest(const Arguments& arguments) {
+  for (const Option& option : plan_options()) {
+    if (!arguments.has(option.name())) continue;
+    throw InputError({}, "--largest asks about the scenario as it stands; leave out {}",
+                     option.name());
+  }
+  const study::Largest largest =
+      study::largest(arguments.scenario(), arguments.value("--largest"), arguments.library());
+  if (arguments.has("--json")) {
+    print(output::to_json(to_value(largest), true) + '\n');
+  } else {
+    print_warnings((largest.fitting ? largest.fitting : largest.failing)->summary.warnings);
+    print(output::largest_report(largest));
+  }
+  return Exit::success;
+}
+
+Exit plan(const Arguments& arguments) {
+  if (arguments.has("--largest")) return find_largest(arguments);
+  for (const char* flag : output_flags) {
+    if (arguments.has(flag)) output::check_writable(arguments.text(flag));
+  }
+  Value document = arguments.scenario();
+  if (arguments.has("--global-batch")) {
+    document = with_setting(document, "workload.global_batch", arguments.value("--global-batch"));
+  }
+  ProgressBar bar("clusters");
+  const study::Plan plan =
+      study::plan(document, request_of(arguments), arguments.library(),
+                  [&bar](std::size_t finished, std::size_t total) { bar.show(finished, total); });
+  bar.clear();
+
+  output::save_plan(plan, arguments.text("--output"), arguments.text("--csv"));
+  std::vector<std::string> warnings = plan.warnings;
+  if (plan.chosen) {
+    const std::vector<std::string>& own = plan.choices[*plan.chosen].summary.warnings;
+    warnings.insert(warnings.end(), own.begin(), own.end());
+  }
+  print_warnings(warnings);
+  print(arguments.has("--json") ? output::to_json(to_value(plan), true) + '\n'
+                                : output::plan_report(plan, arguments.has("--all")));
+  if (!arguments.has("--write-scenario")) return Exit::success;
+  if (!plan.chosen) throw std::runtime_error("nothing was chosen, so no scenario is written");
+  output::write_file(arguments.text("--write-scenario"),
+                     output::scenario_yaml(plan.choices[*plan.chosen].scenario));
+  return Exit::success;
+}
+
+}  // namespace
+
+Command plan_command() {
+  std::vector<Option> options = plan_options();
+  options.push_back({"--largest", "batch|seq_len", "Instead, find the largest that fits here"});
+  options.push_back({"--json", "", "Print the choices as a list of summaries"});
+  return {.name = "plan",
+          .summary = "Find the cheapest and the fastest clusters and settings for a training run",
+          .example =
+              "shardsim plan --model llama-3.2-1b --global-batch 64 --tokens 10B --machines "
+              "dgx-a100,dgx-h100 --max-gpus 16 --deadline 2d\n"
+              "shardsim plan --model llama-3.2-1b --cluster dgx-h100 --largest batch",
+          .takes_scenario = true,
+          .options = std::move(options),
+          .run = plan};
+}
+
+}  // namespace shardsim::cli
