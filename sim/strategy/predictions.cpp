@@ -20,7 +20,7 @@ bool upcasts_outputs(const Scenario& scenario) {
 void Predictions::add(BufferId logits) {
   Emitter& emit = stage_.emit;
   Bytes bytes = emit.buffer(logits).bytes;
-  if (upcasts_outputs(stage_.scenario)) {
+  if (upcasts_outputs(stage_.scenario) && !stage_.dtypes.autocast) {  // Else the tape has.
     bytes *= 2;
     logits = emit.convert(logits, {bytes, kept_logits});
   }

@@ -1,0 +1,16 @@
+# Batches of varying length, with an evaluation half-way, leave blocks that no longer fit.
+version: 1
+model: gemma-2-2b
+cluster: {gpu: L4-24GB, gpus_per_node: 8, intra_node: pcie}
+workload:
+  micro_batch: 1
+  seq_len: {min: 32, max: 512, seed: 1}
+  steps: 40
+  precision: fp32
+  attention: eager
+  eval: {micro_batch: 1, samples: 64}
+strategy:
+  framework: deepspeed
+  zero_stage: 3
+  offload: {params: cpu, optimizer: cpu}
+  init: full

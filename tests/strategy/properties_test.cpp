@@ -1,0 +1,57 @@
+// Laws that hold for every scenario: its program is sound, and folding changes nothing.
+#include "sim/program/verify.hpp"
+#include "tests/strategy/jobs.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/random_scenario.hpp"
+
+namespace shardsim::test {
+namespace {
+
+void check_folding(const analysis::Run& folded, const analysis::Run& plain) {
+  const engine::Result &a = folded.result, &b = plain.result;
+  REQUIRE(b.classes.size() == b.class_of_rank.size());
+  for (std::size_t rank = 0; rank < b.class_of_rank.size(); ++rank) {
+    const engine::ClassResult& x = a.classes[a.class_of_rank[rank]];
+    const engine::ClassResult& y = b.classes[b.class_of_rank[rank]];
+    INFO("rank " << rank);
+    REQUIRE((x.sections == y.sections));
+    REQUIRE((x.phases == y.phases));
+    REQUIRE(x.peak_device == y.peak_device);
+  }
+  CHECK((a.nodes == b.nodes));
+  const auto json = [](const analysis::Run& run) {
+    return to_value(analysis::summarize(run)).without("stats").to_string();
+  };
+  CHECK(json(folded) == json(plain));
+}
+
+void check_laws(const std::string& yaml) {
+  INFO(yaml);
+  const Value document = input::parse_yaml(yaml, "random");
+  const analysis::Run folded = run(document);
+  CHECK(program::verify(folded.job.program) == std::vector<std::string>{});
+  check_folding(folded, run(document, {}, {.fold = false}));
+}
+
+TEST_CASE("every framework, offload and phase verifies and folds exactly") {
+  check_laws(RandomScenario(GENERATE(range(0, 300))).yaml());
+}
+
+TEST_CASE("every parallel layout verifies and folds exactly") {
+  check_laws(RandomScenario(GENERATE(range(1000, 1100)), true).yaml());
+}
+
+TEST_CASE("a job near its capacity retries or fails alike on every rank, and never deadlocks") {
+  const int seed = GENERATE(range(2000, 2060));
+  const std::string yaml = RandomScenario(seed, seed % 2 == 0).yaml();
+  INFO(yaml);
+  const Value document = input::parse_yaml(yaml, "random");
+  const analysis::Summary roomy = summary(document);
+  const double share = ratio(roomy.peaks.reserved, roomy.capacity) * (0.80 + 0.01 * (seed % 20));
+  const Value tight =
+      with(document, {{"allocator.per_process_memory_fraction", fmt::format("{}", share)}});
+  check_folding(run(tight), run(tight, {}, {.fold = false}));
+}
+
+}  // namespace
+}  // namespace shardsim::test
