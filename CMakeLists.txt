@@ -3,6 +3,7 @@ project(shardsim VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SHARDSIM_TESTS "Build the tests and benchmarks" ON)
 option(SHARDSIM_PYTHON "Build the Python extension, which needs nanobind" OFF)
+option(SHARDSIM_UNITY "Compile each folder as one file, which is faster from scratch" ON)
 option(SHARDSIM_WERROR "Treat compiler warnings as errors" OFF)
 option(SHARDSIM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(SHARDSIM_FUZZ "Build the libFuzzer targets, with both sanitizers; needs Clang" OFF)
@@ -46,6 +47,7 @@ if(NOT TARGET yaml-cpp::yaml-cpp) # 0.7 exports no namespace
   target_link_libraries(yaml-cpp::yaml-cpp INTERFACE yaml-cpp)
 endif()
 
+include(cmake/unity.cmake)
 add_subdirectory(sim)
 add_subdirectory(tools)
 if(SHARDSIM_FUZZ)

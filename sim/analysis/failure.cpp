@@ -69,7 +69,8 @@ Bytes unsharded_part(const Setup& setup, const engine::Breakdown& memory, Device
   } else if (phase == Phase::backward && is_one_unit(strategy)) {
     bytes += std::min(of(gradients), of(gathered));  // Whole until the unit's backward ends.
   }
-  if (level < 3 || (phase == Phase::init && starts_whole(strategy, device))) bytes += of(parameters);
+  if (level < 3 || (phase == Phase::init && starts_whole(strategy, device)))
+    bytes += of(parameters);
   return bytes;
 }
 
@@ -163,8 +164,8 @@ std::string cause_of(const Run& run, const Oom& oom, Bytes room, Bytes demand) {
                  "all its ranks' copies.";
   }
   return fmt::format("{} {} is full of {}, with no room for {} more.",
-                     occasion(run.setup.scenario, oom.phase), limit,
-                     largest_parts(oom.by_category), format_bytes(oom.requested));
+                     occasion(run.setup.scenario, oom.phase), limit, largest_parts(oom.by_category),
+                     format_bytes(oom.requested));
 }
 
 /// What the allocator could have had of the failing GPU.

@@ -35,7 +35,7 @@ struct LineCounter {
 };
 
 /// nlohmann's SAX interface.
-struct Events {
+struct JsonEvents {
   bool null() { return add(Value::null(place())); }
   bool boolean(bool value) { return add(Value::boolean(value, place())); }
   bool number_integer(std::int64_t value) { return add(Value::integer(value, place())); }
@@ -84,7 +84,7 @@ struct Events {
 }  // namespace
 
 JsonOutcome parse_json(std::string_view text, const Where& place) {
-  Events events{DocumentBuilder(place)};
+  JsonEvents events{DocumentBuilder(place)};
   const bool parsed = Json::sax_parse(
       LineCounter{text.data(), &events.line}, LineCounter{text.data() + text.size()}, &events,
       Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);

@@ -26,7 +26,8 @@ Value with_settings(Value document, const Value::Map& settings) {
 /// A file that `cluster` names may hold that mapping instead of a topology.
 Value with_cluster_file(const Value& document, const Library& library) {
   const Value path = value_at(document, "cluster.machine");
-  if (path.kind() != Value::Kind::text || library.preset(Shelf::gpu, path.as_text())) return document;
+  if (path.kind() != Value::Kind::text || library.preset(Shelf::gpu, path.as_text()))
+    return document;
   const Value file = library.resolve(Shelf::topology, path);
   if (!file.find("machine") && !file.find("gpu")) return document;
   return overlaid(overlaid({}, Value().with("cluster", file)), document.without("cluster.machine"));
@@ -35,7 +36,8 @@ Value with_cluster_file(const Value& document, const Library& library) {
 /// Settings that name whole files come before the imports, which they choose or which refine them.
 bool names_a_file(const std::pair<std::string, Value>& setting) {
   const std::string key = canonical_key(setting.first);
-  return is_import_key(split(key, '.').front()) || (key == "cluster" && setting.second.kind() == Value::Kind::text);
+  return is_import_key(split(key, '.').front()) ||
+         (key == "cluster" && setting.second.kind() == Value::Kind::text);
 }
 
 /// DeepSpeed's `_set_batch_related_parameters`, rounding up where DeepSpeed would stop. `given` is

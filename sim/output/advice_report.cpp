@@ -42,8 +42,7 @@ std::string figures_of(const Summary& summary, const Summary& job) {
 }
 
 std::string entry(std::size_t number, const Suggestion& suggestion, const Summary& job) {
-  std::string text =
-      paragraph(fmt::format("{}. ", number), figures_of(suggestion.summary, job));
+  std::string text = paragraph(fmt::format("{}. ", number), figures_of(suggestion.summary, job));
   for (const study::Remedy& remedy : suggestion.remedies) {
     std::string line = capitalised(remedy.words);
     if (!remedy.numerics.empty()) line += fmt::format(" [alters numerics: {}]", remedy.numerics);
@@ -97,9 +96,10 @@ std::string advice_report(const study::Advice& advice) {
   const char* aim = job.verdict == Verdict::fits ? "make it faster"
                     : job.fits()                 ? "make it faster or safer"
                                                  : "make it fit";
-  text += section(fmt::format("Changes that {}, at the same global batch of {}, fastest first:", aim,
-                              with_commas(advice.global_batch)),
-                  advice.suggestions, job);
+  text +=
+      section(fmt::format("Changes that {}, at the same global batch of {}, fastest first:", aim,
+                          with_commas(advice.global_batch)),
+              advice.suggestions, job);
   if (advice.suggestions.empty()) {
     text += fmt::format("\nNo setting was found to {} on this cluster.\n", aim);
   }
@@ -124,7 +124,8 @@ std::string advice_digest(const study::Advice& advice) {
                ? "\n`shardsim advise` searches for settings and hardware with which it fits.\n"
                : "\nNo setting was found that fits; `shardsim advise` says what hardware would.\n";
   }
-  std::string text = "\nIt fits with any of these; `shardsim advise` has more, and their options:\n";
+  std::string text =
+      "\nIt fits with any of these; `shardsim advise` has more, and their options:\n";
   for (std::size_t i = 0; i < advice.suggestions.size(); ++i) {
     const Suggestion& suggestion = advice.suggestions[i];
     text += paragraph(fmt::format("  {}. ", i + 1),

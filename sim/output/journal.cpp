@@ -127,7 +127,8 @@ void Journal::recover() {
     const std::string start = read(end_, sizeof(Header));
     std::string_view view = start;
     const auto header = take<Header>(view);
-    const std::int64_t length = std::int64_t{sizeof header} + header.json_size + header.scalars_size;
+    const std::int64_t length =
+        std::int64_t{sizeof header} + header.json_size + header.scalars_size;
     if (end_ + length > size || checksum_of(read(end_, length)) != header.checksum) break;
     if (header.index < places_.size()) note(header);
     end_ += length;

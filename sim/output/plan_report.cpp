@@ -25,7 +25,8 @@ std::string duration_text(double hours) {
 
 /// "300 billion"
 std::string count_text(double count) {
-  for (const auto& [size, name] : {std::pair{1e12, "trillion"}, {1e9, "billion"}, {1e6, "million"}}) {
+  for (const auto& [size, name] :
+       {std::pair{1e12, "trillion"}, {1e9, "billion"}, {1e6, "million"}}) {
     if (count >= size) return fmt::format("{:.4g} {}", count / size, name);
   }
   return with_commas(std::llround(count));
@@ -55,13 +56,14 @@ std::string table_of(const Plan& plan, std::string_view heading, const Choices& 
   for (const Choice* choice : choices) {
     const analysis::Summary& summary = choice->summary;
     const bool chosen = plan.chosen && choice == &plan.choices[*plan.chosen];
-    table.add({chosen              ? ">"
-               : choice->in_limits ? ""
-                                   : "x",
-               choice->machine, with_commas(summary.world_size), duration_text(choice->hours),
-               rounded(choice->cost), percent(summary.mfu, 1), gibibytes(summary.peaks.device),
-               gibibytes(summary.host.peak), summary.nvme.peak > 0 ? gibibytes(summary.nvme.peak) : "-",
-               choice->settings + (summary.verdict == analysis::Verdict::fits ? "" : " (marginal)")});
+    table.add(
+        {chosen              ? ">"
+         : choice->in_limits ? ""
+                             : "x",
+         choice->machine, with_commas(summary.world_size), duration_text(choice->hours),
+         rounded(choice->cost), percent(summary.mfu, 1), gibibytes(summary.peaks.device),
+         gibibytes(summary.host.peak), summary.nvme.peak > 0 ? gibibytes(summary.nvme.peak) : "-",
+         choice->settings + (summary.verdict == analysis::Verdict::fits ? "" : " (marginal)")});
   }
   return fmt::format("\n{}\n{}", heading, table.text());
 }
@@ -139,20 +141,20 @@ std::string image_of(const Plan& plan, const std::vector<Column>& columns) {
 
 std::string size_line(std::string_view lead, const study::Largest::Size& size) {
   const analysis::Summary& summary = size.summary;
-  return paragraph("", fmt::format("{} {}: GPU {} of {} GiB, {} a step, MFU {}.", lead,
-                                   with_commas(size.value), gibibytes(summary.peaks.device),
-                                   gibibytes(summary.capacity), format_seconds(summary.step_time_s),
-                                   percent(summary.mfu, 1)));
+  return paragraph(
+      "", fmt::format("{} {}: GPU {} of {} GiB, {} a step, MFU {}.", lead, with_commas(size.value),
+                      gibibytes(summary.peaks.device), gibibytes(summary.capacity),
+                      format_seconds(summary.step_time_s), percent(summary.mfu, 1)));
 }
 
 }  // namespace
 
 std::string plan_report(const Plan& plan, bool all) {
   std::string text = paragraph(
-      "", fmt::format("{}: {} {} at a global batch of {}; {} candidates, {} simulations", plan.model,
-                      count_text(plan.request.tokens), plan.takes_tokens ? "tokens" : "samples",
-                      with_commas(plan.global_batch), with_commas(plan.candidates),
-                      with_commas(plan.simulations)));
+      "", fmt::format("{}: {} {} at a global batch of {}; {} candidates, {} simulations",
+                      plan.model, count_text(plan.request.tokens),
+                      plan.takes_tokens ? "tokens" : "samples", with_commas(plan.global_batch),
+                      with_commas(plan.candidates), with_commas(plan.simulations)));
   if (plan.choices.empty()) {
     return text + "\nNothing fits. Raise --max-gpus, add machines, or shorten the sample.\n";
   }
@@ -176,7 +178,8 @@ std::string largest_report(const study::Largest& largest) {
       text += size_line("It is marginal; the largest with room to spare is", *largest.safe);
     }
   } else {
-    text = fmt::format("No {} fits; `shardsim advise` searches for settings that do.\n", largest.key);
+    text =
+        fmt::format("No {} fits; `shardsim advise` searches for settings that do.\n", largest.key);
   }
   if (!largest.failing) return text + paragraph("", "The next is refused: " + largest.refusal);
   return text + paragraph("", fmt::format("At {} the job {}.", with_commas(largest.failing->value),

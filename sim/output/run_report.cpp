@@ -19,7 +19,7 @@ constexpr int bar_width = 50;
 constexpr std::size_t live_shown = 3;
 constexpr std::size_t stages_shown = 16;
 
-double gibibytes(Bytes bytes) { return static_cast<double>(bytes) / GiB; }
+double in_gib(Bytes bytes) { return static_cast<double>(bytes) / GiB; }
 
 std::string count_of_parameters(Count count) {
   const auto number = static_cast<double>(count);
@@ -135,7 +135,7 @@ std::string gpu_memory(const Summary& summary) {
   std::vector<std::string> parts, phases;
   for (const auto& [name, bytes] : memory_rows(summary.memory)) {
     if (summary.fits()) {
-      const auto bar = std::lround(bar_width * gibibytes(bytes) / gibibytes(summary.capacity));
+      const auto bar = std::lround(bar_width * in_gib(bytes) / in_gib(summary.capacity));
       text += fmt::format("  {:<17}{:>11}{}{}\n", name, bytes > 0 ? format_bytes(bytes) : "-",
                           bar > 0 ? "  " : "", std::string(std::max(bar, 0L), '#'));
     } else if (bytes > 0) {
@@ -189,8 +189,8 @@ std::string range_line(const Summary& summary) {
       "Likely (8 in 10 similar runs): a step of {} to {}, a peak of {:.1f} to {:.1f} GiB\n",
       format_seconds(summary.step_time_s * ranges.step_time.low),
       format_seconds(summary.step_time_s * ranges.step_time.high),
-      gibibytes(summary.peaks.device) * ranges.device.low,
-      gibibytes(summary.peaks.device) * ranges.device.high);
+      in_gib(summary.peaks.device) * ranges.device.low,
+      in_gib(summary.peaks.device) * ranges.device.high);
 }
 
 std::string pipeline_lines(const analysis::Pipeline& pipeline, double step) {
@@ -198,7 +198,7 @@ std::string pipeline_lines(const analysis::Pipeline& pipeline, double step) {
   const std::size_t count = pipeline.stages.size();
   for (std::size_t stage = 0; stage < count; ++stage) {
     if (stage + 2 < stages_shown || stage + 1 == count || count <= stages_shown) {
-      peaks.push_back(fmt::format("{:.1f}", gibibytes(pipeline.stages[stage].peaks.device)));
+      peaks.push_back(fmt::format("{:.1f}", in_gib(pipeline.stages[stage].peaks.device)));
     } else if (stage + 2 == stages_shown) {
       peaks.emplace_back("...");
     }

@@ -63,8 +63,8 @@ std::string identity_of(const study::Sweep& sweep, const Library& library) {
   const auto add_named = [&](const Value& document) {
     try {
       const Scenario scenario = parse_scenario(document, library);
-      text += to_json(Value::list(
-          {scenario.model.document, scenario.cluster.machine, scenario.cluster.gpu}));
+      text += to_json(
+          Value::list({scenario.model.document, scenario.cluster.machine, scenario.cluster.gpu}));
     } catch (const InputError& error) {
       text += error.what();
     }
@@ -191,9 +191,10 @@ void begin(Journal& journal, const study::Sweep& sweep, const Library& library,
   if (options.resume) notice(fmt::format("'{}' holds no points; starting from the first", path));
   if (journal.finished() > 0) {
     fs::copy_file(path, path + ".old", fs::copy_options::overwrite_existing);
-    notice(fmt::format("starting afresh; to --resume the interrupted sweep instead, rename "
-                       "'{0}.old' to '{0}'",
-                       path));
+    notice(
+        fmt::format("starting afresh; to --resume the interrupted sweep instead, rename "
+                    "'{0}.old' to '{0}'",
+                    path));
   }
   journal.start(identity);
 }

@@ -29,13 +29,9 @@ std::vector<TextTable::Heading> headings_of(const study::Sweep& sweep) {
     const bool counts = axis.values.front().kind() == Value::Kind::integer;
     headings.push_back({heading_of(axis.key, sweep), counts ? right : left});
   }
-  headings.insert(headings.end(), {{"verdict", left},
-                                   {"GPU GiB"},
-                                   {"of"},
-                                   {"host GiB"},
-                                   {"step"},
-                                   {"tokens/s/GPU"},
-                                   {"MFU"}});
+  headings.insert(
+      headings.end(),
+      {{"verdict", left}, {"GPU GiB"}, {"of"}, {"host GiB"}, {"step"}, {"tokens/s/GPU"}, {"MFU"}});
   return headings;
 }
 
@@ -62,14 +58,14 @@ class Cells {
 std::vector<std::string> figures_of(const Cells& cells) {
   const std::string device = cells.text("oom_device");
   const bool fits = device.empty();
-  return {fits ? cells.text("verdict")
-               : fmt::format("fails ({}, {})", device, cells.text("oom_phase")),
-          cells.size("peak_device_bytes"),
-          cells.size("capacity_bytes"),
-          cells.size("host_peak_bytes"),
-          fits ? format_seconds(cells.real("step_time_s")) : "-",
-          fits ? rounded(cells.real("tokens_per_s_per_gpu")) : "-",
-          fits ? percent(cells.real("mfu"), 1) : "-"};
+  return {
+      fits ? cells.text("verdict") : fmt::format("fails ({}, {})", device, cells.text("oom_phase")),
+      cells.size("peak_device_bytes"),
+      cells.size("capacity_bytes"),
+      cells.size("host_peak_bytes"),
+      fits ? format_seconds(cells.real("step_time_s")) : "-",
+      fits ? rounded(cells.real("tokens_per_s_per_gpu")) : "-",
+      fits ? percent(cells.real("mfu"), 1) : "-"};
 }
 
 /// Gives the text's number from 1, or 0 where the tally is full.
@@ -150,7 +146,8 @@ std::string SweepReport::text() const {
   text += tally_line();
   if (best_.is_null() || points_ == 1) return text;
   std::vector<std::string> settings;
-  for (const auto& [key, value] : best_.entries()) settings.push_back(key + '=' + plain_text(value));
+  for (const auto& [key, value] : best_.entries())
+    settings.push_back(key + '=' + plain_text(value));
   return text + paragraph("Most tokens/s per GPU with room to spare: ", settings);
 }
 

@@ -111,8 +111,10 @@ Expansion expansion_of(std::string_view group) {
 }  // namespace
 
 Value expand_shorthand(std::string_view group, const Value& value) {
-  const bool is_topology = group == "cluster" && (value.find_path("node") || value.find_path("node_types"));
-  const Expansion expand = value.kind() == Value::Kind::text || is_topology ? expansion_of(group) : nullptr;
+  const bool is_topology =
+      group == "cluster" && (value.find_path("node") || value.find_path("node_types"));
+  const Expansion expand =
+      value.kind() == Value::Kind::text || is_topology ? expansion_of(group) : nullptr;
   return expand ? expand(value) : value;
 }
 

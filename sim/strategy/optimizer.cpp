@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "sim/strategy/host_work.hpp"
+
 namespace shardsim::strategy {
 namespace {
 
@@ -14,8 +16,6 @@ constexpr Count tensors_per_launch = 48;
 constexpr Count min_8bit_elements = 4096;
 constexpr Count min_paged_elements = 100'000;
 constexpr Count quantization_block = 256;
-
-constexpr Count host_ops_per_tensor = 2;  // Collecting its gradient, state and step count.
 
 Bytes bytes_of(const OptimizedTensor& tensor) { return tensor.elements * size_of(tensor.dtype); }
 
@@ -100,7 +100,7 @@ void OptimizerStep::run() {
       for (const Buffer& buffer : state_of(tensor)) state_.push_back(out.alloc(buffer));
     }
   }
-  out.host_ops(host_ops_per_tensor * std::ssize(tensors_));
+  out.host_ops(host_work::optimizer_tensor * std::ssize(tensors_));
   const Recipe recipe = recipe_of(stage_.scenario.workload.optimizer);
   switch (*stage_.scenario.workload.optimizer_impl) {
     case OptimizerImpl::fused:

@@ -12,7 +12,6 @@ namespace shardsim::study {
 namespace {
 
 using analysis::Verdict;
-using Found = std::vector<TrialPtr>;
 
 // In the units of `work_of`; a 7B job without accumulation takes 204.
 constexpr Count quick_work = 12'000;
@@ -21,10 +20,6 @@ constexpr Count full_work = 400'000;
 constexpr Count least_simulations = 32;
 constexpr std::size_t full_width = 4;
 constexpr std::size_t quick_suggestions = 3, full_suggestions = 8;
-
-double seconds(const TrialPtr& trial) { return trial->summary.step_time_s; }
-
-void append(Found& found, const Found& more) { found.insert(found.end(), more.begin(), more.end()); }
 
 /// What a reader weighs a trial by, beside its speed. Less is better in each.
 struct Burden {
@@ -132,7 +127,8 @@ Found tune_leaders(Trials& trials, Found found, const TrialPtr& job) {
       const Burden b(*trial, *job);
       return std::tuple(b.approximate, b.*barred, b.marginal, seconds(trial));
     });
-    if (leader && std::count(leaders.begin(), leaders.end(), leader) == 0) leaders.push_back(leader);
+    if (leader && std::count(leaders.begin(), leaders.end(), leader) == 0)
+      leaders.push_back(leader);
   }
   return trials.branch(leaders.size(), [&](Trials& branch, std::size_t i) {
     const TrialPtr exact = tune(branch, leaders[i], false);
@@ -179,8 +175,9 @@ std::vector<Suggestion> find_unhelpful(Trials& trials, const Trial& job) {
   if (!job.summary.fits() && next != distribution_of(job.scenario)) {
     changes.push_back(distribute(subject, next));
   }
-  const Found tried = trials.branch(
-      changes.size(), [&](Trials& branch, std::size_t i) { return Found{branch.run({changes[i]})}; });
+  const Found tried = trials.branch(changes.size(), [&](Trials& branch, std::size_t i) {
+    return Found{branch.run({changes[i]})};
+  });
   std::vector<Suggestion> unhelpful;
   for (const TrialPtr& trial : tried) {
     const analysis::Summary& summary = trial->summary;
@@ -197,9 +194,9 @@ std::vector<Suggestion> find_unhelpful(Trials& trials, const Trial& job) {
 
 void look_further(Advice& advice, const Subject& subject, Count work) {
   advice.hardware = find_hardware(subject, work);
-  std::stable_sort(advice.hardware.begin(), advice.hardware.end(), [](const auto& a, const auto& b) {
-    return a.summary.step_time_s < b.summary.step_time_s;
-  });
+  std::stable_sort(
+      advice.hardware.begin(), advice.hardware.end(),
+      [](const auto& a, const auto& b) { return a.summary.step_time_s < b.summary.step_time_s; });
   for (const Changes& seed : adapters(subject)) {
     try {
       // Adapters change what is trained, and so the bounds on the state that a search prunes by.
@@ -271,7 +268,8 @@ Advice advise(const Value& document, const Library& library, Effort effort) {
   if (!quick) advice.unhelpful = find_unhelpful(trials, *job);
   const Found found =
       worthwhile(quick ? search_quickly(trials, *job) : search_fully(trials, job), job);
-  for (const TrialPtr& trial : shortlist(found, *job, quick ? quick_suggestions : full_suggestions)) {
+  for (const TrialPtr& trial :
+       shortlist(found, *job, quick ? quick_suggestions : full_suggestions)) {
     advice.suggestions.push_back(suggestion_of(subject, *trial));
   }
   if (!quick && !job->summary.fits() && !has_exact(found)) look_further(advice, subject, work);

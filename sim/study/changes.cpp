@@ -146,7 +146,8 @@ class Catalogue {
   [[nodiscard]] bool is_tight(Phase phase) const {
     const auto& peaks = summary_.phases[index(phase)];
     if (!peaks || summary_.gpu_verdict == Verdict::fits) return false;
-    if (phase == summary_.memory.phase || (summary_.oom && summary_.oom->phase == phase)) return true;
+    if (phase == summary_.memory.phase || (summary_.oom && summary_.oom->phase == phase))
+      return true;
     return static_cast<double>(peaks->allocated) >
            tight_share * static_cast<double>(summary_.capacity);
   }
@@ -190,7 +191,7 @@ class Catalogue {
 
   void relieve_buffers() {
     add(trains_ && workload_.optimizer_impl == OptimizerImpl::foreach &&
-!lists("workload.optimizer_impl"),
+            !lists("workload.optimizer_impl"),
         "update one tensor at a time", set("workload.optimizer_impl", "loop"), Toll::slower);
     add(spread_.is_fsdp() && *strategy_.no_sync && workload_.grad_accum > 1,
         "reduce gradients after every micro-batch", set("strategy.no_sync", false), Toll::slower);
@@ -211,7 +212,8 @@ class Catalogue {
   }
 
   void smaller_sub_groups() {
-    add(trains_ && is_zero(3) && options_.sub_group_size > small_sub_group && !lists("strategy.options.sub_group_size"),
+    add(trains_ && is_zero(3) && options_.sub_group_size > small_sub_group &&
+            !lists("strategy.options.sub_group_size"),
         "update in smaller sub-groups", set("strategy.options.sub_group_size", small_sub_group));
   }
 
@@ -261,7 +263,8 @@ class Catalogue {
 
   void relieve_saving() {
     const Save& save = *workload_.save;
-    add(!save.sharded && !(save.to_cpu && save.rank0_only), "gather the checkpoint on rank 0's host",
+    add(!save.sharded && !(save.to_cpu && save.rank0_only),
+        "gather the checkpoint on rank 0's host",
         {{"workload.save.to_cpu", Value::boolean(true)},
          {"workload.save.rank0_only", Value::boolean(true)}});
     add(!save.sharded && summary_.world_size > 1, "save a sharded checkpoint",
@@ -300,10 +303,11 @@ class Catalogue {
         "keep a copy of the weights in each node",
         set("strategy.options.zero_hpz_partition_size",
             Count{subject_.setup.cluster.gpus_per_node()}));
-    add(trains_ && spread_.framework == fsdp1 && options_.backward_prefetch != BackwardPrefetch::pre,
+    add(trains_ && spread_.framework == fsdp1 &&
+            options_.backward_prefetch != BackwardPrefetch::pre,
         "prefetch in backward", set("strategy.options.backward_prefetch", "pre"));
-    add(spread_.framework == megatron && !options_.overlap_grad_reduce, "overlap gradient reduction",
-        set("strategy.options.overlap_grad_reduce", true));
+    add(spread_.framework == megatron && !options_.overlap_grad_reduce,
+        "overlap gradient reduction", set("strategy.options.overlap_grad_reduce", true));
     add(spread_.framework == megatron && spread_.zero_stage == 1 && options_.overlap_grad_reduce &&
             !options_.overlap_param_gather,
         "overlap gathering the weights", set("strategy.options.overlap_param_gather", true));

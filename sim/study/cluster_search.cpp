@@ -30,16 +30,16 @@ struct MachineSearch::Lead {
   double seconds = 0;  ///< The bound, and in the end the step time.
   std::size_t order = 0;
   Candidate candidate;
-  double each = 0;         ///< What a micro-batch adds at the least.
-  Count simulated = 0;     ///< Micro-batches in the longest step that was simulated,
-  double short_step = 0;   ///< and its time.
+  double each = 0;        ///< What a micro-batch adds at the least.
+  Count simulated = 0;    ///< Micro-batches in the longest step that was simulated,
+  double short_step = 0;  ///< and its time.
   std::optional<analysis::Summary> summary;  ///< Of the whole step.
 };
 
 std::optional<PassCost> MachineSearch::pass_of(const Candidate& candidate) {
   const Distribution& d = candidate.distribution;
-  const PassKey key{d.framework, d.tp, d.cp, d.ep, candidate.micro_batch,
-                    candidate.checkpointing.to_string()};
+  const PassKey key{
+      d.framework, d.tp, d.cp, d.ep, candidate.micro_batch, candidate.checkpointing.to_string()};
   {
     const std::scoped_lock lock(mutex_);
     if (const auto known = passes_.find(key); known != passes_.end()) return known->second;

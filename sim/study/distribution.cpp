@@ -87,7 +87,8 @@ void add_layouts(const analysis::Setup& setup, std::vector<Distribution>& all) {
   for (const int tp : sizes_up_to(near, std::gcd<Count>(world, facts.heads), own.tp)) {
     const Count splits = trains ? workload.seq_len.min / least_context_tokens : 1;
     for (const int cp : sizes_up_to(splits, world / tp, own.cp)) {
-      for (const int ep : sizes_up_to(facts.experts, std::gcd<Count>(world, facts.experts), own.ep)) {
+      for (const int ep :
+           sizes_up_to(facts.experts, std::gcd<Count>(world, facts.experts), own.ep)) {
         Distribution d{.framework = fsdp2, .tp = tp, .cp = cp, .ep = ep};
         if (d.splits_model()) all.push_back(d);
         if (own.framework == deepspeed && own.splits_model()) {
@@ -160,8 +161,8 @@ std::string Distribution::words() const {
 
 Distribution distribution_of(const Scenario& scenario) {
   const Strategy& s = scenario.strategy;
-  return {*s.framework, s.sharding, s.zero_stage, s.offload.optimizer, s.offload.params,
-          s.tp,         s.pp,       s.cp,         s.ep,                s.virtual_stages};
+  return {*s.framework, s.sharding, s.zero_stage, s.offload.optimizer, s.offload.params, s.tp,
+          s.pp,         s.cp,       s.ep,         s.virtual_stages};
 }
 
 std::vector<Distribution> distributions(const analysis::Setup& setup) {
@@ -202,7 +203,8 @@ StateBytes state_bytes(const analysis::Setup& setup, const Distribution& d) {
   const double kept = is_mixed(workload.precision) && !casts && !workload.lora ? 4 : low;
   const double master = casts && low < 4 ? 4 : 0;
   const bool narrows = setup.scenario.strategy.options.bf16_master_weights_and_grads;
-  const double state = (master + optimizer_state_bytes(workload, casts ? 4 : kept)) / (narrows ? 2 : 1);
+  const double state =
+      (master + optimizer_state_bytes(workload, casts ? 4 : kept)) / (narrows ? 2 : 1);
 
   // The ranks among which each kind of state is divided.
   const double split = std::max(d.tp, d.ep) * d.pp;
@@ -224,9 +226,10 @@ StateBytes state_bytes(const analysis::Setup& setup, const Distribution& d) {
   const auto on = [&](Tier tier) {
     return (d.params == tier ? weights : 0) + (d.optimizer == tier ? optimizer : 0);
   };
-  return {.resting = on(Tier::none),
-          .gradients = d.optimizer == Tier::none ? trained * kept / gradient_ranks : 0,
-          .host = on(Tier::cpu) * std::min(world, per_node) * setup.scenario.strategy.options.ratio};
+  return {
+      .resting = on(Tier::none),
+      .gradients = d.optimizer == Tier::none ? trained * kept / gradient_ranks : 0,
+      .host = on(Tier::cpu) * std::min(world, per_node) * setup.scenario.strategy.options.ratio};
 }
 
 bool has_room(const analysis::Setup& setup, const Distribution& d, double share) {

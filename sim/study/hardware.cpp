@@ -59,7 +59,8 @@ std::optional<Upgrade> roomier_host(const topology::NodeType& node, Bytes memory
   const auto raise = [&](const char* key, std::optional<Bytes> had, Bytes size, const char* what) {
     if (!had || *had >= size) return;
     const std::string text = fmt::format("{} GiB", size / GiB);
-    upgrade.remedy.words += fmt::format("{} {} of {}", upgrade.set.empty() ? "use" : " and", text, what);
+    upgrade.remedy.words +=
+        fmt::format("{} {} of {}", upgrade.set.empty() ? "use" : " and", text, what);
     upgrade.set.emplace_back(key, Value::text(text));
   };
   raise("cluster.host_memory", node.host_memory, memory, "RAM");
@@ -76,7 +77,8 @@ std::optional<Suggestion> more_host(const Subject& subject, Count work) {
   const std::optional<Upgrade> enough =
       roomier_host(node, usual_size(fit->summary.host.peak), usual_size(fit->summary.nvme.peak));
   if (!enough) return std::nullopt;
-  std::erase_if(fit->set, [](const auto& setting) { return setting.first.starts_with("cluster."); });
+  std::erase_if(fit->set,
+                [](const auto& setting) { return setting.first.starts_with("cluster."); });
   fit->set.insert(fit->set.begin(), enough->set.begin(), enough->set.end());
   fit->remedies.front() = enough->remedy;
   fit->summary =

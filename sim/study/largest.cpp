@@ -1,7 +1,7 @@
 #include "sim/study/largest.hpp"
 
-#include <numeric>
 #include <map>
+#include <numeric>
 
 #include "sim/study/evaluate.hpp"
 
@@ -18,7 +18,8 @@ class Sizes {
   Sizes(Value document, std::string key, Count unit, const Library& library)
       : document_(std::move(document)), key_(std::move(key)), unit_(unit), library_(library) {}
 
-  /// A size whose verdict is at most `worst` while the next one's is not, by doubling and bisection.
+  /// A size whose verdict is at most `worst` while the next one's is not, by doubling and
+  /// bisection.
   std::optional<Largest::Size> largest(Verdict worst) {
     const auto holds = [&](Count units) {
       const std::optional<Largest::Size>& size = at(units * unit_);

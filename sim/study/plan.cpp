@@ -50,12 +50,13 @@ Choice choice_at(const Site& site, const PlanSpace& space, const PlanRequest& re
   const Candidate& best = *site.result.best;
   const analysis::Summary& summary = site.result.summary;
   const double steps = std::ceil(request.tokens / summary.tokens_per_step);
-  Choice choice{.machine = machine.name,
-                .settings = best.words(),
-                .set = space.settings(machine, site.world_size, best),
-                .scenario = scenario_document(space.prepare(machine, site.world_size, best).scenario),
-                .summary = summary,
-                .hours = steps * summary.step_time_s / seconds_an_hour};
+  Choice choice{
+      .machine = machine.name,
+      .settings = best.words(),
+      .set = space.settings(machine, site.world_size, best),
+      .scenario = scenario_document(space.prepare(machine, site.world_size, best).scenario),
+      .summary = summary,
+      .hours = steps * summary.step_time_s / seconds_an_hour};
   choice.cost = choice.hours * rate.per_hour * (rate.by_node ? summary.nodes : summary.world_size);
   choice.in_limits = choice.hours <= request.deadline_hours.value_or(choice.hours) &&
                      choice.cost <= request.budget.value_or(choice.cost);
@@ -109,7 +110,8 @@ void explain_gaps(Plan& plan, const std::vector<Site>& sites, const PlanSpace& s
                                             reason_for_none({site}, plan.global_batch)));
       }
     } else if (empty.size() == space.machines()[machine].world_sizes.size()) {
-      plan.warnings.push_back(fmt::format("{} with up to {} GPUs: {}", name, empty.back()->world_size,
+      plan.warnings.push_back(fmt::format("{} with up to {} GPUs: {}", name,
+                                          empty.back()->world_size,
                                           reason_for_none(empty, plan.global_batch)));
     }
   }
@@ -122,7 +124,8 @@ Plan plan(const Value& document, const PlanRequest& request, const Library& libr
   const PlanSpace space(document, request, library);
   const Prices prices(request.prices);
   std::vector<Prices::Rate> rates;
-  for (const PlanSpace::Machine& machine : space.machines()) rates.push_back(prices.rate(machine.names));
+  for (const PlanSpace::Machine& machine : space.machines())
+    rates.push_back(prices.rate(machine.names));
 
   const analysis::Setup bare = space.bare(space.machines().front(), 1);
   Plan plan{.request = request,
@@ -133,7 +136,8 @@ Plan plan(const Value& document, const PlanRequest& request, const Library& libr
             .currency = prices.currency(),
             .warnings = space.warnings()};
   if (prices.are_examples()) {
-    plan.warnings.emplace_back("the prices are examples, not quotes; copy the file and enter yours");
+    plan.warnings.emplace_back(
+        "the prices are examples, not quotes; copy the file and enter yours");
   }
   const std::vector<Site> sites = search_sites(space, request, progress);
   for (const Site& site : sites) {

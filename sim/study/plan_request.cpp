@@ -29,7 +29,8 @@ double amount(const Value& written, const Units& units, std::string_view expecte
                                   [unit](const auto& known) { return known.first == unit; });
   const std::optional<double> number = parse_real(trimmed(digits));
   if (!number || *number <= 0 || *number > 1e24 || (!unit.empty() && found == units.end())) {
-    throw InputError(written.where(), "found {}; expected {}", excerpt(written.as_text()), expected);
+    throw InputError(written.where(), "found {}; expected {}", excerpt(written.as_text()),
+                     expected);
   }
   return *number * (unit.empty() ? 1 : found->second);
 }

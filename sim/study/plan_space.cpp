@@ -13,10 +13,16 @@ namespace shardsim::study {
 namespace {
 
 /// A kept one of these rules distributions out. Any other key that is kept is simply not set.
-constexpr std::array<std::string_view, 10> defining_keys{
-    "strategy.framework", "strategy.sharding", "strategy.zero_stage", "strategy.offload.optimizer",
-    "strategy.offload.params", "strategy.tp", "strategy.pp", "strategy.cp", "strategy.ep",
-    "strategy.virtual_stages"};
+constexpr std::array<std::string_view, 10> defining_keys{"strategy.framework",
+                                                         "strategy.sharding",
+                                                         "strategy.zero_stage",
+                                                         "strategy.offload.optimizer",
+                                                         "strategy.offload.params",
+                                                         "strategy.tp",
+                                                         "strategy.pp",
+                                                         "strategy.cp",
+                                                         "strategy.ep",
+                                                         "strategy.virtual_stages"};
 
 bool is_defining(std::string_view key) {
   return std::find(defining_keys.begin(), defining_keys.end(), key) != defining_keys.end();
@@ -149,11 +155,11 @@ std::vector<int> PlanSpace::world_sizes(const topology::Cluster& cluster,
 
 analysis::Setup PlanSpace::bare(const Machine& machine, int world_size) const {
   const Value one = Value::integer(1);
-  const Value document =
-      with_settings(document_.without("strategy"), {{"cluster", machine.cluster},
-                                                    {"cluster.world_size", Value::integer(world_size)},
-                                                    {"workload.micro_batch", one},
-                                                    {"workload.grad_accum", one}});
+  const Value document = with_settings(document_.without("strategy"),
+                                       {{"cluster", machine.cluster},
+                                        {"cluster.world_size", Value::integer(world_size)},
+                                        {"workload.micro_batch", one},
+                                        {"workload.grad_accum", one}});
   analysis::Setup setup = analysis::prepare(parse_scenario(document, library_), library_);
   // The job's own sizes and version of FSDP are among the candidates.
   const std::optional<Framework> usual = setup.scenario.strategy.framework;
@@ -188,8 +194,9 @@ std::vector<Candidate> PlanSpace::candidates(const analysis::Setup& bare) const 
   for (const Distribution& spread : spreads) {
     if (!agrees(spread) || global_batch_ % spread.replicas(world) != 0) continue;
     const Count samples = global_batch_ / spread.replicas(world);
-    const std::vector<Count> sizes = keeps("workload.micro_batch") ? std::vector{workload.micro_batch}
-                                                                   : micro_batch_sizes(samples);
+    const std::vector<Count> sizes = keeps("workload.micro_batch")
+                                         ? std::vector{workload.micro_batch}
+                                         : micro_batch_sizes(samples);
     for (const Value& checkpointing : recomputes) {
       for (const Count size : sizes) {
         const Count steps = samples / size;
@@ -225,8 +232,9 @@ Value::Map PlanSpace::settings(const Machine& machine, int world_size,
     set.emplace_back("workload.checkpointing", candidate.checkpointing);
   }
   set.emplace_back("workload.micro_batch", Value::integer(candidate.micro_batch));
-  set.emplace_back("workload.global_batch", Value::integer(candidate.micro_batch * candidate.grad_accum *
-                                                           spread.replicas(world_size)));
+  set.emplace_back(
+      "workload.global_batch",
+      Value::integer(candidate.micro_batch * candidate.grad_accum * spread.replicas(world_size)));
   return set;
 }
 

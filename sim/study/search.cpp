@@ -12,14 +12,12 @@ namespace shardsim::study {
 namespace {
 
 using analysis::Verdict;
-using Found = std::vector<TrialPtr>;
 
 /// Of the distributions that can fit, so many of the fastest are trimmed, and the job's own.
 constexpr std::size_t most_trimmed = 4;
 /// A layout is tried first with pipelines deep enough for its state to take this share of a GPU.
 constexpr double roomy_share = 0.6;
 
-double seconds(const TrialPtr& trial) { return trial->summary.step_time_s; }
 bool fits(const TrialPtr& trial) { return trial && trial->summary.fits(); }
 
 bool is_as_safe(const TrialPtr& trial, const TrialPtr& other) {
@@ -34,8 +32,6 @@ bool holds(const Changes& changes, std::string_view knob) {
   return std::any_of(changes.begin(), changes.end(),
                      [knob](const Change& change) { return change.knob == knob; });
 }
-
-void append(Found& found, const Found& more) { found.insert(found.end(), more.begin(), more.end()); }
 
 /// `seed` with savers up to `toll` added until it fits with room to spare; failing that, the safest
 /// on the way; null if none fits.
@@ -95,7 +91,8 @@ TrialPtr trim(Trials& trials, TrialPtr trial, const Changes& seed, Aim aim) {
 /// Doublings and halvings of the parallel sizes that lead from one layout to the other.
 int steps_between(const Distribution& a, const Distribution& b) {
   int steps = (a.virtual_stages > 1) != (b.virtual_stages > 1) && a.pp == b.pp ? 1 : 0;
-  for (const auto size : {&Distribution::tp, &Distribution::pp, &Distribution::cp, &Distribution::ep}) {
+  for (const auto size :
+       {&Distribution::tp, &Distribution::pp, &Distribution::cp, &Distribution::ep}) {
     const auto [low, high] = std::minmax(a.*size, b.*size);
     for (int reached = low; reached < high; reached *= 2) ++steps;
   }

@@ -16,7 +16,7 @@ using enum Framework;
 /// How a setting is written outside the simulator. `{}` stands for its value.
 struct Spelling {
   std::string_view key;
-  std::string_view value;  ///< Empty for any.
+  std::string_view value;                         ///< Empty for any.
   std::string_view trainer, deepspeed, megatron;  ///< Where the last two are empty, as the first.
 };
 
@@ -39,7 +39,8 @@ constexpr auto native_spellings = std::to_array<Spelling>({
     {"workload.kernels", "compiled", "torch_compile=True"},
     {"workload.kernels", "", "use_liger_kernel=True", "", "--transformer-impl transformer_engine"},
     {"workload.loss", "", "Liger's fused_linear_cross_entropy"},
-    {"workload.optimizer_impl", "fused", "fused=True in the optimizer (optim=\"adamw_torch_fused\")",
+    {"workload.optimizer_impl", "fused",
+     "fused=True in the optimizer (optim=\"adamw_torch_fused\")",
      "optimizer.type: AdamW, without torch_adam", "--optimizer adam"},
     {"workload.optimizer_impl", "", "foreach=False in the optimizer"},
     {"workload.optimizer", "", "optim=\"adamw_bnb_8bit\""},
@@ -69,7 +70,8 @@ constexpr auto native_spellings = std::to_array<Spelling>({
     {"strategy.framework", "fsdp2", "distributed_type: FSDP, fsdp_version: 2"},
     {"strategy.framework", "deepspeed", "deepspeed=\"ds_config.json\""},
     {"strategy.framework", "megatron", "Megatron-LM"},
-    {"strategy.zero_stage", "0", "", "zero_optimization.stage: 0", "no --use-distributed-optimizer"},
+    {"strategy.zero_stage", "0", "", "zero_optimization.stage: 0",
+     "no --use-distributed-optimizer"},
     {"strategy.zero_stage", "", "", "zero_optimization.stage: {}", "--use-distributed-optimizer"},
     {"strategy.offload.optimizer", "", "", "offload_optimizer.device: {}"},
     {"strategy.offload.params", "cpu", "fsdp_offload_params: true", "offload_param.device: cpu"},
@@ -81,17 +83,19 @@ constexpr auto native_spellings = std::to_array<Spelling>({
     {"strategy.load_dtype", "bf16", "from_pretrained(dtype=torch.bfloat16)"},
     {"strategy.load_dtype", "", "from_pretrained(dtype=torch.float16)"},
     {"strategy.wrap", "", "fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP"},
-    {"strategy.no_sync", "true", "no_sync() or set_requires_gradient_sync(False) while accumulating"},
+    {"strategy.no_sync", "true",
+     "no_sync() or set_requires_gradient_sync(False) while accumulating"},
     {"strategy.no_sync", "", "sync_each_batch=True", "no no_sync()"},
     {"strategy.tp", "", "parallelism_config_tp_size: {}", "tensor_parallel.autotp_size: {}",
      "--tensor-model-parallel-size {}"},
-    {"strategy.pp", "", "{} stages of torch.distributed.pipelining", "PipelineModule(num_stages={})",
-     "--pipeline-model-parallel-size {}"},
+    {"strategy.pp", "", "{} stages of torch.distributed.pipelining",
+     "PipelineModule(num_stages={})", "--pipeline-model-parallel-size {}"},
     {"strategy.cp", "", "parallelism_config_cp_size: {}", "sequence_parallel_size: {}",
      "--context-parallel-size {}"},
     {"strategy.ep", "", "expert_parallel_degree={} (torchtitan)", "MoE(ep_size={})",
      "--expert-model-parallel-size {}"},
-    {"strategy.sequence_parallel", "", "SequenceParallel() on the norms", "", "--sequence-parallel"},
+    {"strategy.sequence_parallel", "", "SequenceParallel() on the norms", "",
+     "--sequence-parallel"},
     {"strategy.pipeline_schedule", "", "the {} schedule"},
     {"strategy.virtual_stages", "1", ""},
     {"strategy.virtual_stages", "", "{} stages a rank", "",

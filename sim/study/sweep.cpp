@@ -123,9 +123,8 @@ void add_axes(const Value::Map& keys, std::vector<Sweep::Axis>& axes) {
   std::vector<bool> dropped(earlier_axes);
   for (Sweep::Axis& axis : added) {
     const auto end = axes.begin() + earlier_axes;
-    const auto same = std::find_if(axes.begin(), end, [&](const Sweep::Axis& earlier) {
-      return earlier.key == axis.key;
-    });
+    const auto same = std::find_if(
+        axes.begin(), end, [&](const Sweep::Axis& earlier) { return earlier.key == axis.key; });
     if (same != end) {
       *same = std::move(axis);
       continue;

@@ -50,7 +50,8 @@ bool keep_global_batch(Changes& changes, const Subject& subject) {
   } else {
     owner->set.emplace_back(micro_batch_key, Value::integer(size));
   }
-  if (!workload.global_batch) owner->set.emplace_back(grad_accum_key, Value::integer(samples / size));
+  if (!workload.global_batch)
+    owner->set.emplace_back(grad_accum_key, Value::integer(samples / size));
   return true;
 }
 

@@ -18,7 +18,10 @@ enum class Toll : std::uint8_t { none, slower, last_resort };
 
 struct Change {
   Change(std::string in_words, Value::Map settings, Toll price = Toll::none)
-      : words(std::move(in_words)), set(std::move(settings)), toll(price), knob(set.front().first) {}
+      : words(std::move(in_words)),
+        set(std::move(settings)),
+        toll(price),
+        knob(set.front().first) {}
 
   std::string words;
   Value::Map set;

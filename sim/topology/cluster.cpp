@@ -115,7 +115,6 @@ std::string Cluster::describe() const {
                      node.nic_gbps * static_cast<double>(node.nics.size()));
 }
 
-
 Bytes Cluster::blas_workspace() const {
   return std::llround(layout().range(0).constants.blas_workspace_mib * MiB);
 }

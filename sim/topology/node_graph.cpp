@@ -7,7 +7,6 @@
 #include <boost/graph/compressed_sparse_row_graph.hpp>
 
 namespace shardsim::topology {
-namespace {
 
 struct Edge {
   int link = 0;
@@ -23,6 +22,8 @@ struct EdgeList {
             vertices};
   }
 };
+
+namespace {
 
 /// The payload rate of PCIe before packet overheads: 8 GT/s a lane in generation 3, at 128b/130b.
 double pcie_rate(int generation, int lanes) {

@@ -27,8 +27,31 @@ TEST_CASE("every sample config runs") {
 
 // The counts of transformers' own classes, built from a config that has only a model_type.
 TEST_CASE("omitted keys take transformers' defaults") {
-  const std::vector<std::pair<std::string, Count>> counts{
-{"llama", 6'738'415'616}, {"mistral", 7'241'732'096}, {"mixtral", 46'702'792'704}, {"qwen2", 12'049'846'272}, {"qwen3", 12'049'461'248}, {"qwen3_moe", 15'350'731'776}, {"gemma", 8'537'680'896}, {"gemma2", 2'614'341'888}, {"gemma3_text", 2'628'658'432}, {"phi", 1'418'270'720}, {"phi3", 3'821'079'552}, {"deepseek_v2", 38'612'307'968}, {"deepseek_v3", 671'026'404'352}, {"gpt2", 124'439'808}, {"gpt_bigcode", 111'446'784}, {"gptj", 6'050'882'784}, {"gpt_neox", 20'554'567'680}, {"opt", 125'239'296}, {"bloom", 16'156'544}, {"falcon", 6'921'720'704}, {"mpt", 1'311'213'568}, {"bert", 109'514'298}, {"roberta", 124'696'665}, {"t5", 60'506'624}, {"vit", 85'800'194}};
+  const std::vector<std::pair<std::string, Count>> counts{{"llama", 6'738'415'616},
+                                                          {"mistral", 7'241'732'096},
+                                                          {"mixtral", 46'702'792'704},
+                                                          {"qwen2", 12'049'846'272},
+                                                          {"qwen3", 12'049'461'248},
+                                                          {"qwen3_moe", 15'350'731'776},
+                                                          {"gemma", 8'537'680'896},
+                                                          {"gemma2", 2'614'341'888},
+                                                          {"gemma3_text", 2'628'658'432},
+                                                          {"phi", 1'418'270'720},
+                                                          {"phi3", 3'821'079'552},
+                                                          {"deepseek_v2", 38'612'307'968},
+                                                          {"deepseek_v3", 671'026'404'352},
+                                                          {"gpt2", 124'439'808},
+                                                          {"gpt_bigcode", 111'446'784},
+                                                          {"gptj", 6'050'882'784},
+                                                          {"gpt_neox", 20'554'567'680},
+                                                          {"opt", 125'239'296},
+                                                          {"bloom", 16'156'544},
+                                                          {"falcon", 6'921'720'704},
+                                                          {"mpt", 1'311'213'568},
+                                                          {"bert", 109'514'298},
+                                                          {"roberta", 124'696'665},
+                                                          {"t5", 60'506'624},
+                                                          {"vit", 85'800'194}};
   for (const auto& [type, count] : counts) {
     INFO(type);
     CHECK(parameters("model_type: " + type) == count);
@@ -36,9 +59,12 @@ TEST_CASE("omitted keys take transformers' defaults") {
 }
 
 TEST_CASE("older spellings give the same model") {
-  CHECK(parameters("{model_type: RefinedWeb, hidden_size: 512, n_head: 8, n_head_kv: 2, n_layer: 3}") ==
-        parameters("{model_type: falcon, hidden_size: 512, num_attention_heads: 8, num_kv_heads: 2, num_hidden_layers: 3, new_decoder_architecture: true}"));
-  CHECK(parameters("{model_type: bloom, n_embed: 128}") == parameters("{model_type: bloom, hidden_size: 128}"));
+  CHECK(parameters(
+            "{model_type: RefinedWeb, hidden_size: 512, n_head: 8, n_head_kv: 2, n_layer: 3}") ==
+        parameters("{model_type: falcon, hidden_size: 512, num_attention_heads: 8, num_kv_heads: "
+                   "2, num_hidden_layers: 3, new_decoder_architecture: true}"));
+  CHECK(parameters("{model_type: bloom, n_embed: 128}") ==
+        parameters("{model_type: bloom, hidden_size: 128}"));
   CHECK(parameters("{model_type: qwen2, num_attention_heads: 16, num_key_value_heads: null}") ==
         parameters("{model_type: qwen2, num_attention_heads: 16, num_key_value_heads: 16}"));
 }
@@ -51,23 +77,32 @@ TEST_CASE("MPT has the positions and biases that llm-foundry gives it") {
 }
 
 TEST_CASE("a multimodal config gives its language model, and says so") {
-  const analysis::Summary summary = summary_of("{model_type: llava, vision_config: {hidden_size: 64}, text_config: {model_type: llama, num_hidden_layers: 2}}");
+  const analysis::Summary summary = summary_of(
+      "{model_type: llava, vision_config: {hidden_size: 64}, text_config: {model_type: llama, "
+      "num_hidden_layers: 2}}");
   CHECK(summary.parameters == parameters("{model_type: llama, num_hidden_layers: 2}"));
   CHECK_THAT(warnings_of(summary), mentions("vision_config"));
 }
 
 TEST_CASE("keys that are not modelled are named when they are on") {
-  const std::string warnings = warnings_of(summary_of("{model_type: opt, layerdrop: 0.0, output_attentions: true, quantization_config: {bits: 4}}"));
-  CHECK_THAT(warnings, mentions("quantization_config") && mentions("output_attentions") && !mentions("layerdrop"));
+  const std::string warnings =
+      warnings_of(summary_of("{model_type: opt, layerdrop: 0.0, output_attentions: true, "
+                             "quantization_config: {bits: 4}}"));
+  CHECK_THAT(warnings, mentions("quantization_config") && mentions("output_attentions") &&
+                           !mentions("layerdrop"));
 }
 
 TEST_CASE("a bad config is refused by key") {
-  CHECK_THROWS_WITH(summary_of("model_type: mamba"), mentions("gpt_neox") && mentions("docs/layer-graphs.md"));
+  CHECK_THROWS_WITH(summary_of("model_type: mamba"),
+                    mentions("gpt_neox") && mentions("docs/layer-graphs.md"));
   CHECK_THROWS_WITH(summary_of("hidden_size: 64"), mentions("model_type"));
   CHECK_THROWS_WITH(summary_of("{model_type: gpt2, n_head: 7}"), mentions("n_head"));
-  CHECK_THROWS_WITH(summary_of("{model_type: mixtral, num_experts_per_tok: 9}"), mentions("9 of 8 experts"));
-  CHECK_THROWS_WITH(summary_of("{model_type: gemma2, layer_types: [full_attention]}"), mentions("layer_types"));
-  CHECK_THROWS_WITH(summary_of("model_type: vit", "{input_shape: [1, 224, 224]}"), mentions("[3, height, width]"));
+  CHECK_THROWS_WITH(summary_of("{model_type: mixtral, num_experts_per_tok: 9}"),
+                    mentions("9 of 8 experts"));
+  CHECK_THROWS_WITH(summary_of("{model_type: gemma2, layer_types: [full_attention]}"),
+                    mentions("layer_types"));
+  CHECK_THROWS_WITH(summary_of("model_type: vit", "{input_shape: [1, 224, 224]}"),
+                    mentions("[3, height, width]"));
   CHECK_THROWS_WITH(summary_of("model_type: gpt2", "{seq_len: 1025}"), mentions("1024"));
 }
 

@@ -9,7 +9,8 @@ namespace {
 
 double error(Count predicted, const Value& measured) {
   const Count expected = measured.as_count(0, Count{1} << 62);
-  return std::abs(static_cast<double>(predicted - expected)) / static_cast<double>(std::max<Count>(expected, 1));
+  return std::abs(static_cast<double>(predicted - expected)) /
+         static_cast<double>(std::max<Count>(expected, 1));
 }
 
 }  // namespace
@@ -23,8 +24,10 @@ TEST_CASE("parameters, FLOPs and tensor memory are PyTorch's") {
     const analysis::Summary summary = summary_of(reference.at("scenario"));
     CHECK(error(summary.parameters, measured.at("parameters")) == 0);
     CHECK(error(summary.trainable_parameters, measured.at("trainable_parameters")) == 0);
-    if (const Value* flops = measured.find("flops_per_step")) CHECK(error(summary.flops_per_step, *flops) <= 0.001);
-    if (const Value* saved = measured.find("activation_bytes")) CHECK(error(summary.activation_bytes, *saved) <= 0.02);
+    if (const Value* flops = measured.find("flops_per_step"))
+      CHECK(error(summary.flops_per_step, *flops) <= 0.001);
+    if (const Value* saved = measured.find("activation_bytes"))
+      CHECK(error(summary.activation_bytes, *saved) <= 0.02);
     if (const Value* peak = measured.find("peak_tensor_bytes")) {
       peak_errors.push_back(error(summary.peak_tensor_bytes, *peak));
       CHECK(peak_errors.back() <= 0.03);

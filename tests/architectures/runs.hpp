@@ -20,7 +20,8 @@ inline analysis::Summary summary_of(const Value& scenario) {
 
 /// A job on one GPU.
 inline Value job(const Value& model, const std::string& workload = "{}") {
-  return input::parse_yaml("{cluster: {gpu: H100-SXM-80GB, gpus_per_node: 1}, workload: " + workload + "}")
+  return input::parse_yaml(
+             "{cluster: {gpu: H100-SXM-80GB, gpus_per_node: 1}, workload: " + workload + "}")
       .with("model", model);
 }
 
@@ -35,7 +36,8 @@ inline std::string warnings_of(const analysis::Summary& summary) {
 inline std::vector<Value> read_cases(const std::string& name) {
   const std::string text = input::read_text(source_path("cases/" + name));
   std::vector<Value> cases;
-  for (const std::string_view line : split(trimmed(text), '\n')) cases.push_back(input::parse_yaml(line, name));
+  for (const std::string_view line : split(trimmed(text), '\n'))
+    cases.push_back(input::parse_yaml(line, name));
   return cases;
 }
 

@@ -19,7 +19,8 @@ std::map<std::string, Value> one_of_each() {
 
 Value job_with(const Value& model, const std::string& settings) {
   const bool images = model.find("image_size") != nullptr;
-  Value scenario = job(model, images ? "{micro_batch: 16, precision: bf16}" : "{micro_batch: 2, seq_len: 1024, precision: bf16}");
+  Value scenario = job(model, images ? "{micro_batch: 16, precision: bf16}"
+                                     : "{micro_batch: 2, seq_len: 1024, precision: bf16}");
   const Value changes = input::parse_yaml("{" + settings + "}");
   for (const auto& [key, value] : changes.entries())
     scenario = scenario.with(key.find('.') == std::string::npos ? "workload." + key : key, value);
@@ -30,16 +31,35 @@ Value job_with(const Value& model, const std::string& settings) {
 
 TEST_CASE("every setting runs on every architecture") {
   const std::vector<std::string> settings{
-      "precision: tf32", "precision: fp16", "precision: fp16-mixed", "precision: fp8-mixed",
-      "attention: eager, precision: bf16-mixed", "attention: flash, checkpointing: selective",
-      "attention: eager, checkpointing: selective", "checkpointing: {fraction: 0.5}",
-      "kernels: fused, attention: eager", "kernels: fused, attention: flash", "kernels: compiled, checkpointing: full",
-      "loss: fused", "loss: chunked", "loss: fused_linear", "optimizer: adafactor", "optimizer: paged-adamw-8bit",
-      "lora: {rank: 8}, quantize: nf4", "lora: {rank: 8, targets: [k_proj, o_proj, up_proj, down_proj]}, quantize: int8",
-      "head: classification", "mode: eval", "eval: {samples: 8, keep_logits: true}", "strategy.offload.activations: cpu"};
+      "precision: tf32",
+      "precision: fp16",
+      "precision: fp16-mixed",
+      "precision: fp8-mixed",
+      "attention: eager, precision: bf16-mixed",
+      "attention: flash, checkpointing: selective",
+      "attention: eager, checkpointing: selective",
+      "checkpointing: {fraction: 0.5}",
+      "kernels: fused, attention: eager",
+      "kernels: fused, attention: flash",
+      "kernels: compiled, checkpointing: full",
+      "loss: fused",
+      "loss: chunked",
+      "loss: fused_linear",
+      "optimizer: adafactor",
+      "optimizer: paged-adamw-8bit",
+      "lora: {rank: 8}, quantize: nf4",
+      "lora: {rank: 8, targets: [k_proj, o_proj, up_proj, down_proj]}, quantize: int8",
+      "head: classification",
+      "mode: eval",
+      "eval: {samples: 8, keep_logits: true}",
+      "strategy.offload.activations: cpu"};
   const std::vector<std::string> of_tokens{
-      "head: causal_lm", "head: masked_lm", "head: question_answering", "mode: generate, new_tokens: 4",
-      "mode: generate, new_tokens: 4, attention: eager", "mode: generate, new_tokens: 4, attention: flash, kernels: fused",
+      "head: causal_lm",
+      "head: masked_lm",
+      "head: question_answering",
+      "mode: generate, new_tokens: 4",
+      "mode: generate, new_tokens: 4, attention: eager",
+      "mode: generate, new_tokens: 4, attention: flash, kernels: fused",
       "seq_len: {min: 100, max: 900, seed: 1}, steps: 3"};
   for (const auto& [type, model] : one_of_each()) {
     for (const auto* list : {&settings, &of_tokens}) {
@@ -57,32 +77,40 @@ TEST_CASE("every setting runs on every architecture") {
 TEST_CASE("the usual remedies save memory on every architecture") {
   for (const auto& [type, model] : one_of_each()) {
     INFO(type);
-    const auto with = [&config = model](const std::string& settings) { return summary_of(job_with(config, settings)); };
+    const auto with = [&config = model](const std::string& settings) {
+      return summary_of(job_with(config, settings));
+    };
     const analysis::Summary plain = with("attention: eager");
     CHECK(with("attention: flash").activation_bytes < plain.activation_bytes);
     const analysis::Summary recomputed = with("attention: eager, checkpointing: full");
     CHECK(recomputed.activation_bytes < plain.activation_bytes);
     CHECK(recomputed.flops_per_step > plain.flops_per_step);
     // Backward does two matmuls for each of forward's.
-    CHECK(static_cast<double>(plain.flops_per_step) == Approx(3.0 * with("attention: eager, mode: eval").flops_per_step).epsilon(0.02));
+    CHECK(static_cast<double>(plain.flops_per_step) ==
+          Approx(3.0 * with("attention: eager, mode: eval").flops_per_step).epsilon(0.02));
     const analysis::Summary adapted = with("lora: {rank: 8}");
     CHECK(adapted.parameters - adapted.trainable_parameters == plain.parameters);
-    CHECK(with("lora: {rank: 8}, quantize: nf4").phases[0]->allocated < adapted.phases[0]->allocated);
+    CHECK(with("lora: {rank: 8}, quantize: nf4").phases[0]->allocated <
+          adapted.phases[0]->allocated);
   }
 }
 
 TEST_CASE("every architecture splits over tensor and pipeline ranks") {
   for (const auto& [type, model] : one_of_each()) {
     INFO(type);
-    const std::string megatron = "attention: flash, kernels: fused, grad_accum: 2, strategy.framework: megatron";
+    const std::string megatron =
+        "attention: flash, kernels: fused, grad_accum: 2, strategy.framework: megatron";
     const analysis::Summary whole = summary_of(job_with(model, megatron));
     std::vector<std::string> layouts{"strategy.tp: 2"};
     if (type != "t5") layouts.emplace_back("strategy.pp: 2");
-    if (type != "vit") layouts.insert(layouts.end(), {"strategy.tp: 2, strategy.sequence_parallel: true", "strategy.cp: 2"});
+    if (type != "vit")
+      layouts.insert(layouts.end(),
+                     {"strategy.tp: 2, strategy.sequence_parallel: true", "strategy.cp: 2"});
     for (const std::string& layout : layouts) {
       INFO(layout);
       analysis::Summary part;
-      CHECK_NOTHROW(part = summary_of(job_with(model, fmt::format("{}, {}, cluster.gpus_per_node: 2", megatron, layout))));
+      CHECK_NOTHROW(part = summary_of(job_with(
+                        model, fmt::format("{}, {}, cluster.gpus_per_node: 2", megatron, layout))));
       CHECK(part.parameters == whole.parameters);
       CHECK(part.flops_per_step < whole.flops_per_step);
       CHECK(part.flops_per_step > whole.flops_per_step / 3);

@@ -206,10 +206,12 @@ TEST_CASE("a scenario refines its own imports and gives way to flags") {
 
 TEST_CASE("a cluster may be a file of its keys, or a topology in place") {
   const test::ScratchFolder folder;
-  const Value file = Value::text(folder.write("ours.yaml", "{machine: dgx-h100, nodes: 4, cpu_cores: 8}"));
+  const Value file =
+      Value::text(folder.write("ours.yaml", "{machine: dgx-h100, nodes: 4, cpu_cores: 8}"));
   expect(load({.document = Value().with("cluster", file)}, {"cluster.world_size=2"}),
          "machine: dgx-h100, nodes: null, world_size: 2, cpu_cores: 8");
-  expect(load({.document = parse_yaml("cluster: {node: {gpu: L4-24GB}}")}), "machine.node.gpu: L4-24GB");
+  expect(load({.document = parse_yaml("cluster: {node: {gpu: L4-24GB}}")}),
+         "machine.node.gpu: L4-24GB");
   expect(accelerate("{distributed_type: MULTI_GPU, num_processes: 2}", {"cluster=dgx-h100"}),
          "machine: dgx-h100, world_size: 2");
 }

@@ -22,7 +22,8 @@ model: {model_type: llama, hidden_size: 1024, intermediate_size: 4096, num_hidde
         num_attention_heads: 8, vocab_size: 4096}
 cluster: dgx-a100
 workload: {seq_len: 16}
-)", "test");
+)",
+                                                  "test");
   return document;
 }
 
@@ -84,18 +85,24 @@ TEST_CASE("ZeRO keeps the bytes that its stage and offload imply") {
   }));
   const char* precision = GENERATE("bf16-mixed", "fp16", "bf16");
   CAPTURE(row.stage, row.offload, row.accumulation, precision);
-  const Resident found = resident(run(base(), {{"strategy.framework", "deepspeed"},
-                                               {"strategy.zero_stage", std::to_string(row.stage)},
-                                               {"strategy.offload", row.offload},
-                                               {"workload.precision", precision},
-                                               {"workload.grad_accum", std::to_string(row.accumulation)}}));
+  const Resident found =
+      resident(run(base(), {{"strategy.framework", "deepspeed"},
+                            {"strategy.zero_stage", std::to_string(row.stage)},
+                            {"strategy.offload", row.offload},
+                            {"workload.precision", precision},
+                            {"workload.grad_accum", std::to_string(row.accumulation)}}));
   CHECK(found.gpu == about(row.gpu));
   CHECK(found.host == about(row.host));
 }
 
 TEST_CASE("stage 1 holds whole gradients through backward, and stage 2 does not") {
   const auto gradients = [](const char* stage) {
-    const analysis::Run job = run(base(), {{"strategy", fmt::format("{{framework: deepspeed, zero_stage: {}, options: {{reduce_bucket_size: 5e6}}}}", stage)}});
+    const analysis::Run job =
+        run(base(),
+            {{"strategy",
+              fmt::format(
+                  "{{framework: deepspeed, zero_stage: {}, options: {{reduce_bucket_size: 5e6}}}}",
+                  stage)}});
     const engine::MemorySample& peak = job.result.classes[0].phases[index(Phase::backward)].at_peak;
     return ratio(peak.by_category[index(Category::gradients)], P);
   };
@@ -104,7 +111,8 @@ TEST_CASE("stage 1 holds whole gradients through backward, and stage 2 does not"
 }
 
 TEST_CASE("NVMe takes masters, gradients and moments, and each step reads 16 bytes and writes 16") {
-  const analysis::Run job = run(base(), {{"strategy", "{framework: deepspeed, zero_stage: 3, offload: {optimizer: nvme}}"}});
+  const analysis::Run job = run(
+      base(), {{"strategy", "{framework: deepspeed, zero_stage: 3, offload: {optimizer: nvme}}"}});
   CHECK(resident(job).nvme == about(16.0 / N));
   CHECK(ratio(moved(job, TransferKind::nvme_read), P) == about(16.0 / N));
   CHECK(ratio(moved(job, TransferKind::nvme_write), P) == about((12.0 + 4) / N));
@@ -112,8 +120,10 @@ TEST_CASE("NVMe takes masters, gradients and moments, and each step reads 16 byt
 
 TEST_CASE("pinning rounds each host buffer up to a power of two") {
   const auto host = [](const char* pin) {
-    return summary(base(), {{"strategy", "{framework: deepspeed, zero_stage: 2, offload: {optimizer: cpu}}"},
-                            {"strategy.options.pin_memory", pin}}).host.peak;
+    return summary(base(), {{"strategy",
+                             "{framework: deepspeed, zero_stage: 2, offload: {optimizer: cpu}}"},
+                            {"strategy.options.pin_memory", pin}})
+        .host.peak;
   };
   // P/N is 17.8 million: the two fp32 buffers take 128 MiB each and the staging 64 MiB.
   CHECK(ratio(host("false"), P) == about(18));
@@ -139,25 +149,35 @@ TEST_CASE("the other frameworks keep what their precision implies") {
       {"{framework: megatron, zero_stage: 1}", "fp32", 8 + 8.0 / N, 0},
   }));
   CAPTURE(row.strategy, row.precision);
-  const Resident found = resident(run(base(), {{"strategy", row.strategy}, {"workload.precision", row.precision}}));
+  const Resident found =
+      resident(run(base(), {{"strategy", row.strategy}, {"workload.precision", row.precision}}));
   CHECK(found.gpu == about(row.gpu));
   CHECK(found.host == about(row.host));
 }
 
 TEST_CASE("each optimizer keeps its own state") {
-  const auto [optimizer, state] = GENERATE(table<const char*, double>({
-      {"sgd", 0}, {"sgd-momentum", 4}, {"lion", 4}, {"adam", 8}, {"adadelta", 8},
-      {"adamw-8bit", 2 + 8.0 / 256}, {"adafactor", 0.0063}, {"paged-adamw", 8}}));
+  const auto [optimizer, state] =
+      GENERATE(table<const char*, double>({{"sgd", 0},
+                                           {"sgd-momentum", 4},
+                                           {"lion", 4},
+                                           {"adam", 8},
+                                           {"adadelta", 8},
+                                           {"adamw-8bit", 2 + 8.0 / 256},
+                                           {"adafactor", 0.0063},
+                                           {"paged-adamw", 8}}));
   CAPTURE(optimizer);
-  const analysis::Run job = run(base(), {{"cluster.world_size", "1"}, {"workload.optimizer", optimizer}});
+  const analysis::Run job =
+      run(base(), {{"cluster.world_size", "1"}, {"workload.optimizer", optimizer}});
   CHECK(resident(job).gpu - 8 == about(state));
 }
 
 TEST_CASE("foreach needs a copy of all the parameters, the loop three of the largest, fused none") {
   const auto peak = [](const char* implementation) {
-    return summary(base(), {{"cluster.world_size", "1"}, {"workload.precision", "fp32"},
+    return summary(base(), {{"cluster.world_size", "1"},
+                            {"workload.precision", "fp32"},
                             {"workload.optimizer_impl", implementation}})
-        .phases[index(Phase::optimizer)]->allocated;
+        .phases[index(Phase::optimizer)]
+        ->allocated;
   };
   CHECK(ratio(peak("foreach") - peak("fused"), 4 * P) == Approx(1).epsilon(0.02));
   CHECK(ratio(peak("loop") - peak("fused"), 3 * 4 * 4096 * 1024) == Approx(1).epsilon(0.02));
@@ -171,12 +191,13 @@ TEST_CASE("DDP holds gradients twice unless they are views of its buckets") {
 }
 
 TEST_CASE("no_sync reduces once a step instead of once a micro-batch") {
-  const auto [framework, kind, size] = GENERATE(table<const char*, TransferKind, Bytes>(
-      {{"ddp", TransferKind::all_reduce, 4},
-       {"fsdp1", TransferKind::reduce_scatter, 2},
-       {"fsdp2", TransferKind::reduce_scatter, 2}}));
+  const auto [framework, kind, size] = GENERATE(
+      table<const char*, TransferKind, Bytes>({{"ddp", TransferKind::all_reduce, 4},
+                                               {"fsdp1", TransferKind::reduce_scatter, 2},
+                                               {"fsdp2", TransferKind::reduce_scatter, 2}}));
   for (const bool skips : {true, false}) {
-    const analysis::Run job = run(base(), {{"strategy.framework", framework}, {"workload.grad_accum", "3"},
+    const analysis::Run job = run(base(), {{"strategy.framework", framework},
+                                           {"workload.grad_accum", "3"},
                                            {"strategy.no_sync", skips ? "true" : "false"}});
     CHECK(moved(job, kind) == (skips ? 1 : 3) * size * P);
   }
@@ -194,7 +215,8 @@ TEST_CASE("FSDP gathers layers twice when fully sharded, and the root once") {
 }
 
 TEST_CASE("hybrid sharding shards within a node and all-reduces the shards between nodes") {
-  const analysis::Run job = run(base(), {{"cluster.nodes", "4"}, {"strategy.framework", GENERATE("fsdp1", "fsdp2")},
+  const analysis::Run job = run(base(), {{"cluster.nodes", "4"},
+                                         {"strategy.framework", GENERATE("fsdp1", "fsdp2")},
                                          {"strategy.sharding", "hybrid"}});
   CHECK(resident(job).gpu == about(16.0 / N));
   CHECK(moved(job, TransferKind::all_reduce) == 2 * P / N);
@@ -202,8 +224,10 @@ TEST_CASE("hybrid sharding shards within a node and all-reduces the shards betwe
 
 TEST_CASE("FSDP1's rate limiter bounds the gathers that a leading host holds") {
   const auto reserved = [](const char* limit) {
-    return summary(base(), {{"strategy.framework", "fsdp1"}, {"workload.seq_len", "8192"},
-                            {"workload.mode", "eval"}, {"strategy.options.limit_all_gathers", limit}})
+    return summary(base(), {{"strategy.framework", "fsdp1"},
+                            {"workload.seq_len", "8192"},
+                            {"workload.mode", "eval"},
+                            {"strategy.options.limit_all_gathers", limit}})
         .peaks.reserved;
   };
   // Unlimited, all eight layers are gathered before the first has run; limited, two or three.
@@ -211,7 +235,8 @@ TEST_CASE("FSDP1's rate limiter bounds the gathers that a leading host holds") {
 }
 
 TEST_CASE("without wrapping FSDP gathers the whole model at once") {
-  const analysis::Run job = run(base(), {{"strategy", "{framework: fsdp1, wrap: none}"}, {"workload.precision", "bf16"}});
+  const analysis::Run job =
+      run(base(), {{"strategy", "{framework: fsdp1, wrap: none}"}, {"workload.precision", "bf16"}});
   const engine::MemorySample& peak = job.result.classes[0].phases[index(Phase::forward)].at_peak;
   CHECK(ratio(peak.by_category[index(Category::gathered)], 2 * P) == Approx(1).epsilon(0.01));
 }
@@ -221,7 +246,8 @@ TEST_CASE("ZeRO-3 gathers again in backward whatever lies beyond the reuse dista
     return ratio(moved(run(base(), {{"strategy", "{framework: deepspeed, zero_stage: 3}"},
                                     {"strategy.options.stage3_prefetch_bucket_size", "0"},
                                     {"strategy.options.stage3_max_reuse_distance", distance}}),
-                       TransferKind::all_gather), 2 * P);
+                       TransferKind::all_gather),
+                 2 * P);
   };
   CHECK(gathered("0") == about(2));
   CHECK(gathered("1e12") == about(1));
@@ -231,9 +257,11 @@ TEST_CASE("ZeRO-3 gathers again in backward whatever lies beyond the reuse dista
 
 TEST_CASE("ZeRO-3's look-ahead stops at max_live") {
   const Count most = GENERATE(20'000'000, 60'000'000);
-  const analysis::Run job = run(base(), {{"strategy", "{framework: deepspeed, zero_stage: 3}"}, {"workload.mode", "eval"},
-                                         {"strategy.options.stage3_prefetch_bucket_size", "1e7"},
-                                         {"strategy.options.stage3_max_live_parameters", std::to_string(most)}});
+  const analysis::Run job =
+      run(base(), {{"strategy", "{framework: deepspeed, zero_stage: 3}"},
+                   {"workload.mode", "eval"},
+                   {"strategy.options.stage3_prefetch_bucket_size", "1e7"},
+                   {"strategy.options.stage3_max_live_parameters", std::to_string(most)}});
   const engine::MemorySample& peak = job.result.classes[0].phases[index(Phase::eval)].at_peak;
   const Count live = peak.by_category[index(Category::gathered)] / 2;
   CHECK(live >= most);
@@ -241,18 +269,25 @@ TEST_CASE("ZeRO-3's look-ahead stops at max_live") {
 }
 
 TEST_CASE("hpZ keeps a second shard and makes a step across nodes faster") {
-  const Value wide = with(base(), {{"cluster.nodes", "4"}, {"cluster.network", "{kind: ethernet, gbps_per_node: 10}"},
-                                   {"strategy", "{framework: deepspeed, zero_stage: 3, options: {stage3_max_reuse_distance: 0}}"}});
+  const Value wide = with(
+      base(), {{"cluster.nodes", "4"},
+               {"cluster.network", "{kind: ethernet, gbps_per_node: 10}"},
+               {"strategy",
+                "{framework: deepspeed, zero_stage: 3, options: {stage3_max_reuse_distance: 0}}"}});
   const analysis::Run job = run(wide, {{"strategy.options.zero_hpz_partition_size", "8"}});
   CHECK(resident(job).gpu == about(16.0 / 32 + 2.0 / 8));
   // Two of the three trips over the network remain.
-  CHECK(analysis::summarize(job).step_time_s / summary(wide).step_time_s == Approx(2.0 / 3).epsilon(0.2));
+  CHECK(analysis::summarize(job).step_time_s / summary(wide).step_time_s ==
+        Approx(2.0 / 3).epsilon(0.2));
 }
 
 TEST_CASE("each way of loading costs the GPU and the host what it must") {
   const auto load = [](const char* framework, const char* init) {
-    const analysis::Summary job = summary(base(), {{"strategy.framework", framework}, {"strategy.init", init}, {"workload.precision", "fp32"}});
-    return std::pair{ratio(job.phases[index(Phase::init)]->allocated, 4 * P), ratio(job.host.peak, 4 * P)};
+    const analysis::Summary job = summary(base(), {{"strategy.framework", framework},
+                                                   {"strategy.init", init},
+                                                   {"workload.precision", "fp32"}});
+    return std::pair{ratio(job.phases[index(Phase::init)]->allocated, 4 * P),
+                     ratio(job.host.peak, 4 * P)};
   };
   const double shards = 1.0 / N, unit = ratio(layer, P);
   CHECK(load("fsdp2", "sharded").first == Approx(shards).epsilon(0.1));
@@ -264,14 +299,19 @@ TEST_CASE("each way of loading costs the GPU and the host what it must") {
 }
 
 TEST_CASE("kept logits exist twice on every GPU, unless they are moved off in time") {
-  const Value evaluated = with(base(), {{"workload.precision", "fp32"}, {"workload.seq_len", "512"},
+  const Value evaluated = with(base(), {{"workload.precision", "fp32"},
+                                        {"workload.seq_len", "512"},
                                         {"workload.eval", "{samples: 160, keep_logits: true}"}});
-  const auto peak = [&](Settings settings) { return summary(evaluated, settings).phases[index(Phase::eval)]->allocated; };
+  const auto peak = [&](Settings settings) {
+    return summary(evaluated, settings).phases[index(Phase::eval)]->allocated;
+  };
   const Bytes without = peak({{"workload.eval.keep_logits", "false"}});
   const Bytes logits = Bytes{160} * 512 * 4096 * 4;
   CHECK(ratio(peak({}) - without, 2 * logits) == Approx(1).epsilon(0.03));
-  CHECK(ratio(peak({{"workload.eval.accumulation_steps", "5"}}) - without, 2 * logits / 4) == Approx(1).epsilon(0.06));
-  CHECK(ratio(summary(evaluated, {{"workload.eval.accumulation_steps", "5"}}).host.peak, N * 2 * logits) == about(1));
+  CHECK(ratio(peak({{"workload.eval.accumulation_steps", "5"}}) - without, 2 * logits / 4) ==
+        Approx(1).epsilon(0.06));
+  CHECK(ratio(summary(evaluated, {{"workload.eval.accumulation_steps", "5"}}).host.peak,
+              N * 2 * logits) == about(1));
 }
 
 TEST_CASE("a full state dict lands on every GPU, on every rank's host, or on one") {
@@ -281,7 +321,8 @@ TEST_CASE("a full state dict lands on every GPU, on every rank's host, or on one
   CHECK(ratio(on_gpu.phases[index(Phase::checkpoint)]->allocated, P) >= 4 + 12.0 / N);
   CHECK(ratio(saved("{to_cpu: true, rank0_only: false}").host.peak, 4 * P) == about(N));
   CHECK(ratio(saved("{to_cpu: true, rank0_only: true}").host.peak, 4 * P) == about(1));
-  CHECK(ratio(saved("{to_cpu: true, rank0_only: true, optimizer: true}").host.peak, 12 * P) == about(1));
+  CHECK(ratio(saved("{to_cpu: true, rank0_only: true, optimizer: true}").host.peak, 12 * P) ==
+        about(1));
 }
 
 TEST_CASE("what a framework rejects is refused, with the key and a remedy") {
@@ -289,9 +330,12 @@ TEST_CASE("what a framework rejects is refused, with the key and a remedy") {
       {"{framework: single}", "strategy.framework", "use ddp"},
       {"{framework: ddp, offload: {optimizer: cpu}}", "strategy.offload.optimizer", "fsdp1"},
       {"{framework: fsdp1, offload: {params: nvme}}", "strategy.offload.params", "zero_stage 3"},
-      {"{framework: fsdp2, offload: {optimizer: cpu}}", "strategy.offload.optimizer", "params to cpu"},
-      {"{framework: deepspeed, zero_stage: 2, offload: {params: cpu}}", "strategy.offload.params", "zero_stage to 3"},
-      {"{framework: deepspeed, zero_stage: 2, offload: {optimizer: nvme}}", "strategy.offload.optimizer", "stage 3"},
+      {"{framework: fsdp2, offload: {optimizer: cpu}}", "strategy.offload.optimizer",
+       "params to cpu"},
+      {"{framework: deepspeed, zero_stage: 2, offload: {params: cpu}}", "strategy.offload.params",
+       "zero_stage to 3"},
+      {"{framework: deepspeed, zero_stage: 2, offload: {optimizer: nvme}}",
+       "strategy.offload.optimizer", "stage 3"},
       {"{framework: deepspeed, zero_stage: 2, no_sync: true}", "strategy.no_sync", "stage 1"},
       {"{framework: deepspeed, zero_stage: 3, pp: 2}", "strategy.pp", "zero_stage 0 or 1"},
       {"{framework: megatron, zero_stage: 2}", "strategy.zero_stage", "distributed optimizer"},

@@ -16,7 +16,9 @@ model: {{model_type: llama, hidden_size: 8192, intermediate_size: 32768, num_hid
 cluster: {{machine: dgx-a100, world_size: {0}}}
 workload: {{seq_len: 4096, grad_accum: {2}, kernels: fused, optimizer: sgd}}
 strategy: {{framework: megatron, pp: {0}, virtual_stages: {1}, pipeline_schedule: {3}}}
-)", p, v, m, schedule), "test");
+)",
+                                       p, v, m, schedule),
+                           "test");
 }
 
 int most_in_flight(const std::vector<strategy::Task>& tasks) {
@@ -29,18 +31,26 @@ TEST_CASE("a schedule holds its warm-up and one more") {
   const int p = GENERATE(2, 4, 7);
   const int m = p * GENERATE(3, 5);
   for (int rank = 0; rank < p; ++rank) {
-    CHECK(most_in_flight(training_schedule(Schedule::gpipe, strategy::PipelineShape{p, 1, m}, rank)) == m);
-    CHECK(most_in_flight(training_schedule(Schedule::one_f_one_b, strategy::PipelineShape{p, 1, m}, rank)) == p - rank);
+    CHECK(most_in_flight(
+              training_schedule(Schedule::gpipe, strategy::PipelineShape{p, 1, m}, rank)) == m);
+    CHECK(most_in_flight(training_schedule(Schedule::one_f_one_b, strategy::PipelineShape{p, 1, m},
+                                           rank)) == p - rank);
   }
   // The first stage's share grows by 1 + (p - 1) / (p v), in chunks of 1 / v.
   const int v = GENERATE(2, 3);
-  CHECK(most_in_flight(training_schedule(Schedule::interleaved, strategy::PipelineShape{p, v, m}, 0)) == p * v + p - 1);
+  CHECK(most_in_flight(training_schedule(Schedule::interleaved, strategy::PipelineShape{p, v, m},
+                                         0)) == p * v + p - 1);
 }
 
 TEST_CASE("the bubble is (p - 1) / m, and 1 / v of that when interleaved") {
-  const auto [p, v, m, schedule] = GENERATE(table<int, int, int, const char*>({
-      {4, 1, 8, "gpipe"}, {4, 1, 8, "1f1b"}, {8, 1, 4, "1f1b"}, {2, 1, 6, "1f1b"},
-      {4, 2, 8, "interleaved"}, {4, 4, 8, "interleaved"}, {2, 2, 4, "interleaved"}}));
+  const auto [p, v, m, schedule] =
+      GENERATE(table<int, int, int, const char*>({{4, 1, 8, "gpipe"},
+                                                  {4, 1, 8, "1f1b"},
+                                                  {8, 1, 4, "1f1b"},
+                                                  {2, 1, 6, "1f1b"},
+                                                  {4, 2, 8, "interleaved"},
+                                                  {4, 4, 8, "interleaved"},
+                                                  {2, 2, 4, "interleaved"}}));
   CAPTURE(p, v, m, schedule);
   const analysis::Summary job = summary(pipeline(p, v, m, schedule));
   const double useful = job.pipeline->stages[job.pipeline->limiting_stage].compute_s;
@@ -71,7 +81,8 @@ TEST_CASE("a boundary carries one activation each way, and tied embeddings are s
 }
 
 TEST_CASE("tensor parallelism costs more across nodes than within one") {
-  const Value job = with(pipeline(1, 1, 1, "1f1b"), {{"cluster.world_size", "8"}, {"strategy.tp", "8"}});
+  const Value job =
+      with(pipeline(1, 1, 1, "1f1b"), {{"cluster.world_size", "8"}, {"strategy.tp", "8"}});
   const double within = summary(job).time.communication();
   CHECK(summary(job, {{"cluster.gpus_per_node", "2"}}).time.communication() > 2 * within);
 }

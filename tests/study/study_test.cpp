@@ -35,7 +35,8 @@ const std::vector<SmallSpace> small_spaces{
     {R"({model: {base: llama-2-7b, num_hidden_layers: 6}, cluster: L4-24GB,
          workload: {global_batch: 24, seq_len: 4096, lora: {rank: 8}, quantize: nf4}})",
      "{tokens: 1B, world_sizes: [1, 2]}"},
-    {"{model: resnet50, cluster: T4-16GB, workload: {global_batch: 8, input_shape: [3, 2048, 2048]}}",
+    {"{model: resnet50, cluster: T4-16GB, workload: {global_batch: 8, input_shape: [3, 2048, "
+     "2048]}}",
      "{tokens: 1M, world_sizes: [2]}"},
 };
 

@@ -21,12 +21,13 @@ Exit advise(const Arguments& arguments) {
 }  // namespace
 
 Command advise_command() {
-  return {.name = "advise",
-          .summary = "Search for changes that make a job fit, or run faster",
-          .example = "shardsim advise --model llama-2-7b --cluster dgx-a100",
-          .takes_scenario = true,
-          .options = {{"--json", "", "Print the suggestions as a list of summaries, each with `set`"}},
-          .run = advise};
+  return {
+      .name = "advise",
+      .summary = "Search for changes that make a job fit, or run faster",
+      .example = "shardsim advise --model llama-2-7b --cluster dgx-a100",
+      .takes_scenario = true,
+      .options = {{"--json", "", "Print the suggestions as a list of summaries, each with `set`"}},
+      .run = advise};
 }
 
 }  // namespace shardsim::cli

@@ -40,9 +40,9 @@ Value::List kept_keys(const Arguments& arguments) {
 }
 
 study::PlanRequest request_of(const Arguments& arguments) {
-  const Value prices = arguments.has("--prices")
-                           ? input::read_yaml(arguments.text("--prices"), input::place_of("--prices"))
-                           : Value();
+  const Value prices = arguments.has("--prices") ? input::read_yaml(arguments.text("--prices"),
+                                                                    input::place_of("--prices"))
+                                                 : Value();
   if (arguments.has("--prices") && prices.is_null()) {
     throw InputError(input::place_of(arguments.text("--prices")),
                      "the file is empty; give it per_gpu_hour or per_node_hour");

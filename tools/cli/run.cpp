@@ -31,7 +31,8 @@ Exit run(const Arguments& arguments) {
     print_warnings(summary.warnings);
     print(output::run_report(result.setup, summary));
     if (!summary.fits()) {
-      print(output::advice_digest(study::advise(document, arguments.library(), study::Effort::quick)));
+      print(output::advice_digest(
+          study::advise(document, arguments.library(), study::Effort::quick)));
     }
   }
   return arguments.has("--require-fit") && !summary.fits() ? Exit::does_not_fit : Exit::success;

@@ -29,7 +29,8 @@ Value::Map varied_keys(const Arguments& arguments) {
 
 /// Every finished point is on disk already, so there is nothing to wait for.
 void on_interrupt(int signal) {
-  constexpr std::string_view message = "\ninterrupted; repeat the command with --resume to finish\n";
+  constexpr std::string_view message =
+      "\ninterrupted; repeat the command with --resume to finish\n";
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
   std::signal(signal, SIG_DFL);
   std::raise(signal);
@@ -86,7 +87,8 @@ Command sweep_command() {
       .takes_scenario = true,
       .options = {{.names = "--vary",
                    .value = "KEY=V1,V2",
-                   .help = "A key and its values: YAML, or ranges such as 1..8, 0..64:16, 8..512:x2",
+                   .help =
+                       "A key and its values: YAML, or ranges such as 1..8, 0..64:16, 8..512:x2",
                    .repeats = true},
                   {"-o,--output", "FILE.h5", "Write the points as HDF5"},
                   {"--csv", "FILE", "Write the points as CSV"},

@@ -168,7 +168,7 @@ void import_strategy(ForeignKeys& arguments, const Where& fallback, Translation&
   into.state("strategy.options.broadcast_buffers", arguments.take("ddp_broadcast_buffers"));
 }
 
-void import_precision(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+void import_precision_flags(ForeignKeys& arguments, const Where& fallback, Translation& into) {
   constexpr std::string_view key = "workload.precision";
   const Value tf32 = arguments.take("tf32");
   if (into.word(key).empty()) into.assume(key, "fp32", fallback);
@@ -313,7 +313,7 @@ void import_trainer(const Launch& launch, Translation& into) {
   import_batches(arguments, fallback, into);
   import_lora(arguments, into);
   import_optimizer(arguments, fallback, into);
-  import_precision(arguments, fallback, into);
+  import_precision_flags(arguments, fallback, into);
   import_evaluation(arguments, fallback, into);
   import_saving(arguments, fallback, into);
   pass_harmless(arguments);

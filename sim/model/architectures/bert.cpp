@@ -8,7 +8,7 @@ namespace {
 /// RoBERTa's positions start after its padding index, 1.
 constexpr Count roberta_offset = 2;
 
-Sizes read(const Config& config, bool roberta) {
+Sizes bert_sizes(const Config& config, bool roberta) {
   return read_sizes(config,
                     {.vocabulary = roberta ? 50265 : 30522,
                      .hidden = 768,
@@ -22,7 +22,7 @@ Sizes read(const Config& config, bool roberta) {
 class Bert : public Transformer {
  public:
   Bert(const Scope& root, const Config& config, bool roberta)
-      : Transformer(root, roberta ? "roberta" : "bert", config, read(config, roberta)),
+      : Transformer(root, roberta ? "roberta" : "bert", config, bert_sizes(config, roberta)),
         roberta_(roberta),
         task_(root.choose_head(root.workload().mode == Mode::generate ? Head::causal_lm
                                                                       : Head::masked_lm)),

@@ -11,7 +11,7 @@ bool is_grouped(const Config& config) {
   return config.flag("new_decoder_architecture", config.find("n_head_kv") != nullptr);
 }
 
-Sizes read(const Config& config) {
+Sizes falcon_sizes(const Config& config) {
   const Count kv_heads = is_grouped(config) ? config.count({"num_kv_heads", "n_head_kv"}, 0)
                          : config.flag("multi_query", true) ? 1
                                                             : 0;
@@ -27,7 +27,7 @@ Sizes read(const Config& config) {
 class Falcon : public Transformer {
  public:
   Falcon(const Scope& root, const Config& config)
-      : Transformer(root, "transformer", config, read(config)),
+      : Transformer(root, "transformer", config, falcon_sizes(config)),
         grouped_(is_grouped(config)),
         alibi_(config.flag("alibi", false)),
         parallel_(grouped_ || config.flag("parallel_attn", true)),

@@ -11,7 +11,7 @@ struct Variant {
   bool upcast_scores = false;  ///< `reorder_and_upcast_attn`
 };
 
-Sizes read(const Config& config, const Variant& variant) {
+Sizes gpt2_sizes(const Config& config, const Variant& variant) {
   return read_sizes(
       config,
       {.vocabulary = 50257,
@@ -28,7 +28,7 @@ Sizes read(const Config& config, const Variant& variant) {
 class Gpt2 : public Transformer {
  public:
   Gpt2(const Scope& root, const Config& config, const Variant& variant)
-      : Transformer(root, "transformer", config, read(config, variant)),
+      : Transformer(root, "transformer", config, gpt2_sizes(config, variant)),
         variant_(variant),
         embedding_dropout_(config.fraction("embd_pdrop", 0.1)),
         attention_dropout_(config.fraction("attn_pdrop", 0.1)),

@@ -6,7 +6,7 @@
 namespace shardsim::model {
 namespace {
 
-Sizes read(const Config& config) {
+Sizes gpt_neox_sizes(const Config& config) {
   return read_sizes(config, {.vocabulary = 50432,
                              .hidden = 6144,
                              .layers = 44,
@@ -19,7 +19,7 @@ Sizes read(const Config& config) {
 class GptNeoX : public Transformer {
  public:
   GptNeoX(const Scope& root, const Config& config)
-      : Transformer(root, "gpt_neox", config, read(config)),
+      : Transformer(root, "gpt_neox", config, gpt_neox_sizes(config)),
         parallel_(config.flag("use_parallel_residual", true)),
         attention_dropout_(config.fraction("attention_dropout", 0)),
         hidden_dropout_(config.fraction("hidden_dropout", 0)) {

@@ -6,7 +6,7 @@
 namespace shardsim::model {
 namespace {
 
-Sizes read(const Config& config) {
+Sizes gptj_sizes(const Config& config) {
   return read_sizes(config,
                     {.vocabulary = 50400,
                      .hidden = 4096,
@@ -20,7 +20,7 @@ Sizes read(const Config& config) {
 class GptJ : public Transformer {
  public:
   GptJ(const Scope& root, const Config& config)
-      : Transformer(root, "transformer", config, read(config)),
+      : Transformer(root, "transformer", config, gptj_sizes(config)),
         rotated_(optional_count(config, "rotary_dim", 64)),
         positions_(config.count({"max_position_embeddings", "n_positions"}, 2048)),
         embedding_dropout_(config.fraction("embd_pdrop", 0)),

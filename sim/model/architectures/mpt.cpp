@@ -8,7 +8,7 @@
 namespace shardsim::model {
 namespace {
 
-Sizes read(const Config& config) {
+Sizes mpt_sizes(const Config& config) {
   Sizes sizes =
       read_sizes(config, {.vocabulary = 50368, .hidden = 2048, .layers = 24, .heads = 16});
   const Config attention = config.section("attn_config");
@@ -28,7 +28,7 @@ Sizes read(const Config& config) {
 class Mpt : public Transformer {
  public:
   Mpt(const Scope& root, const Config& config)
-      : Transformer(root, "transformer", config, read(config)) {
+      : Transformer(root, "transformer", config, mpt_sizes(config)) {
     const Config attention = config.section("attn_config");
     alibi_ = attention.flag("alibi", true);
     clip_ = attention.find("clip_qkv") != nullptr;

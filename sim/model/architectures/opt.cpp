@@ -7,7 +7,7 @@ namespace {
 
 constexpr Count position_offset = 2;
 
-Sizes read(const Config& config) {
+Sizes opt_sizes(const Config& config) {
   return read_sizes(config,
                     {.vocabulary = 50272,
                      .hidden = 768,
@@ -21,7 +21,7 @@ Sizes read(const Config& config) {
 class Opt : public Transformer {
  public:
   Opt(const Scope& root, const Config& config)
-      : Transformer(root, "model.decoder", config, read(config)),
+      : Transformer(root, "model.decoder", config, opt_sizes(config)),
         pre_norm_(config.flag("do_layer_norm_before", true)),
         dropout_(config.fraction("dropout", 0.1)),
         attention_dropout_(config.fraction("attention_dropout", 0)) {

@@ -6,7 +6,7 @@
 namespace shardsim::model {
 namespace {
 
-Sizes read(const Config& config) {
+Sizes phi_sizes(const Config& config) {
   return read_sizes(config, {.vocabulary = 51200,
                              .hidden = 2048,
                              .layers = 24,
@@ -21,7 +21,7 @@ Sizes read(const Config& config) {
 class Phi : public Transformer {
  public:
   Phi(const Scope& root, const Config& config)
-      : Transformer(root, "model", config, read(config)),
+      : Transformer(root, "model", config, phi_sizes(config)),
         embedding_dropout_(config.fraction("embd_pdrop", 0)),
         attention_dropout_(config.fraction("attention_dropout", 0)),
         residual_dropout_(config.fraction("resid_pdrop", 0)) {

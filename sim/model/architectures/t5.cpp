@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view gated_prefix = "gated-";
 
-Sizes read(const Config& config) {
+Sizes t5_sizes(const Config& config) {
   Sizes sizes = read_sizes(config, {.vocabulary = 32128,
                                     .hidden = 512,
                                     .layers = 6,
@@ -27,7 +27,7 @@ Sizes read(const Config& config) {
 class T5 : public Transformer {
  public:
   T5(const Scope& root, const Config& config)
-      : Transformer(root, "", config, read(config)),
+      : Transformer(root, "", config, t5_sizes(config)),
         gated_(config.text("feed_forward_proj", "relu").starts_with(gated_prefix)),
         buckets_(config.count("relative_attention_num_buckets", 32)),
         dropout_(config.fraction("dropout_rate", 0.1)),

@@ -6,7 +6,7 @@
 namespace shardsim::model {
 namespace {
 
-Sizes read(const Config& config) {
+Sizes vit_sizes(const Config& config) {
   return read_sizes(config, {.hidden = 768,
                              .layers = 12,
                              .heads = 12,
@@ -24,7 +24,7 @@ Shape read_sides(const Config& config, const char* key, Count fallback) {
 class Vit : public Transformer {
  public:
   Vit(const Scope& root, const Config& config)
-      : Transformer(root, "vit", config, read(config)),
+      : Transformer(root, "vit", config, vit_sizes(config)),
         patch_(read_sides(config, "patch_size", 16)),
         hidden_dropout_(config.fraction("hidden_dropout_prob", 0)),
         attention_dropout_(config.fraction("attention_probs_dropout_prob", 0)) {

@@ -8,9 +8,6 @@
 
 namespace shardsim::strategy::deepspeed {
 
-/// The Python of the hook that each gradient passes through, in small operations.
-inline constexpr Count host_ops_per_gradient = 12;
-
 /// Where offloaded buffers live.
 Space host_space(const Stage& stage);
 Dtype master_dtype(const Stage& stage);

@@ -1,6 +1,7 @@
 // FullyShardedDataParallel. Source: torch/distributed/fsdp in PyTorch 2.13; the functions named
 // below are in _runtime_utils.py, _flat_param.py, _init_utils.py and _state_dict_utils.py.
 #include "sim/strategy/gradients.hpp"
+#include "sim/strategy/host_work.hpp"
 #include "sim/strategy/loader.hpp"
 #include "sim/strategy/optimizer.hpp"
 #include "sim/strategy/units.hpp"
@@ -8,10 +9,6 @@
 
 namespace shardsim::strategy {
 namespace {
-
-// The Python in each hook (unshard, reshard, reduce), in small operations.
-constexpr Count host_ops_per_hook = 12;
-constexpr Count host_ops_per_parameter = 1;
 
 constexpr int free_events_in_flight = 2;  // _limiter_utils.py
 constexpr Bytes member_alignment = 16;    // Under use_orig_params.
@@ -223,8 +220,8 @@ class Fsdp1 final : public Wrapper {
     return pass.reduces || reshards_ || shard_.size == 1;
   }
   void run_hook(int unit) {
-    out_.host_ops(host_ops_per_hook +
-                  host_ops_per_parameter * std::ssize(unit_at(unit).parameters));
+    out_.host_ops(host_work::fsdp1_hook +
+                  host_work::fsdp1_parameter * std::ssize(unit_at(unit).parameters));
   }
 
   // _unshard. Without sharding, the uploaded or cast shard is itself the whole parameter.

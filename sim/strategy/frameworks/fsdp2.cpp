@@ -1,6 +1,7 @@
 // fully_shard. Source: torch/distributed/fsdp/_fully_shard in PyTorch 2.13; the functions named
 // below are in _fsdp_param_group.py, _fsdp_collectives.py and _fsdp_state.py.
 #include "sim/strategy/gradients.hpp"
+#include "sim/strategy/host_work.hpp"
 #include "sim/strategy/loader.hpp"
 #include "sim/strategy/optimizer.hpp"
 #include "sim/strategy/units.hpp"
@@ -8,10 +9,6 @@
 
 namespace shardsim::strategy {
 namespace {
-
-// The Python in each of the four hooks (gather, copy out, reshard, reduce), in small operations.
-constexpr Count host_ops_per_hook = 10;
-constexpr Count host_ops_per_parameter = 3;
 
 /// FSDPParam
 struct Param {
@@ -195,8 +192,8 @@ class Fsdp2 final : public Wrapper {
     return emit_.live(params_[index(unit_at(unit).parameters.front())].whole);
   }
   void run_hook(int unit) {
-    out_.host_ops(host_ops_per_hook +
-                  host_ops_per_parameter * std::ssize(unit_at(unit).parameters));
+    out_.host_ops(host_work::fsdp2_hook +
+                  host_work::fsdp2_parameter * std::ssize(unit_at(unit).parameters));
   }
   void wait_to_gather(EventId event) {
     out_.wait(Stream::stage, event);

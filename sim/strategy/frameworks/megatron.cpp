@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/strategy/gradients.hpp"
+#include "sim/strategy/host_work.hpp"
 #include "sim/strategy/loader.hpp"
 #include "sim/strategy/optimizer.hpp"
 #include "sim/strategy/wrapper.hpp"
@@ -10,10 +11,8 @@
 namespace shardsim::strategy {
 namespace {
 
-constexpr Count host_ops_per_gradient = 2;  // The backward post-hook.
-
 /// A stretch of the gradient buffer, and of the parameter buffer beside it.
-struct Bucket {
+struct GradientBucket {
   MeshAxis axis;
   Count elements = 0;
   int members = 0;
@@ -39,7 +38,7 @@ class Megatron final : public Wrapper {
   void initialise() override {
     weights_ = Loader(stage_).place_all();
     Count elements = 0;
-    for (const Bucket& bucket : buckets_) elements += bucket.elements;
+    for (const GradientBucket& bucket : buckets_) elements += bucket.elements;
     // The distributed optimizer moves the weights into one buffer, so as to gather into it.
     if (distributed_ && elements > 0) {
       flat_ = out_.alloc(
@@ -59,7 +58,7 @@ class Megatron final : public Wrapper {
 
   void begin(const Pass& pass) override {
     pending_.clear();
-    for (const Bucket& bucket : buckets_) pending_.push_back(bucket.members);
+    for (const GradientBucket& bucket : buckets_) pending_.push_back(bucket.members);
     // Buckets are in the order of backward, so forward gathers from the last.
     ungathered_ = !pass.backward && emit_[stale_] != 0 ? static_cast<int>(buckets_.size()) : 0;
     awaited_.assign(buckets_.size(), ungathered_ == 0);
@@ -79,7 +78,7 @@ class Megatron final : public Wrapper {
   }
 
   void gradient(ParamId parameter, BufferId tensor, const Pass& pass) override {
-    out_.host_ops(host_ops_per_gradient);
+    out_.host_ops(host_work::megatron_gradient);
     if (tensor != no<BufferId>) {
       gradients_.add_elsewhere(parameter, tensor, stage_[parameter].elements * size_of(gradient_));
     }
@@ -101,7 +100,7 @@ class Megatron final : public Wrapper {
     if (stage_.options.overlap_grad_reduce) {
       out_.wait(Stream::compute, Stream::reduce);
     } else {
-      for (const Bucket& bucket : buckets_) reduce(bucket, Stream::compute);
+      for (const GradientBucket& bucket : buckets_) reduce(bucket, Stream::compute);
     }
     if (!stage_.scenario.strategy.sequence_parallel) return;
     // Each tensor-parallel rank saw other tokens in its norms.
@@ -143,7 +142,7 @@ class Megatron final : public Wrapper {
                       Stream::compute, std::ssize(owned));
     }
     for (const BufferId buffer : upcast) out_.free(buffer);
-    for (const Bucket& bucket : buckets_) {
+    for (const GradientBucket& bucket : buckets_) {
       if (distributed_ && !stage_.options.overlap_param_gather) gather(bucket, Stream::compute);
     }
     emit_.pointwise(stage_.elements(stage_.trained) * size_of(gradient_),
@@ -196,7 +195,7 @@ class Megatron final : public Wrapper {
     for (auto id = stage_.trained.rbegin(); id != stage_.trained.rend(); ++id) {
       if (stage_[*id].expert != expert) continue;
       if (!open) buckets_.push_back({axis, 0, 0, out_.event()});
-      Bucket& bucket = buckets_.back();
+      GradientBucket& bucket = buckets_.back();
       bucket.elements += stage_[*id].elements;
       ++bucket.members;
       bucket_of_[index(*id)] = static_cast<int>(buckets_.size()) - 1;
@@ -204,7 +203,7 @@ class Megatron final : public Wrapper {
     }
   }
 
-  void reduce(const Bucket& bucket, Stream stream) {
+  void reduce(const GradientBucket& bucket, Stream stream) {
     if (bucket.axis.size == 1) return;
     const Bytes bytes = bucket.elements * size_of(gradient_);
     emit_.pointwise(2 * bytes, unscoped("scale gradients"), stream);
@@ -213,14 +212,14 @@ class Megatron final : public Wrapper {
         unscoped("reduce gradients"), bucket.axis, stream);
   }
 
-  void gather(const Bucket& bucket, Stream stream) {
+  void gather(const GradientBucket& bucket, Stream stream) {
     emit_.collective({TransferKind::all_gather, bucket.elements * size_of(weight_)},
                      unscoped("gather weights"), bucket.axis, stream);
   }
 
   void gather_down_to(int bucket) {
     while (ungathered_ > bucket) {
-      const Bucket& next = buckets_[--ungathered_];
+      const GradientBucket& next = buckets_[--ungathered_];
       out_.wait(Stream::gather, Stream::compute);
       gather(next, Stream::gather);
       out_.record(next.gathered, Stream::gather);
@@ -233,7 +232,7 @@ class Megatron final : public Wrapper {
   bool distributed_;
   Dtype weight_, gradient_;
   Gradients gradients_;
-  std::vector<Bucket> buckets_;
+  std::vector<GradientBucket> buckets_;
   std::vector<int> bucket_of_;
   Cell stale_;  ///< The weights await the gather of the last update.
   OptimizerStep optimizer_;

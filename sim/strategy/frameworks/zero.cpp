@@ -5,6 +5,7 @@
 
 #include "sim/strategy/frameworks/deepspeed.hpp"
 #include "sim/strategy/gradients.hpp"
+#include "sim/strategy/host_work.hpp"
 #include "sim/strategy/wrapper.hpp"
 
 namespace shardsim::strategy {
@@ -189,7 +190,7 @@ class Zero final : public Wrapper {
   void add_to_bucket(ParamId id, const Pass& pass) {
     Partition& partition = partitions_[partition_of_[index(id)]];
     const Count elements = stage_[id].elements;
-    out_.host_ops(host_ops_per_gradient);
+    out_.host_ops(host_work::zero_gradient);
     if (partition.waiting + elements > capacity_) flush(partition, pass);
     partition.waiting += elements;
     partition.in_bucket.push_back(id);

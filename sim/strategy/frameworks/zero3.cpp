@@ -2,6 +2,7 @@
 // reduce-scattered from one permanent bucket. Source: DeepSpeed 0.19, runtime/zero/stage3.py.
 #include "sim/strategy/frameworks/zero3_coordinator.hpp"
 #include "sim/strategy/gradients.hpp"
+#include "sim/strategy/host_work.hpp"
 #include "sim/strategy/wrapper.hpp"
 
 namespace shardsim::strategy {
@@ -47,7 +48,7 @@ class Zero3 final : public Wrapper {
   // reduce_independent_p_g_buckets_and_remove_grads
   void gradient(ParamId parameter, BufferId tensor, const Pass& pass) override {
     const Count elements = stage_[parameter].elements;
-    out_.host_ops(host_ops_per_gradient);
+    out_.host_ops(host_work::zero_gradient);
     gradients_.accumulate(parameter, tensor);
     const bool other_group =
         !bucket_.empty() && stage_[bucket_.back()].expert != stage_[parameter].expert;
@@ -99,7 +100,7 @@ class Zero3 final : public Wrapper {
   void flush(const Pass& pass) {
     if (bucket_.empty()) return;
     throttle_.admit();
-    out_.host_ops(host_ops_per_gradient * std::ssize(bucket_));
+    out_.host_ops(host_work::zero_gradient * std::ssize(bucket_));
     const MeshAxis axis = stage_.mesh.data(stage_[bucket_.front()].expert);
     Bytes bytes = waiting_ * size_of(stage_.reduce_dtype(bucket_.front()));
     // A single gradient is already in rank order.
