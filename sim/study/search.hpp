@@ -1,0 +1,37 @@
+// The searches behind `advise`. Each gives the trials that it would stand by, in no order of merit.
+#pragma once
+
+#include <vector>
+
+#include "sim/study/trials.hpp"
+
+namespace shardsim::study {
+
+using Found = std::vector<TrialPtr>;
+
+inline double seconds(const TrialPtr& trial) { return trial->summary.step_time_s; }
+
+inline void append(Found& found, const Found& more) {
+  found.insert(found.end(), more.begin(), more.end());
+}
+
+/// A change that shortens the step by less than this share is not worth making.
+inline constexpr double least_gain = 0.015;
+
+/// Ways to make a job fit that fails or is marginal, each including `seed`. With `just_one`, the
+/// search ends at the first.
+std::vector<TrialPtr> find_fixes(Trials& trials, const Changes& seed = {}, bool just_one = false);
+
+/// Single changes that make it fit.
+std::vector<TrialPtr> find_simple_fixes(Trials& trials, const Trial& job);
+
+/// Ways to make it fit with lower precision. `desperate` tries them together and with offload.
+std::vector<TrialPtr> find_approximate_fixes(Trials& trials, const Trial& job, bool desperate);
+
+/// Ways to speed up a job that fits: single changes, with whatever they need to fit.
+std::vector<TrialPtr> find_speedups(Trials& trials, const Trial& job);
+
+/// `trial` with every change that makes it faster still, and without any that it does not need.
+TrialPtr tune(Trials& trials, TrialPtr trial, bool may_approximate);
+
+}  // namespace shardsim::study
