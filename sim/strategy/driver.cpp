@@ -192,14 +192,9 @@ void Driver::first_use(bool backward) {
 
 void Driver::update() {
   for (Replay& chunk : chunks_) chunk.wrapper().finish_gradients();
-  // Megatron's finalize_model_grads; the other pipeline engines do the same.
   for (Replay& chunk : chunks_) {
-    Stage& stage = chunk.stage();
-    for (const ParamId id : stage.trained) {
-      if (!stage[id].tied_across_stages) continue;
-      stage.emit.collective(
-          {TransferKind::all_reduce, stage[id].elements * size_of(stage.reduce_dtype(id))},
-          stage.label(id, "tied gradient"), mesh_.ends(), Stream::compute);
+    for (const ParamId id : chunk.stage().trained) {
+      if (chunk.stage()[id].tied_across_stages) sum_with_other_end(chunk.stage(), id);
     }
   }
   out_.phase(Phase::optimizer);
@@ -208,6 +203,22 @@ void Driver::update() {
                                           unscoped("gradient norm"), mesh_.pipeline(),
                                           Stream::compute);
   for (Replay& chunk : chunks_) chunk.wrapper().step();
+}
+
+// Megatron's finalize_model_grads; the other pipeline engines do the same. An all-reduce between
+// two ranks moves the whole tensor each way, and the ends are neighbours in the ring of stages.
+void Driver::sum_with_other_end(Stage& stage, ParamId id) {
+  const Bytes bytes = stage[id].elements * size_of(stage.reduce_dtype(id));
+  const Label label = stage.label(id, "tied gradient");
+  const MeshAxis axis = mesh_.pipeline();
+  const program::GroupId group = out_.group("embedding", axis.stride, axis.size);
+  const bool first = rank_ == 0;
+  const Stream sending = first ? Stream::send_previous : Stream::send_next;
+  const Stream receiving = first ? Stream::receive_previous : Stream::receive_next;
+  for (const Stream stream : {sending, receiving}) out_.wait(stream, Stream::compute);
+  out_.transfer({TransferKind::send, bytes}, label, sending, group, first ? -1 : 1);
+  out_.receive(bytes, label, receiving, group, first ? -1 : 1);
+  for (const Stream stream : {sending, receiving}) out_.wait(Stream::compute, stream);
 }
 
 std::vector<Emitter::State> Driver::states() {

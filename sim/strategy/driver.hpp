@@ -46,6 +46,7 @@ class Driver {
   void run(const Batches& batches);
   void run_task(const Batches& batches, const Task& task);
   void update();
+  void sum_with_other_end(Stage& stage, ParamId id);
   void first_use(bool backward);
   std::vector<Emitter::State> states();
 

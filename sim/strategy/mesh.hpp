@@ -22,8 +22,6 @@ class Mesh {
 
   [[nodiscard]] MeshAxis axis(model::Axis axis) const;
   [[nodiscard]] MeshAxis pipeline() const { return {"pipeline", stage_ranks(), pp_}; }
-  /// The first and the last stage, which share tied embeddings.
-  [[nodiscard]] MeshAxis ends() const { return {"embedding", world_ - stage_ranks(), 2}; }
   /// The ranks that hold the same parameter. Context-parallel ranks are among them.
   [[nodiscard]] MeshAxis data(bool expert = false) const;
   /// The first `size` ranks along `data`.

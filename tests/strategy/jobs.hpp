@@ -15,7 +15,7 @@ using Settings = std::initializer_list<std::pair<const char*, std::string>>;
 
 inline Value with(Value document, Settings settings) {
   for (const auto& [key, value] : settings) {
-    document = with_setting(document, key, input::parse_yaml(value, "test"));
+    document = with_setting(document, key, input::parse_yaml_at(value, Where{.key = key}));
   }
   return document;
 }

@@ -73,11 +73,10 @@ TEST_CASE("the first stage holds p micro-batches under 1F1B and m under GPipe") 
 TEST_CASE("a boundary carries one activation each way, and tied embeddings are summed once") {
   const analysis::Run job = run(pipeline(4, 1, 8, "1f1b"), {{"model.tie_word_embeddings", "true"}});
   const Bytes activation = Bytes{4096} * 8192 * 2;
-  CHECK(moved(job, TransferKind::send, 0) == 8 * activation);
+  const Bytes embedding = Bytes{128} * 8192 * 4;
+  CHECK(moved(job, TransferKind::send, 0) == 8 * activation + embedding);
   CHECK(moved(job, TransferKind::send, 1) == 2 * 8 * activation);
-  const Bytes middle = moved(job, TransferKind::all_reduce, 1);
-  CHECK(moved(job, TransferKind::all_reduce, 0) - middle == 128 * 8192 * 4);
-  CHECK(moved(job, TransferKind::all_reduce, 3) - middle == 128 * 8192 * 4);
+  CHECK(moved(job, TransferKind::send, 3) == 8 * activation + embedding);
 }
 
 TEST_CASE("tensor parallelism costs more across nodes than within one") {

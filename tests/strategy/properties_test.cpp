@@ -49,7 +49,8 @@ TEST_CASE("a job near its capacity retries or fails alike on every rank, and nev
   const analysis::Summary roomy = summary(document);
   const double share = ratio(roomy.peaks.reserved, roomy.capacity) * (0.80 + 0.01 * (seed % 20));
   const Value tight =
-      with(document, {{"allocator.per_process_memory_fraction", fmt::format("{}", share)}});
+      with(document,
+           {{"allocator.per_process_memory_fraction", fmt::format("{}", std::max(share, 0.001))}});
   check_folding(run(tight), run(tight, {}, {.fold = false}));
 }
 

@@ -108,7 +108,8 @@ class RandomScenario {
   }
 
   void draw_fsdp(bool first, std::string& text, std::string& options, std::string& offload) {
-    add(text, "sharding", pick({"full", "full", "grad_op", "hybrid", "none"}));
+    const std::string sharding = pick({"full", "full", "grad_op", "hybrid", "none"});
+    add(text, "sharding", sharding);
     add(text, "wrap", pick({"layer", "layer", "none", "{min_params: 100000}"}));
     add(text, "no_sync", flag());
     offloads_optimizer_ = one_in(3);
@@ -120,8 +121,8 @@ class RandomScenario {
       add(options, "backward_prefetch", pick({"BACKWARD_PRE", "BACKWARD_POST", "none"}));
     } else {
       add(options, "pin_memory", flag());
-      if (one_in(3))
-        add(options, "reshard_after_forward", pick({"true", "false", halves() ? "2" : "true"}));
+      const char* pairs = halves() && sharding == "full" ? "2" : "true";
+      if (one_in(3)) add(options, "reshard_after_forward", pick({"true", "false", pairs}));
     }
   }
 
