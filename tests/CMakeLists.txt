@@ -2,7 +2,7 @@ find_package(Catch2 REQUIRED)
 
 add_library(test_main STATIC support/main.cpp support/paths.cpp)
 target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(test_main PUBLIC Catch2::Catch2)
+target_link_libraries(test_main PUBLIC Catch2::Catch2 fmt::fmt)
 set_source_files_properties(support/paths.cpp PROPERTIES
   COMPILE_DEFINITIONS SHARDSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 if(Catch2_VERSION VERSION_LESS 3)

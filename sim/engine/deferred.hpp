@@ -21,13 +21,13 @@ class DeferredFrees {
     waiting_ |= users;
   }
 
-  /// Calls release(block) for each block that no stream holds any more.
-  template <typename Release>
-  void collect(const Streams& streams, Release release) {
+  /// Calls release(block) for each block that no stream holds any more, given reached(mark).
+  template <typename Reached, typename Release>
+  void collect(Reached reached, Release release) {
     for (StreamSet rest = waiting_; rest != 0; rest &= rest - 1) {
       const program::Stream stream = first_of(rest);
       Ring<Held>& queue = queues_[index(stream)];
-      for (; !queue.empty() && streams.reached({stream, queue.front().position}); queue.pop()) {
+      for (; !queue.empty() && reached(Mark{stream, queue.front().position}); queue.pop()) {
         if (queue.front().sole || last_holder(queue.front().block)) release(queue.front().block);
       }
       if (queue.empty()) waiting_ &= ~only(stream);

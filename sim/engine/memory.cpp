@@ -104,19 +104,16 @@ void Memory::end_section(SectionRecord& record) {
 
 // Buffers.
 
-void Memory::collect_device() {
-  device_frees_.collect(streams_, [&](std::int64_t block) { allocator_.free(Chunk(block)); });
-}
-
 StreamSet Memory::collect(std::uint32_t buffer) {
   const BufferInfo& info = layout_.buffers[buffer];
   if (info.bytes == 0) return 0;
+  const auto reached = [&](Mark mark) { return streams_.reached(mark); };
   if (info.space == Space::device) {
-    collect_device();
+    device_frees_.collect(reached, [&](std::int64_t block) { allocator_.free(Chunk(block)); });
     return device_frees_.waiting();
   }
   if (info.space != Space::pinned) return 0;
-  pinned_frees_.collect(streams_, [&](std::int64_t block) { host_.release(block, moment()); });
+  pinned_frees_.collect(reached, [&](std::int64_t block) { host_.release(block, moment()); });
   return pinned_frees_.waiting();
 }
 
@@ -226,7 +223,9 @@ void Memory::record_stream(Name name, program::Stream stream) {
 }
 
 void Memory::empty_cache() {
-  collect_device();
+  // synchronize_and_free_events. What a pending message holds, a framework would have got back.
+  device_frees_.collect([](Mark) { return true; },
+                        [&](std::int64_t block) { allocator_.free(Chunk(block)); });
   allocator_.release_cached();
   if (trace_) trace_->observe(sample());
 }

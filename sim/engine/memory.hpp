@@ -75,7 +75,6 @@ class Memory {
   [[nodiscard]] Moment moment() const { return {job_time(), section_, phase_}; }
   [[nodiscard]] MemorySample sample() const;
   StreamSet collect(std::uint32_t buffer);
-  void collect_device();
   void allocate_elsewhere(Name name, Slot& into);
   void free_elsewhere(Name name, const Slot& from);
   void note_allocated();

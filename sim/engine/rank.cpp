@@ -13,6 +13,14 @@ using program::Op;
 using program::Stream;
 using Kind = Streams::Item::Kind;
 
+constexpr StreamSet message_streams = [] {
+  StreamSet set = 0;
+  for (std::size_t stream = 0; stream < program::stream_count; ++stream) {
+    if (carries_messages(Stream(stream))) set |= only(Stream(stream));
+  }
+  return set;
+}();
+
 Rank::Rank(const Layout& layout, Network& network, std::uint32_t number, const Options& options,
            bool limited)
     : layout_(layout),
@@ -69,12 +77,14 @@ inline bool Rank::await(Mark mark) {
   return false;
 }
 
-bool Rank::await_device() {
-  for (StreamSet rest = streams_.busy(); rest != 0; rest &= rest - 1) {
-    if (!await(streams_.mark(first_of(rest)))) return false;
+bool Rank::await_all(StreamSet streams) {
+  for (; streams != 0; streams &= streams - 1) {
+    if (!await(streams_.mark(first_of(streams)))) return false;
   }
   return true;
 }
+
+bool Rank::await_device() { return await_all(streams_.busy() & ~message_streams); }
 
 inline Rank::Flow Rank::synchronize(Mark mark) {
   if (!await(mark)) return Flow::retry;
@@ -257,7 +267,7 @@ void Rank::run(Duration now) {
     if (unpaid_frees_ > 0) {
       if (await_device()) clock_ += std::exchange(unpaid_frees_, 0) * self_.device.segment_free;
     } else if (calls_.empty()) {
-      if (await_device()) end_section();
+      if (await_all(streams_.busy())) end_section();
     } else if (Call& call = calls_.back(); call.next != call.end) {
       run_block(now);
     } else if (call.loop.left > 0) {

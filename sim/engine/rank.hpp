@@ -83,6 +83,7 @@ class Rank {
   void end_section();
 
   bool await(Mark mark);
+  bool await_all(StreamSet streams);
   bool await_device();
   Flow synchronize(Mark mark);
   Flow launch_kernel(const program::Instruction& instruction);

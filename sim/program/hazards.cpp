@@ -86,19 +86,20 @@ void Hazards::move(Key from, Key to) {
   occupy(to, moved);
 }
 
-void Hazards::access(Use use, Stream stream) {
-  Allocation* used = find(use.key, "used");
+/// A use is a piece of work that takes no time.
+void Hazards::access(Key key, Stream stream, bool writes) {
+  work(stream);
+  Allocation* used = find(key, "used");
   if (used == nullptr) return;
   const Clock& clock = lanes_[index(stream)].known;
   const auto missing_wait = [&](Stream other, const char* reason) {
-    report(use.key,
-           fmt::format("is {} on stream {} without a wait for stream {}, {}",
-                       use.writes ? "written" : "read", name_of(stream), name_of(other), reason));
+    report(key, fmt::format("is {} on stream {} without a wait for stream {}, {}",
+                            writes ? "written" : "read", name_of(stream), name_of(other), reason));
   };
   for (std::size_t other = 0; other < stream_count; ++other) {
     if (used->writes[other] > clock[other]) {
       missing_wait(Stream(other), "which writes it");
-    } else if (use.writes && used->accesses[other] > clock[other]) {
+    } else if (writes && used->accesses[other] > clock[other]) {
       missing_wait(Stream(other), "which reads it");
     }
   }
@@ -106,7 +107,7 @@ void Hazards::access(Use use, Stream stream) {
     missing_wait(used->pool, "which may still use the memory that it was given");
   }
   used->accesses[index(stream)] = clock[index(stream)];
-  if (use.writes) used->writes[index(stream)] = clock[index(stream)];
+  if (writes) used->writes[index(stream)] = clock[index(stream)];
 }
 
 void Hazards::work(Stream stream) {
@@ -121,12 +122,12 @@ void Hazards::work(Stream stream) {
     }
     return done || loose.reused;
   });
-  for (const Use use : lane.uses) access(use, stream);
-  lane.uses.clear();
 }
 
 void Hazards::sync_device() {
-  for (const Lane& lane : lanes_) learn(lanes_[index(Stream::host)].known, lane.known);
+  for (std::size_t stream = 0; stream < stream_count; ++stream) {
+    if (!carries_messages(Stream(stream))) learn(known(Stream::host), lanes_[stream].known);
+  }
 }
 
 void Hazards::follow(const Instruction& instruction, std::uint32_t frame) {
@@ -146,7 +147,7 @@ void Hazards::follow(const Instruction& instruction, std::uint32_t frame) {
       if (Allocation* held = find(key(a, frame), "recorded")) held->recorded[index(stream)] = true;
       return;
     case Op::use:
-      return lanes_[index(stream)].uses.push_back({key(a, frame), b != 0});
+      return access(key(a, frame), stream, b != 0);
     case Op::record_event:
       events_[a] = known(stream);
       return;
@@ -165,7 +166,7 @@ void Hazards::follow(const Instruction& instruction, std::uint32_t frame) {
 }
 
 void Hazards::end_section() {
-  sync_device();
+  for (const Lane& lane : lanes_) learn(known(Stream::host), lane.known);
   std::vector<Key> leaked;
   for (const auto& [key, allocation] : live_) {
     if (buffer(key).framed) leaked.push_back(key);
@@ -174,11 +175,6 @@ void Hazards::end_section() {
   for (const Key key : leaked) {
     report(key, "leaks: it is framed and outlives its section");
     live_.erase(key);
-  }
-  for (Lane& lane : lanes_) {
-    for (const Use use : std::exchange(lane.uses, {})) {
-      report(use.key, "is marked as used, but no work follows on that stream");
-    }
   }
 }
 

@@ -31,10 +31,6 @@ class Hazards {
     std::int64_t inherited = 0;  ///< The last work in `pool` on memory that this may have reused.
     std::array<bool, stream_count> recorded{};
   };
-  struct Use {
-    Key key = 0;
-    bool writes = false;
-  };
   /// Freed memory that another stream may still be using when its pool hands it out again.
   struct Loose {
     Key key = 0;
@@ -44,7 +40,6 @@ class Hazards {
   };
   struct Lane {
     Clock known{};  ///< What is certain to end before its next work starts.
-    std::vector<Use> uses;
     std::vector<Loose> loose;
     std::int64_t last_on_freed = 0;
   };
@@ -59,7 +54,7 @@ class Hazards {
   void free(Key key);
   void move(Key from, Key to);
   void work(Stream stream);
-  void access(Use use, Stream stream);
+  void access(Key key, Stream stream, bool writes);
   void sync_device();
 
   const Program& program_;

@@ -35,6 +35,13 @@ enum class Stream : std::uint8_t {
 };
 inline constexpr std::size_t stream_count = 14;
 
+/// A program posts pipeline messages earlier than a framework does, and leaves them pending for
+/// longer. Waiting for them could deadlock where the framework does not, so a wait for the whole
+/// device leaves these streams out, except at the end of a section.
+constexpr bool carries_messages(Stream stream) {
+  return stream >= Stream::send_next && stream <= Stream::receive_previous;
+}
+
 enum class Space : std::uint8_t {
   device,    ///< Through the caching allocator.
   managed,   ///< Unified memory: on the GPU while there is room, and never the cause of a failure.
@@ -89,12 +96,12 @@ enum class Op : std::uint8_t {
   free,           ///< Buffer a.
   move,           ///< Buffer b takes over buffer a's allocation, under b's category and label.
   record_stream,  ///< Tensor.record_stream: buffer a is also in use on `stream`.
-  use,  ///< For the verifier alone: the next work on `stream` reads buffer a, or writes it if b.
+  use,  ///< For the verifier alone: at this point `stream` reads buffer a, or writes it if b.
   record_event,  ///< Event a now stands for the work queued on `stream` so far.
   wait_event,    ///< `stream` waits for event a as last recorded; not at all if it never was.
   sync_event,    ///< The host waits likewise.
   sync_stream,   ///< The host waits for `stream`.
-  sync_device,   ///< The host waits for every stream.
+  sync_device,   ///< The host waits for every stream but those that carry messages.
   empty_cache,
   phase,   ///< Phase a starts.
   probe,   ///< Notes the live tensor bytes as Probe a, if the section has not yet.

@@ -245,5 +245,24 @@ TEST_CASE("thinned memory samples keep the peak of every phase span") {
   }
 }
 
+TEST_CASE("a retry does not wait for pipeline messages, and gets back what they hold") {
+  Job job(2, 2, [](int rank) { return rank; });
+  job.costs.gpu.capacity = 100 * MiB;
+  job.section([&](int role) {
+    const GroupId stages = job.group("pp", 1, 2);
+    const int peer = role == 0 ? 1 : -1;
+    const BufferId sent = job.take(60 * MiB);
+    job.transfer({TransferKind::send, MB}, {}, Stream::send_next, stages, peer);
+    job.record_stream(sent, Stream::send_next);
+    job.free(sent);
+    job.take(80 * MiB);
+    job.receive(MB, {}, Stream::receive_previous, stages, peer);
+  });
+  const Result result = job.run();
+  CHECK(!result.failure);
+  CHECK(last_section(result, 0).retries == 1);
+  CHECK(last_section(result, 0).end >= 10us);
+}
+
 }  // namespace
 }  // namespace shardsim::engine

@@ -105,6 +105,31 @@ TEST_CASE("accesses from two streams need a wait unless both read") {
   }
 }
 
+TEST_CASE("a use counts where it stands, whether or not work follows") {
+  enum Wait { never, before, after };
+  const Wait wait = GENERATE(never, before, after);
+  const std::string found = problems(1, [&](Builder& b, int) {
+    const BufferId x = b.alloc(tensor());
+    touch(b, x, Stream::gather, true);
+    if (wait == before) b.wait(Stream::compute, Stream::gather);
+    b.reads(x, Stream::compute);
+    if (wait == after) b.wait(Stream::compute, Stream::gather);
+    b.free(x);
+  });
+  CHECK(found.empty() == (wait == before));
+}
+
+TEST_CASE("a wait for the device does not cover pipeline messages") {
+  const Stream stream = GENERATE(Stream::gather, Stream::receive_previous);
+  const std::string found = problems(1, [&](Builder& b, int) {
+    const BufferId x = b.alloc(tensor());
+    touch(b, x, stream, true);
+    b.sync_device();
+    touch(b, x, Stream::compute, false);
+  });
+  CHECK(found.empty() == (stream == Stream::gather));
+}
+
 TEST_CASE("memory that another stream reads is reused only after record_stream or a wait") {
   enum Guard { none, recorded, waited };
   const Guard guard = GENERATE(none, recorded, waited);
