@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "sim/model/graph/layer_runner.hpp"
 
@@ -124,8 +125,10 @@ void fill_weights(Stage& stage, const Blueprint& blueprint, const std::vector<bo
   }
   for (std::size_t i = member.size() - 1; i > 0; --i)
     if (stage.bracketed[i]) stage.bracketed[index(blueprint.modules[i].module.parent)] = true;
+  std::set<std::pair<Count, Bytes>> shared;
   for (const ModuleBuffer& buffer : blueprint.buffers)
-    if (here(buffer.module))
+    if (here(buffer.module) &&
+        (buffer.shared_width == 0 || shared.emplace(buffer.shared_width, buffer.bytes).second))
       weights.buffers.push_back({stage.modules[index(buffer.module)], buffer.bytes});
 }
 

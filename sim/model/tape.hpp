@@ -18,7 +18,8 @@ enum class TensorId : std::uint32_t {};
 struct Module {
   std::string name;  ///< Dotted, as in `model.layers.3.mlp.up_proj`.
   ModuleId parent = no<ModuleId>;
-  bool layer = false;  ///< A repeated block: the unit of checkpointing and of `wrap: layer`.
+  bool layer = false;     ///< A repeated block: the unit of checkpointing and of `wrap: layer`.
+  bool own_unit = false;  ///< FSDP wraps it by itself, whatever the policy.
 };
 
 /// One rank's share of a parameter after tensor and expert parallelism, before any data-parallel
@@ -40,6 +41,7 @@ struct Parameter {
 struct ModuleBuffer {
   ModuleId module{};
   Bytes bytes = 0;
+  Count shared_width = 0;  ///< If not 0, a stage holds one buffer for all of this width and size.
 };
 
 /// The part of the model in one pipeline stage, in registration order.

@@ -3,6 +3,7 @@
 #include "sim/model/graph/autograd.hpp"
 #include "sim/model/ops/collectives.hpp"
 #include "sim/model/ops/ops.hpp"
+#include "sim/model/ops/reentrant.hpp"
 
 namespace shardsim::model {
 
@@ -35,8 +36,9 @@ Tensor LayerRunner::run(ModuleId layer, const Tensor& input, LayerBody body) {
   } else if (spec.checkpointed && trace_.training()) {
     const bool selective = trace_.workload().checkpointing.kind == Checkpointing::Kind::selective;
     x = trace_.autograd().checkpoint(
-        x, [called, forward = std::move(body)](const Tensor& y) { return called(forward, y); },
-        {.selective = selective, .stop_early = !blueprint.megatron()});
+        enter_checkpoint(layer, x),
+        [called, forward = std::move(body)](const Tensor& y) { return called(forward, y); },
+        {.selective = selective, .stop_early = !is_reentrant(blueprint.scenario)});
   } else {
     x = called(body, x);
   }
@@ -119,6 +121,7 @@ void LayerRunner::run_backward(const Tensor& loss) {
   }
   trace_.move_to(CallId{});
   autograd.drop_graph();
+  trace_.drop_caches();
 }
 
 }  // namespace shardsim::model

@@ -14,8 +14,8 @@ Saver::Saver(Trace& trace)
 Saved Saver::pack(const Tensor& tensor) {
   Saved saved{tensor};
   const Storage& storage = *tensor.storage.get();
-  if (!offloading_ || storage.kind != Storage::Kind::recorded || storage.weight ||
-      storage.bytes < smallest_offload)
+  if (!offloading_ || !trace_.modes.offloads || storage.kind != Storage::Kind::recorded ||
+      storage.weight || storage.bytes < smallest_offload)
     return saved;
 
   const auto [entry, added] = offload_of_.emplace(storage.id, offloads_.size());

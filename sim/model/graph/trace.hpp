@@ -94,7 +94,8 @@ class Trace {
     bool grad = false;
     std::optional<Dtype> autocast;
     Dispatch dispatch = Dispatch::python;
-    bool muted = false;  ///< Shapes only: another stage's work, or past an early stop.
+    bool muted = false;    ///< Shapes only: another stage's work, or past an early stop.
+    bool offloads = true;  ///< Whether `offload.activations` applies.
   };
   Modes modes;
   /// What issues a fused operator's kernels: `Override d(modes.dispatch, fused_dispatch())`.

@@ -114,7 +114,16 @@ Layer batch_norm_layer(const LayerSite& site) {
       site.input()[1] * size_of(is_mixed(precision) ? Dtype::fp32 : compute_dtype(precision));
   // The running mean and variance, and the count of batches.
   for (const Bytes bytes : {statistic, statistic, size_of(Dtype::int64)}) scope.buffer(bytes);
-  return channel_norm(site, scope, true, batch_norm);
+  // Under mixed precision, FSDP1's wrap policies give each batch norm an fp32 unit of its own
+  // (fsdp/_wrap_utils.py, _override_module_mixed_precision).
+  const Strategy& strategy = scope.scenario().strategy;
+  const bool apart = strategy.framework == Framework::fsdp1 && is_mixed(precision) &&
+                     strategy.wrap.kind != Wrap::Kind::none;
+  scope.blueprint().modules[index(scope.id())].module.own_unit = apart;
+  return channel_norm(site, scope, true, [apart](auto& x, const auto& weight, const auto& bias) {
+    const Tensor result = batch_norm(apart ? to(x, Dtype::fp32) : x, weight, bias);
+    return to(result, x.dtype);
+  });
 }
 
 Layer instance_norm_layer(const LayerSite& site) {

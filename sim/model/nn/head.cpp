@@ -7,30 +7,47 @@
 namespace shardsim::model {
 namespace {
 
+/// As torchtune's CEWithChunkedOutputLoss.
+constexpr Count loss_chunks = 8;
+
 /// `logits` is [tokens, classes].
 Tensor token_loss(const Tensor& logits, const Tensor& labels, bool upcast, bool parallel) {
-  const Trace& trace = logits.trace();
-  const Workload& workload = trace.workload();
-  // Inductor turns the upcast and the softmax into one kernel over the stored logits.
-  if (workload.loss == Loss::fused || workload.loss == Loss::fused_linear ||
-      workload.kernels == Kernels::compiled)
+  Trace& trace = logits.trace();
+  const Loss loss = trace.workload().loss;
+  const bool compiled = trace.workload().kernels == Kernels::compiled;
+  // Inductor turns a chunk's upcast and softmax into one kernel over the stored logits.
+  if (loss == Loss::fused || loss == Loss::fused_linear || (loss == Loss::chunked && compiled))
     return fused_cross_entropy(logits, labels, parallel);
-  if (workload.loss == Loss::chunked) return chunked_cross_entropy(logits, labels, parallel);
-  if (parallel || trace.blueprint().megatron())
+
+  const Override outside_the_graph(trace.modes.dispatch, Dispatch::python);
+  if (trace.blueprint().megatron() || (parallel && trace.strategy().framework != Framework::fsdp2))
     return megatron_cross_entropy(logits, labels, parallel);
-  if (!upcast || logits.dtype == Dtype::fp32) return cross_entropy(logits, labels);
-  const Tensor wide = to(logits, Dtype::fp32);
-  logits.trace().rename(wide, "fp32 logits");
-  return cross_entropy(wide, labels);
+  const Tensor wide = upcast || loss == Loss::chunked ? to(logits, Dtype::fp32) : logits;
+  if (wide.dtype != logits.dtype) trace.rename(wide, "fp32 logits");
+  return parallel ? dtensor_cross_entropy(wide, labels) : cross_entropy(wide, labels);
+}
+
+Tensor summed_loss(const std::vector<Tensor>& chunks, const Tensor& labels, bool parallel) {
+  Tensor total;
+  for (const Tensor& logits : chunks) {
+    const Tensor loss = token_loss(logits, slice(labels, 0, logits.size(0)), true, parallel);
+    total = total ? total + loss : loss;
+  }
+  return total;
+}
+
+/// The loss of logits that are already whole.
+Tensor stored_loss(const Tensor& logits, const Tensor& labels, bool upcast, bool parallel) {
+  if (logits.trace().workload().loss == Loss::chunked)
+    return summed_loss(chunk(logits, loss_chunks), labels, parallel);
+  return token_loss(logits, labels, upcast, parallel);
 }
 
 }  // namespace
 
 Tensor classification_loss(const Tensor& logits, const Tensor& labels) {
-  const Workload& workload = logits.trace().workload();
-  if (workload.loss == Loss::standard && workload.kernels != Kernels::compiled)
-    return cross_entropy(logits, labels);
-  return token_loss(reshape(logits, {-1, logits.size(1)}), reshape(labels, {-1}), false, false);
+  if (logits.trace().workload().loss == Loss::standard) return cross_entropy(logits, labels);
+  return stored_loss(reshape(logits, {-1, logits.size(1)}), reshape(labels, {-1}), false, false);
 }
 
 TaskHead::TaskHead(const Scope& parent, Head head, const HeadOptions& options)
@@ -49,10 +66,21 @@ TaskHead::TaskHead(const Scope& parent, Head head, const HeadOptions& options)
 }
 
 Output TaskHead::operator()(Tensor hidden) const {
+  // torchtune, TRL and Megatron leave on the device what backward needs at once.
+  const Override stays(hidden.trace().modes.offloads, false);
   if (head_ != Head::classification && head_ != Head::question_answering)
     return predict_tokens(std::move(hidden));
   const Tensor whole = hidden.rank() == 3 ? leave_sequence_split(hidden) : hidden;
   return head_ == Head::classification ? classify(whole) : answer(whole);
+}
+
+void TaskHead::finish(Tensor& logits) const {
+  if (softcap_ && !logits.trace().fusing()) {
+    logits = scale(logits);
+    logits = tanh(logits);
+    logits = scale(logits);
+  }
+  logits.trace().rename(logits, "logits");
 }
 
 Output TaskHead::predict_tokens(Tensor hidden) const {
@@ -70,14 +98,15 @@ Output TaskHead::predict_tokens(Tensor hidden) const {
     return {fused_linear_cross_entropy(rows, weight, trace.parameter(projection_.bias()), labels)};
   }
 
+  if (trace.workload().loss == Loss::chunked && !trace.settings().keep_logits) {
+    std::vector<Tensor> chunks = projection_.in_chunks(hidden, loss_chunks);
+    for (Tensor& logits : chunks) finish(logits);
+    return {summed_loss(chunks, reshape(labels, {-1}), ranks > 1)};
+  }
+
   Tensor logits = projection_(hidden);
   hidden = {};
-  if (softcap_ && !trace.fusing()) {
-    logits = scale(logits);
-    logits = tanh(logits);
-    logits = scale(logits);
-  }
-  trace.rename(logits, "logits");
+  finish(logits);
   Tensor padded;
   if (head_ == Head::causal_lm && upcast_) {  // ForCausalLMLoss pads them and drops the first.
     padded = compute("labels", KernelClass::strided, labels.shape.with(1, labels.size(1) + 1),
@@ -85,7 +114,7 @@ Output TaskHead::predict_tokens(Tensor hidden) const {
     labels = contiguous(slice(padded, 1, labels.size(1)));
   }
   const Tensor rows = reshape(logits, {-1, logits.size(2)});
-  return {token_loss(rows, reshape(labels, {-1}), upcast_, ranks > 1), logits};
+  return {stored_loss(rows, reshape(labels, {-1}), upcast_, ranks > 1), logits};
 }
 
 // A decoder scores every token and keeps the last one's scores.

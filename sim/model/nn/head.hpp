@@ -32,6 +32,8 @@ class TaskHead {
   Output operator()(Tensor hidden) const;
 
  private:
+  /// Soft-caps and names them.
+  void finish(Tensor& logits) const;
   [[nodiscard]] Output predict_tokens(Tensor hidden) const;
   [[nodiscard]] Output classify(const Tensor& hidden) const;
   [[nodiscard]] Output answer(const Tensor& hidden) const;

@@ -1,5 +1,6 @@
 #include "sim/model/nn/linear.hpp"
 
+#include <algorithm>
 #include <optional>
 
 #include "sim/base/text.hpp"
@@ -13,8 +14,48 @@ namespace {
 constexpr std::array<std::string_view, 9> role_names{
     "", "q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj", "lm_head"};
 
-/// bitsandbytes keeps one fp32 scale for each block of this many 4-bit weights.
-constexpr Count nf4_block = 64;
+/// QLoRA's double quantisation (Dettmers et al. 2023): a one-byte scale for each block of 4-bit
+/// weights, and an fp32 scale for each block of those.
+constexpr Count nf4_block = 64, nf4_scale_block = 256;
+
+/// `depth` is the length of a row.
+void quantise(Parameter& weight, Count depth, const Scenario& scenario) {
+  weight.trainable = false;
+  if (scenario.workload.quantize == Quantize::int8) {
+    weight.quantized_bytes = weight.elements;
+    weight.quantization_state = size_of(Dtype::fp32) * weight.elements / depth;
+    return;
+  }
+  const Count blocks = ceil_div(weight.elements, nf4_block);
+  const Bytes scales = blocks + size_of(Dtype::fp32) * ceil_div(blocks, nf4_scale_block);
+  weight.quantized_bytes = ceil_div(weight.elements, 2);
+  // FSDP2 shards the scales of torchao's NF4Tensor; bitsandbytes keeps its own outside the weight.
+  (scenario.strategy.framework == Framework::fsdp2 ? weight.quantized_bytes
+                                                   : weight.quantization_state) += scales;
+}
+
+/// Transformer Engine's matmuls add into Megatron's gradient buffer, and hand autograd a stand-in
+/// that they keep for good, one for each shape of weight (module/base.py, get_dummy_wgrad). The
+/// projections that `project` runs together are one weight there.
+void add_gradient_stand_in(const Scope& scope, Count out, Count in, bool may_join) {
+  Blueprint& blueprint = scope.blueprint();
+  const Workload& workload = scope.workload();
+  if (!blueprint.megatron() || workload.kernels != Kernels::fused || workload.mode != Mode::train ||
+      workload.lora)
+    return;
+  const Bytes bytes = Shape{out, in, size_of(compute_dtype(workload.precision))}.elements();
+  std::vector<ModuleBuffer>& buffers = blueprint.buffers;
+  const auto parent = [&](ModuleId id) { return blueprint.modules[index(id)].module.parent; };
+  const auto last = std::find_if(buffers.rbegin(), buffers.rend(), [](const ModuleBuffer& buffer) {
+    return buffer.shared_width > 0;
+  });
+  if (may_join && last != buffers.rend() && last->shared_width == in &&
+      parent(last->module) == parent(scope.id())) {
+    last->bytes += bytes;
+    return;
+  }
+  buffers.push_back({scope.id(), bytes, in});
+}
 
 Split split_of(Role role) {
   if (role == Role::none) return Split::none;
@@ -97,17 +138,13 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
     const Count total = Shape::product(width, in);
     weight_ = options_.transposed ? add_matrix(scope, depth, local_width, total)
                                   : add_matrix(scope, local_width, depth, total);
-    Parameter& weight = scope.blueprint().parameters.back().parameter;
-    if (quantised_) {
-      const bool nf4 = workload.quantize == Quantize::nf4;
-      weight.trainable = false;
-      weight.quantized_bytes = nf4 ? ceil_div(weight.elements, 2) : weight.elements;
-      weight.quantization_state =
-          size_of(Dtype::fp32) * ceil_div(weight.elements, nf4 ? nf4_block : depth);
-    }
-    // Transformer Engine keeps each weight in FP8 by rows and by columns.
-    if (fp8_ && scope.blueprint().megatron()) scope.buffer(2 * weight.elements);
+    if (quantised_)
+      quantise(scope.blueprint().parameters.back().parameter, depth, scope.scenario());
   }
+  add_gradient_stand_in(scope, local_width, depth, split_ == Split::column && out.size() == 1);
+  // Transformer Engine keeps each weight in FP8 by rows and by columns.
+  if (fp8_ && scope.blueprint().megatron())
+    scope.buffer(2 * scope.blueprint().parameters[index(weight_)].parameter.elements);
   if (options_.bias) bias_ = scope.parameter("bias", {local_width}, width);
   if (workload.lora) add_adapters(scope, in, out);
 }
@@ -172,6 +209,14 @@ Tensor Linear::operator()(const Tensor& x) const {
                               : local_product(enter_tensor_parallel(x));
 }
 
+std::vector<Tensor> Linear::in_chunks(const Tensor& x, Count chunks) const {
+  const Call call(x.trace(), id_);
+  const Tensor rows = reshape(enter_tensor_parallel(x), {-1, x.size(-1)});
+  std::vector<Tensor> parts = chunk(rows, chunks);
+  for (Tensor& part : parts) part = local_product(part);
+  return parts;
+}
+
 Tensor Linear::local_product(const Tensor& x) const {
   Affine weights = affine(x.trace());
   const Tensor later_bias = options_.separate_bias ? std::exchange(weights.bias, {}) : Tensor{};
@@ -210,7 +255,9 @@ std::array<Tensor, 3> project(const Tensor& x, std::initializer_list<const Linea
 
   std::size_t count = 0;
   if (!together) {
-    const Tensor input = split ? enter_tensor_parallel(x) : x;
+    Tensor input = split ? enter_tensor_parallel(x) : x;
+    // A compiled graph merges autocast's equal casts.
+    if (trace.workload().kernels == Kernels::compiled) input = autocast_down(input);
     std::array<Tensor, 3> outputs;
     for (const Linear* linear : all) {
       const Call call(trace, linear->id_);

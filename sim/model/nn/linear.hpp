@@ -55,6 +55,8 @@ class Linear {
 
   explicit operator bool() const { return id_ != no<ModuleId>; }
   Tensor operator()(const Tensor& x) const;
+  /// A layer that is split by output, on a part of the tokens at a time. Each result is a matrix.
+  [[nodiscard]] std::vector<Tensor> in_chunks(const Tensor& x, Count chunks) const;
 
   [[nodiscard]] ModuleId id() const { return id_; }
   [[nodiscard]] ParamId weight() const { return weight_; }

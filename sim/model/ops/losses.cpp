@@ -63,20 +63,21 @@ Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, bool voca
   });
 }
 
-Tensor chunked_cross_entropy(const Tensor& logits, const Tensor& labels, bool vocabulary_parallel) {
-  constexpr Count chunks = 8;
-  const Count tokens = logits.size(0), most = ceil_div(tokens, chunks);
-  std::vector<Count> sizes;
-  for (Count done = 0; done < tokens; done += most) sizes.push_back(std::min(most, tokens - done));
-
-  Tensor total;
-  for (const Tensor& chunk : split(logits, 0, sizes)) {
-    const Tensor targets = slice(labels, 0, chunk.size(0));
-    const Tensor loss = vocabulary_parallel ? megatron_cross_entropy(chunk, targets, true)
-                                            : cross_entropy(to(chunk, Dtype::fp32), targets);
-    total = total ? total + loss : loss;
-  }
-  return total;
+Tensor dtensor_cross_entropy(const Tensor& logits, const Tensor& labels) {
+  Trace& trace = logits.trace();
+  Op op({&logits});
+  const Tensor largest =
+      compute("max", KernelClass::reduction, logits.shape.with(1, 1), logits.dtype, {&logits});
+  const Tensor shifted = elementwise("sub", {&logits, &largest});
+  const Tensor total = sum(elementwise("exp", {&shifted}), 1);
+  reduce_statistics(trace, logits.size(0), 3);
+  op.save(elementwise("log_softmax", {&shifted, &total}));
+  return op.finish(scalar_loss(labels), [](Backward& b) {
+    const Tensor picked = filled(b.trace(), b.shape(0), b.dtype(0), "loss gradient");
+    Tensor gradient = elementwise("exp", {&b.saved(0)});
+    gradient = picked + gradient;
+    b.give(0, scale(gradient));
+  });
 }
 
 Tensor fused_linear_cross_entropy(const Tensor& hidden, const Tensor& weight, const Tensor& bias,

@@ -12,8 +12,8 @@ Tensor megatron_cross_entropy(const Tensor& logits, const Tensor& labels, bool v
 /// One kernel over the logits as they are.
 Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, bool vocabulary_parallel);
 
-/// torchtune's CEWithChunkedOutputLoss: upcasts an eighth of the tokens at a time.
-Tensor chunked_cross_entropy(const Tensor& logits, const Tensor& labels, bool vocabulary_parallel);
+/// torch.distributed.tensor.parallel.loss_parallel, which is written out of place in Python.
+Tensor dtensor_cross_entropy(const Tensor& logits, const Tensor& labels);
 
 /// Liger's fused_linear_cross_entropy: forward makes the logits a chunk at a time, and the
 /// gradients with them. `hidden` is [tokens, features], and `bias` may be `None`.

@@ -41,8 +41,9 @@ Tensor expand(const Tensor& x, const Shape& shape);
 Tensor slice(const Tensor& x, int dim, Count length, Count step = 1);
 /// `x[…, i, …]`.
 Tensor select(const Tensor& x, int dim);
-/// Also `chunk`.
 std::vector<Tensor> split(const Tensor& x, int dim, const std::vector<Count>& sizes);
+/// At most `chunks` parts of the first dimension.
+std::vector<Tensor> chunk(const Tensor& x, Count chunks);
 Tensor detach(const Tensor& x);
 Tensor contiguous(const Tensor& x);
 Tensor clone(const Tensor& x);

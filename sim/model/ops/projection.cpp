@@ -232,10 +232,12 @@ namespace {
 /// The whole weight in the compute dtype, for one matmul. Experts take turns.
 Tensor dequantise(Trace& trace, const Product& p) {
   Tensor weight = trace.empty({p.out, p.in}, p.dtype, "dequantised weight");
-  const Bytes packed = weight.elements() / (trace.workload().quantize == Quantize::nf4 ? 2 : 1);
+  const bool nf4 = trace.workload().quantize == Quantize::nf4;
+  const Bytes packed = weight.elements() / (nf4 ? 2 : 1);
+  // The scales of 4-bit weights are themselves dequantised and shifted first.
   trace.launch("dequantize",
                {.dtype = p.dtype,
-                .launches = launch_count(p.groups),
+                .launches = launch_count(p.groups * (nf4 ? 3 : 1)),
                 .bytes = p.groups * (packed + weight.bytes())},
                {});
   return weight;

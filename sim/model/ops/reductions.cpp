@@ -5,14 +5,22 @@ namespace shardsim::model {
 namespace {
 
 /// softmax and log_softmax, which save their result.
-Tensor normalised(const Tensor& x, Dtype dtype, const char* name, const char* backward_name) {
+Tensor normalised(const Tensor& x, Dtype dtype, bool logarithm) {
   Op op({&x});
-  Tensor result = compute(name, KernelClass::reduction, x.shape, dtype, {&x});
+  Tensor result =
+      compute(logarithm ? "log_softmax" : "softmax", KernelClass::reduction, x.shape, dtype, {&x});
   op.save(result);
-  return op.finish(std::move(result), [backward_name](Backward& b) {
+  return op.finish(std::move(result), [logarithm](Backward& b) {
+    Trace& trace = b.trace();
     const Tensor& output = b.saved(0);
-    b.give(0, compute(backward_name, KernelClass::reduction, output.shape, b.dtype(0),
-                      {&b.grad(), &output}));
+    // cuda/SoftMax.cu, softmax_backward_cuda_out, starts with `grad * output`.
+    Tensor product;
+    if (!logarithm && !trace.fusing()) {
+      product = trace.workspace(output.bytes(), "softmax scratch");
+      trace.launch("mul", KernelClass::pointwise, {&b.grad(), &output, &product});
+    }
+    b.give(0, compute(logarithm ? "log_softmax_backward" : "softmax_backward",
+                      KernelClass::reduction, output.shape, b.dtype(0), {&b.grad(), &output}));
   });
 }
 
@@ -55,7 +63,7 @@ Tensor softmax(const Tensor& x, std::optional<Dtype> dtype) {
   const Dtype result = dtype.value_or(x.trace().modes.autocast ? Dtype::fp32 : x.dtype);
   // The kernel widens fp16 by itself (`half_to_float`), but not bf16.
   const Tensor input = x.dtype == Dtype::fp16 && result == Dtype::fp32 ? x : to(x, result);
-  return normalised(input, result, "softmax", "softmax_backward");
+  return normalised(input, result, false);
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, int dims) {
@@ -97,7 +105,7 @@ Tensor normalise(const Tensor& x, const Tensor& weight, const Tensor& bias,
 
 // cross_entropy_loss passes its input's dtype to log_softmax, so autocast widens only nll_loss.
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
-  return nll_loss(normalised(logits, logits.dtype, "log_softmax", "log_softmax_backward"), labels);
+  return nll_loss(normalised(logits, logits.dtype, true), labels);
 }
 
 }  // namespace shardsim::model

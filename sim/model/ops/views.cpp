@@ -111,6 +111,13 @@ std::vector<Tensor> split(const Tensor& x, int dim, const std::vector<Count>& si
   return parts;
 }
 
+std::vector<Tensor> chunk(const Tensor& x, Count chunks) {
+  const Count rows = x.size(0), most = ceil_div(rows, chunks);
+  std::vector<Count> sizes;
+  for (Count done = 0; done < rows; done += most) sizes.push_back(std::min(most, rows - done));
+  return split(x, 0, sizes);
+}
+
 Tensor detach(const Tensor& x) {
   Tensor result = x;
   result.value = no<ValueId>;
