@@ -11,8 +11,6 @@
 namespace shardsim::cost {
 namespace {
 
-Duration microseconds(double us) { return from_seconds(us * 1e-6); }
-
 /// A DeviceKind is a type of node.
 class ClusterCosts final : public Costs {
  public:
@@ -38,10 +36,10 @@ class ClusterCosts final : public Costs {
     const topology::Constants& constants = layout_.range(type).constants;
     return {.capacity = layout_.type(type).gpu.memory,
             .context = std::llround(constants.context_mib) * MiB,
-            .host_op = microseconds(constants.host_op_us),
-            .event_op = microseconds(constants.event_us),
-            .segment_alloc = microseconds(constants.cuda_malloc_us),
-            .segment_free = microseconds(constants.cuda_free_us)};
+            .host_op = constants.host_time(constants.host_op_us),
+            .event_op = constants.host_time(constants.event_us),
+            .segment_alloc = constants.host_time(constants.cuda_malloc_us),
+            .segment_free = constants.host_time(constants.cuda_free_us)};
   }
 
   [[nodiscard]] HostLimits host(int node) const override {

@@ -162,14 +162,15 @@ int compute_drag(const Communicator& group, const Transfer& transfer, const Cons
   const double held =
       std::min({channels(group, constants),
                 std::ceil(static_cast<double>(transfer.bytes) / channel_bytes), group.sms / 2.0});
-  return static_cast<int>(std::lround(1000 * constants.overlap_drag * held / (group.sms - held)));
+  const double drag = constants.overlap_floor + constants.overlap_drag * held / (group.sms - held);
+  return static_cast<int>(std::lround(1000 * drag));
 }
 
 }  // namespace
 
 Plan plan_collective(const Communicator& communicator, const Transfer& transfer,
                      const Constants& constants, const topology::NcclSettings& settings) {
-  Plan plan{.launch = from_seconds(constants.collective_launch_us * 1e-6), .cap = 1};
+  Plan plan{.launch = constants.host_time(constants.collective_launch_us), .cap = 1};
   if (communicator.ranks == 1) return plan;
   const Candidate best = Tuner(communicator, transfer, constants).best(settings);
   plan.latency = from_seconds(best.latency * 1e-6);

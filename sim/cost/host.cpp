@@ -67,7 +67,7 @@ Plan plan_host(const Transfer& transfer, double rate, const topology::Constants&
   if (flow == Flow::upload_pageable || flow == Flow::download_pageable) {
     rate = std::min(rate * constants.pageable_ratio, constants.pageable_limit_gb_s * 1e9);
   }
-  return {.launch = from_seconds(launch_us * 1e-6),
+  return {.launch = constants.host_time(launch_us),
           .latency = from_seconds(latency_us * 1e-6),
           .work = transfer.bytes,
           .cap = std::max<Rate>(std::llround(rate), 1),

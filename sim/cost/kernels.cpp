@@ -21,23 +21,25 @@ KernelModel::KernelModel(const topology::Gpu& gpu, const topology::Constants& co
     : constants_(constants),
       sms_(gpu.sms),
       memory_bandwidth_(static_cast<double>(gpu.memory_bandwidth)) {
-  const double clock = constants.sustained_clock * constants.power_ratio;
   for (std::size_t at = 0; at < dtype_count; ++at) {
     const auto dtype = static_cast<Dtype>(at);
     const Dtype arithmetic = gpu.arithmetic(dtype);
     tensor_cores_[at] = arithmetic != Dtype::fp32;
     double efficiency =
         tensor_cores_[at] ? constants.matmul_efficiency : constants.fp32_matmul_efficiency;
-    if (arithmetic == Dtype::fp8) efficiency *= constants.fp8_matmul_ratio;
+    if (arithmetic == Dtype::fp8)
+      efficiency *= constants.fp8_matmul_ratio * constants.sustained_fp8_ratio;
+    // Only tensor cores draw enough power to hold the clock down.
+    const double clock = tensor_cores_[at] ? constants.sustained_clock * constants.power_ratio : 1;
     matmul_rate_[at] = gpu.peak_flops(dtype) * efficiency * clock;
     // FP8 training keeps attention in 16 bits.
     attention_rate_[at] = gpu.peak_flops(dtype == Dtype::fp8 ? Dtype::bf16 : dtype) *
                           constants.attention_efficiency * clock;
   }
-  launch_ = {from_seconds(constants.python_launch_us * microsecond),
-             from_seconds(constants.autograd_launch_us * microsecond),
-             from_seconds(constants.compiled_launch_us * microsecond),
-             from_seconds(constants.extension_launch_us * microsecond)};
+  launch_ = {constants.host_time(constants.python_launch_us),
+             constants.host_time(constants.autograd_launch_us),
+             constants.host_time(constants.compiled_launch_us),
+             constants.host_time(constants.extension_launch_us)};
 }
 
 /// Thread blocks run in waves of one for each SM, and a partial wave takes as long as a full one,
@@ -99,6 +101,15 @@ double KernelModel::attention_seconds(const Kernel& kernel) const {
   return ideal * softmax * ramp * wave_stretch(blocks);
 }
 
+/// An activation is read just after it is written, so it is still in the L2 cache if it is small.
+/// The share of hits falls from 1 to 0 as a launch's bytes pass the cache's size.
+double KernelModel::cache_gain(const Kernel& kernel) const {
+  const double cache = constants_.cache_mib * MiB;
+  const double bytes = static_cast<double>(kernel.bytes) / kernel.launches;
+  const double hits = cache > 0 ? cache * cache / (cache * cache + bytes * bytes) : 0;
+  return 1 - hits + hits / constants_.cache_speedup;
+}
+
 double KernelModel::seconds(const Kernel& kernel) const {
   const double traffic = static_cast<double>(kernel.bytes) / memory_bandwidth_;
   const auto total = [&](double extra_us, double body) {
@@ -114,11 +125,11 @@ double KernelModel::seconds(const Kernel& kernel) const {
       return total(constants_.attention_us,
                    ridge(attention_seconds(kernel), traffic / constants_.matmul_memory_efficiency));
     case KernelClass::pointwise:
-      return total(0, traffic / constants_.pointwise_efficiency);
+      return total(0, traffic * cache_gain(kernel) / constants_.pointwise_efficiency);
     case KernelClass::strided:
-      return total(0, traffic / constants_.strided_efficiency);
+      return total(0, traffic * cache_gain(kernel) / constants_.strided_efficiency);
     case KernelClass::reduction:
-      return total(0, traffic / constants_.reduction_efficiency);
+      return total(0, traffic * cache_gain(kernel) / constants_.reduction_efficiency);
     case KernelClass::optimizer:
       return total(0, traffic / constants_.optimizer_efficiency);
   }

@@ -23,6 +23,7 @@ class KernelModel {
   [[nodiscard]] double matmul_seconds(const Kernel& kernel) const;
   [[nodiscard]] double attention_seconds(const Kernel& kernel) const;
   [[nodiscard]] double wave_stretch(double blocks) const;
+  [[nodiscard]] double cache_gain(const Kernel& kernel) const;
 
   topology::Constants constants_;
   double sms_, memory_bandwidth_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/program/loops.hpp"
+#include "sim/strategy/host_work.hpp"
 
 namespace shardsim::strategy {
 namespace {
@@ -160,17 +161,23 @@ void Driver::run_task(const Batches& batches, const Task& task) {
     if (tensor != no<TensorId>) act(bound.buffer(tensor));
   };
   const auto free = [this](BufferId buffer) { out_.free(buffer); };
+  // Moving a batch to the GPU waits for the stream, and so does a pipeline's exchange unless it
+  // overlaps (Megatron's batch_p2p_sync).
+  const bool blocking = scenario_.strategy.virtual_stages == 1;
 
   if (task.backward) {
     const bool last = task.micro_batch + 1 == std::ssize(batches.tapes[task.chunk]);
     out_.phase(Phase::backward);
     with(tape.output_gradient, [&](BufferId buffer) { gradients_.take(buffer); });
+    if (blocking && scenario_.strategy.pp > 1) out_.sync(Stream::compute);
     out_.call(chunk.lower(id, {true, last || !*scenario_.strategy.no_sync, last}));
     with(tape.output_gradient, free);
     with(tape.input_gradient, [&](BufferId buffer) { gradients_.send(buffer); });
   } else {
     out_.phase(batches.phase);
     with(tape.stage_input, [&](BufferId buffer) { activations_.take(buffer); });
+    if (blocking) out_.sync(Stream::compute);
+    if (tape.stage_input == no<TensorId>) out_.host_ops(host_work::micro_batch);
     out_.call(chunk.lower(id, {}));
     with(tape.stage_output, [&](BufferId buffer) { activations_.send(buffer); });
     with(tape.logits, [&](BufferId buffer) { batches.predictions->add(buffer); });
@@ -203,6 +210,7 @@ void Driver::update() {
                                           unscoped("gradient norm"), mesh_.pipeline(),
                                           Stream::compute);
   for (Replay& chunk : chunks_) chunk.wrapper().step();
+  out_.host_ops(host_work::step);
 }
 
 // Megatron's finalize_model_grads; the other pipeline engines do the same. An all-reduce between

@@ -7,6 +7,8 @@
 /// runs in cases/measured; the time of one unit is a fitted constant.
 namespace shardsim::strategy::host_work {
 
+inline constexpr Count micro_batch = 250;     ///< The loop fetches a batch and enters the model.
+inline constexpr Count step = 500;            ///< It logs, and steps the learning rate.
 inline constexpr Count optimizer_tensor = 2;  ///< Collecting its gradient, state and step count.
 
 inline constexpr Count fsdp1_hook = 35;      ///< Before or after a unit's forward or backward.

@@ -112,6 +112,20 @@ void OptimizerStep::run() {
   }
 }
 
+// GradScaler.unscale_ rewrites the gradients, and its step reads the overflow flag on the host.
+// clip_grad_norm_ reads them for the norm and rewrites them.
+void OptimizerStep::clip(const MeshAxis& shards) {
+  if (tensors_.empty() || tier_ != Tier::none) return;
+  Emitter& emit = stage_.emit;
+  const bool scaled = stage_.scenario.workload.precision == Precision::fp16_mixed;
+  emit.out.host_ops(host_work::optimizer_tensor * std::ssize(tensors_));
+  emit.pointwise((scaled ? 5 : 3) * bytes_, unscoped("clip gradients"), Stream::compute,
+                 (scaled ? 3 : 2) * ceil_div(std::ssize(tensors_), tensors_per_launch));
+  emit.collective({TransferKind::all_reduce, size_of(Dtype::fp32)}, unscoped("gradient norm"),
+                  shards, Stream::compute);
+  if (scaled) emit.out.sync(Stream::compute);
+}
+
 BufferId OptimizerStep::temporary(const OptimizedTensor& tensor) {
   return stage_.emit.out.alloc({bytes_of(tensor),
                                 {tensor.label.scope, "optimizer temporary"},

@@ -21,6 +21,9 @@ class OptimizerStep {
   OptimizerStep(Stage& stage, std::vector<OptimizedTensor> tensors, Tier tier = Tier::none,
                 std::optional<Dtype> state_dtype = {});
 
+  /// What a training script does to its gradients first, as transformers' Trainer does by default.
+  /// `shards` are the ranks over which they are split.
+  void clip(const MeshAxis& shards = {});
   /// Creates the state in the first call, as torch.optim does, and updates the tensors.
   void run();
   /// Empty until the first run.

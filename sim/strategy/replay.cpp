@@ -47,6 +47,12 @@ std::deque<BoundTape> first_tape(const model::Model& model, const model::TraceSe
   return tapes;
 }
 
+/// DeepSpeed's cpu_checkpointing calls `.to("cpu")`; PyTorch's offload_wrapper pins.
+Space offload_space(const Stage& stage) {
+  return stage.scenario.strategy.framework == Framework::deepspeed ? Space::pageable
+                                                                   : Space::pinned;
+}
+
 const char* name_of(const model::TapeTransfer& transfer) {
   if (transfer.transfer.kind == TransferKind::download) return "offload activation";
   if (transfer.transfer.kind == TransferKind::upload) return "reload activation";
@@ -90,7 +96,7 @@ void Replay::bind(BoundTape& bound) {
   bound.first_buffer = static_cast<std::uint32_t>(program.buffers.size());
   for (const model::TapeTensor& tensor : bound.tape.tensors) {
     out.declare({tensor.bytes, stage_.label(tensor.module, tensor.name), tensor.category,
-                 tensor.on_host ? Space::pinned : Space::device, true});
+                 tensor.on_host ? offload_space(stage_) : Space::device, true});
   }
   bound.first_kernel = static_cast<std::uint32_t>(program.kernels.size());
   for (const model::TapeKernel& kernel : bound.tape.kernels) {
@@ -148,7 +154,8 @@ void Replay::play(const BoundTape& bound, const Pass& pass) {
         out.alloc(bound.buffer(model::TensorId{event.subject}));
         break;
       case Action::free:
-        if (bound.tape.tensors[event.subject].on_host) {  // Its copies may still be queued.
+        // Its copies may still be queued.
+        if (bound.tape.tensors[event.subject].on_host && offload_space(stage_) == Space::pinned) {
           out.record_stream(bound.buffer(model::TensorId{event.subject}), Stream::compute);
         }
         out.free(bound.buffer(model::TensorId{event.subject}));
@@ -207,8 +214,10 @@ void Replay::transfer(const model::TapeTransfer& transfer, Label label) {
   }
   if (collective) {
     emit.collective(transfer.transfer, label, stage_.mesh.axis(transfer.axis), stream);
+  } else if (transfer.transfer.kind == TransferKind::upload) {
+    emit.upload(transfer.transfer.bytes, offload_space(stage_), label, stream);
   } else {
-    emit.out.transfer(transfer.transfer, label, stream);
+    emit.download(transfer.transfer.bytes, offload_space(stage_), label, stream);
   }
 }
 

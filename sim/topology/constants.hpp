@@ -19,12 +19,12 @@ struct Constants {
       wave_quantization{}, matmul_memory_efficiency{}, unaligned_ratio{}, convolution_ratio{},
       attention_us{}, attention_efficiency{}, attention_backward_ratio{}, tuned_attention_ratio{},
       tuned_attention_backward_ratio{}, attention_ramp{}, softmax_depth{}, pointwise_efficiency{},
-      strided_efficiency{}, reduction_efficiency{}, optimizer_efficiency{}, sustained_clock{},
-      power_ratio{};
+      strided_efficiency{}, reduction_efficiency{}, optimizer_efficiency{}, cache_mib{},
+      cache_speedup{}, sustained_clock{}, sustained_fp8_ratio{}, power_ratio{};
   // The host thread
   double python_launch_us{}, autograd_launch_us{}, compiled_launch_us{}, extension_launch_us{},
       collective_launch_us{}, copy_launch_us{}, host_op_us{}, event_us{}, cuda_malloc_us{},
-      cuda_free_us{};
+      cuda_free_us{}, host_slowdown{};
   // Device memory that holds no tensor
   double context_mib{}, blas_workspace_mib{}, communicator_mib{}, channel_mib{}, nvls_mib{};
   // Copies, host work and disks
@@ -35,10 +35,15 @@ struct Constants {
   double collective_us{}, ll_hop_us{}, ll128_hop_us{}, simple_hop_us{}, pcie_hop_ratio{}, send_us{},
       pipeline_us{}, ll_ratio{}, ll128_ratio{}, nvlink_efficiency{}, pcie_p2p_efficiency{},
       staged_efficiency{}, send_ratio{}, tree_ratio{}, nvls_ratio{}, nvls_us{}, channel_gb_s{},
-      max_channels{}, overlap_drag{};
+      max_channels{}, overlap_drag{}, overlap_floor{};
   // The network
   double network_efficiency{}, nic_limit_gb_s{}, network_hop_us{}, network_step_us{},
       network_peer_us{}, network_simple_ratio{}, network_ll_ratio{}, network_ll128_ratio{};
+
+  /// One of the host thread's times, on this host.
+  [[nodiscard]] Duration host_time(double us) const {
+    return from_seconds(us * host_slowdown * 1e-6);
+  }
 };
 
 struct ConstantField {

@@ -205,17 +205,28 @@ TEST_CASE("matmuls lose efficiency as their shapes worsen") {
 }
 
 TEST_CASE("a memory-bound kernel takes its bytes over the bandwidth, and each launch its cost") {
-  const topology::Cluster cluster =
-      test::cluster_of("{machine: dgx-a100, stragglers: [{rank: 3, slowdown: 1.5}]}");
+  const topology::Cluster cluster = test::cluster_of(
+      "{machine: dgx-a100, gpu: {base: A100-SXM-80GB, constants: {cache_mib: 0}}, stragglers: "
+      "[{rank: 3, slowdown: 1.5}]}");
   const topology::Constants& constants = cluster.layout().range(0).constants;
   const auto costs = bind(cluster);
   const KernelTime time =
       costs->kernel({}, {.dispatch = Dispatch::autograd, .launches = 3, .bytes = 2'039'000'000});
   CHECK(to_seconds(time.run) ==
         near(1e-3 / constants.pointwise_efficiency + 3e-6 * constants.kernel_us));
-  CHECK(to_seconds(time.launch) == near(3e-6 * constants.autograd_launch_us));
+  CHECK(to_seconds(time.launch) ==
+        near(3e-6 * constants.autograd_launch_us * constants.host_slowdown));
   CHECK(costs->place(3).slowdown == 1.5);
   CHECK(costs->place(4).slowdown == 1);
+}
+
+TEST_CASE("half of a kernel as large as the cache is served by it") {
+  const topology::Cluster cluster = test::cluster_of("dgx-a100");
+  const topology::Constants& constants = cluster.layout().range(0).constants;
+  const KernelModel model(cluster.layout().type(0).gpu, constants);
+  const double uncached = 40.0 * MiB / 2039e9 / constants.pointwise_efficiency;
+  CHECK(model.seconds({.bytes = 40 * MiB}) - 1e-6 * constants.kernel_us ==
+        near(uncached * (1 + 1 / constants.cache_speedup) / 2));
 }
 
 }  // namespace shardsim::cost

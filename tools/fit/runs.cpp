@@ -19,12 +19,15 @@ constexpr std::size_t least_checks = 20, least_sources = 3;
 
 Knobs whole_run_knobs(const std::vector<study::Experiment>& experiments) {
   Knobs knobs(experiments);
-  knobs.add("sustained_clock", {.all = 0.1});
-  for (const char* name : {"pointwise_efficiency", "strided_efficiency", "reduction_efficiency"})
+  knobs.add("sustained_clock", {.all = 0.1, .architecture = 0.05, .gpu = 0.04});
+  knobs.add("host_slowdown", {.architecture = 0.2});
+  for (const char* name : {"sustained_fp8_ratio", "pointwise_efficiency", "strided_efficiency",
+                           "reduction_efficiency"})
     knobs.add(name, {.all = 0.1});
-  for (const char* name : {"python_launch_us", "autograd_launch_us", "extension_launch_us",
-                           "host_op_us", "overlap_drag"}) {
-    knobs.add(name, {.all = 0.3});
+  for (const char* name :
+       {"python_launch_us", "autograd_launch_us", "extension_launch_us", "host_op_us",
+        "overlap_drag", "overlap_floor", "core_stream_gb_s", "host_memory_efficiency"}) {
+    knobs.add(name, {.all = 0.4});
   }
   return knobs;
 }

@@ -38,7 +38,10 @@ all:
   strided_efficiency: 0.55             # through broadcasts, transposes and gathers; assumed
   reduction_efficiency: 0.6            # norms, softmax and sums; assumed
   optimizer_efficiency: 0.75           # multi-tensor kernels; assumed
-  sustained_clock: 1.0                 # a long job's tensor rate against a benchmark's; fitted
+  cache_mib: 6                         # the L2 cache, from the makers' architecture papers
+  cache_speedup: 3                     # its bandwidth against device memory's; assumed
+  sustained_clock: 0.9                 # a long job's tensor-core rate against a benchmark's; fitted
+  sustained_fp8_ratio: 1.0             # FP8's against that; fitted
   power_ratio: 1.0                     # a variant's clock against its base's, from its power limit
 
   # The host thread
@@ -52,6 +55,7 @@ all:
   event_us: 2                 # recording or waiting for an event; assumed
   cuda_malloc_us: 300         # assumed
   cuda_free_us: 300           # assumed
+  host_slowdown: 1            # multiplies these, for the hosts of a GPU's generation; fitted
 
   # Device memory that holds no tensor
   context_mib: 520            # the CUDA context and loaded kernels: users report 300 to 800
@@ -91,6 +95,7 @@ all:
   channel_gb_s: 20            # what one channel carries [nccl]
   max_channels: 24            # [nccl]
   overlap_drag: 0.7           # compute's slowdown, against the share of SMs that channels hold; fitted
+  overlap_floor: 0.1          # and however few they are, since its waves no longer fit; fitted
 
   # The network
   network_efficiency: 0.95    # of a NIC's nominal rate; fitted
@@ -107,18 +112,18 @@ architectures:
   # Volta and Turing have no FlashAttention-2, and the memory-efficient kernel is slower; assumed.
   volta: {attention_efficiency: 0.35, attention_backward_ratio: 0.7, max_channels: 12}
   turing: {attention_efficiency: 0.3, attention_backward_ratio: 0.7, max_channels: 8}
-  ampere: {}
+  ampere: {cache_mib: 40}
   ampere-rtx: {context_mib: 320}  # The context grows with the number of SMs; assumed.
-  ada: {context_mib: 450}
+  ada: {context_mib: 450, cache_mib: 72}
   hopper:
     {attention_efficiency: 0.45, tuned_attention_ratio: 1.7, tuned_attention_backward_ratio: 1.6,
      unaligned_ratio: 0.3, blas_workspace_mib: 32, context_mib: 620, nvls_ratio: 0.85,
-     channel_gb_s: 30}
+     channel_gb_s: 30, cache_mib: 50}
   blackwell:
     {attention_efficiency: 0.22, tuned_attention_ratio: 3, tuned_attention_backward_ratio: 3,
      unaligned_ratio: 0.2, blas_workspace_mib: 32, context_mib: 720, nvls_ratio: 0.74,
-     channel_gb_s: 40, max_channels: 32}
-  blackwell-rtx: {blas_workspace_mib: 32}
+     channel_gb_s: 40, max_channels: 32, cache_mib: 126}
+  blackwell-rtx: {blas_workspace_mib: 32, cache_mib: 96}
   # No attention or collective was measured on AMD's GPUs; assumed.
   cdna2: {matmul_efficiency: 0.7, attention_efficiency: 0.5, blas_workspace_mib: 32}
   cdna3: {matmul_efficiency: 0.55, attention_efficiency: 0.35, blas_workspace_mib: 128}

@@ -13,3 +13,4 @@ memory_bandwidth: 300 GB/s
 sms: 58
 tflops: {fp32: 30.3, tf32: 60, fp16: 121, bf16: 121, fp8: 242}
 pcie_generation: 4
+constants: {cache_mib: 48}

@@ -12,3 +12,4 @@ memory_bandwidth: 864 GB/s
 sms: 142
 tflops: {fp32: 91.6, tf32: 183, fp16: 362, bf16: 362, fp8: 733}
 pcie_generation: 4
+constants: {cache_mib: 96}

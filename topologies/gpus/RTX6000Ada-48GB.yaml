@@ -6,4 +6,4 @@ base: L40S-48GB
 memory: 47.5 GiB
 memory_bandwidth: 960 GB/s
 tflops: {fp32: 91.1, tf32: 182, fp16: 364, bf16: 364, fp8: 728}
-constants: {power_ratio: 0.95}
+constants: {power_ratio: 0.95, cache_mib: 96}

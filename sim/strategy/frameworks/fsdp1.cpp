@@ -153,6 +153,7 @@ class Fsdp1 final : public Wrapper {
   }
 
   void step() override {
+    optimizer_->clip(shard_);
     optimizer_->run();
     for (const Handle& handle : handles_) emit_.drop(handle.gradient);
     limiter_.clear();

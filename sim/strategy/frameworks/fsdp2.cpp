@@ -110,6 +110,7 @@ class Fsdp2 final : public Wrapper {
   }
 
   void step() override {
+    optimizer_->clip(stage_.mesh.shard(false));
     optimizer_->run();
     for (const Group& group : groups_) {
       emit_.drop(group.gradient);

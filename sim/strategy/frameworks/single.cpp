@@ -26,6 +26,7 @@ void Single::gradient(ParamId parameter, BufferId tensor, const Pass& /*pass*/) 
 }
 
 void Single::step() {
+  optimizer_.clip();
   optimizer_.run();
   gradients_.drop_all();
 }

@@ -150,9 +150,16 @@ class Zero final : public Wrapper {
     };
     partition.reduced = share(weight_);
     partition.sum = share(accumulation_dtype(stage_));
-    partition.optimizer.emplace(
-        stage_, std::vector<OptimizedTensor>{{partition.owned, 0, master_dtype(stage_)}},
-        offload_ ? Tier::cpu : Tier::none, state_dtype(stage_));
+    std::vector<OptimizedTensor> tensors{{partition.owned, 0, master_dtype(stage_)}};
+    if (level_ == 0 && stage_.scenario.workload.optimizer_impl != OptimizerImpl::fused) {
+      tensors.clear();  // FP16_UnfusedOptimizer keeps a master for each parameter.
+      for (const ParamId id : partition.members) {
+        tensors.push_back(
+            {stage_[id].elements, stage_[id].rows, master_dtype(stage_), stage_.label(id, "")});
+      }
+    }
+    partition.optimizer.emplace(stage_, std::move(tensors), offload_ ? Tier::cpu : Tier::none,
+                                state_dtype(stage_));
     partitions_.push_back(std::move(partition));
   }
 
@@ -164,14 +171,14 @@ class Zero final : public Wrapper {
     return pass.backward && (level_ == 2 || (stream_ == Stream::reduce && pass.boundary));
   }
 
-  /// On the GPU when a second copy fits, otherwise through the host.
+  /// Through the host, unless a second copy fits on the GPU. That copy, which DeepSpeed makes from
+  /// 0.18.7 on, can never be the reason for a failure, and is left out of the peak.
   void flatten(Partition& partition) {
     const Bytes bytes = partition.elements * size_of(weight_);
     const Buffer flat{bytes, unscoped("flat weights"), Category::parameters};
     Bytes model = 0;
     for (const ParamId id : stage_.parameters) model += stage_.dtypes.kept.bytes(stage_[id]);
     const bool on_gpu = model + bytes < stage_.platform.gpu_memory / 10 * 9;
-    if (on_gpu) partition.flat = out_.alloc(flat);
     const Buffer on_host{on_gpu ? 0 : bytes, flat.label, flat.category, Space::pageable};
     const BufferId moved = out_.alloc(on_host);
     emit_.download(on_host.bytes, Space::pageable, flat.label, Stream::compute);
@@ -181,7 +188,7 @@ class Zero final : public Wrapper {
     out_.empty_cache();
     const BufferId joined = out_.alloc(on_host);
     out_.free(moved);
-    if (!on_gpu) partition.flat = out_.alloc(flat);
+    partition.flat = out_.alloc(flat);
     emit_.upload(on_host.bytes, Space::pageable, flat.label, Stream::compute);
     out_.free(joined);
   }

@@ -16,7 +16,7 @@ namespace {
 /// A benchmark is over before the clocks fall as they do in a long job.
 cost::KernelModel benchmark_model(const topology::Layout& layout) {
   topology::Constants constants = layout.range(0).constants;
-  constants.sustained_clock = 1;
+  constants.sustained_clock = constants.sustained_fp8_ratio = 1;
   return {layout.type(0).gpu, constants};
 }
 

@@ -65,14 +65,22 @@ Value Fit::document(const std::vector<double>& values, int digits) const {
   return result;
 }
 
+bool Fit::reaches(int knob, std::size_t experiment) const {
+  const std::vector<std::string>& scopes = scopes_[experiment];
+  const auto in_scope = [&](const Knob& other) {
+    return std::find(scopes.begin(), scopes.end(), other.scope) != scopes.end();
+  };
+  const auto hides = [&](const Knob& other) {
+    return other.unknown.parent == knob && in_scope(other);
+  };
+  return in_scope(knobs_[knob]) && std::none_of(knobs_.begin(), knobs_.end(), hides);
+}
+
 void Fit::evaluate(const std::vector<double>& values, int changed,
                    std::vector<double>& errors) const {
   const Value trial_document = document(values, 9);
   tbb::parallel_for(std::size_t{0}, experiments_.size(), [&](std::size_t i) {
-    const std::vector<std::string>& scopes = scopes_[i];
-    if (changed >= 0 &&
-        std::find(scopes.begin(), scopes.end(), knobs_[changed].scope) == scopes.end())
-      return;
+    if (changed >= 0 && !reaches(changed, i)) return;
     const std::vector<double> own = trial_(experiments_[i], trial_document);
     std::copy(own.begin(), own.end(),
               errors.begin() + static_cast<std::ptrdiff_t>(first_errors_[i]));

@@ -39,6 +39,8 @@ class Fit {
   [[nodiscard]] const std::vector<Knob>& knobs() const { return knobs_; }
 
  private:
+  /// Whether the knob is in scope, and not overridden by a more specific one.
+  [[nodiscard]] bool reaches(int knob, std::size_t experiment) const;
   void evaluate(const std::vector<double>& values, int changed, std::vector<double>& errors) const;
 
   const std::vector<Experiment>& experiments_;
