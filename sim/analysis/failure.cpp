@@ -24,6 +24,10 @@ std::string without_numbers(const std::string& scope) {
   return pattern;
 }
 
+bool is_fsdp(const Strategy& strategy) {
+  return strategy.framework == Framework::fsdp1 || strategy.framework == Framework::fsdp2;
+}
+
 /// Whether the framework puts the whole model on a device before it shards it.
 bool starts_whole(const Strategy& strategy, Device device) {
   if (strategy.init == Init::sharded) return false;
@@ -38,8 +42,7 @@ int sharding_level(const Setup& setup) {
   if (strategy.framework == Framework::deepspeed || strategy.framework == Framework::megatron) {
     return strategy.zero_stage;
   }
-  if (strategy.framework != Framework::fsdp1 && strategy.framework != Framework::fsdp2) return 0;
-  if (strategy.sharding == Sharding::none) return 0;
+  if (!is_fsdp(strategy) || strategy.sharding == Sharding::none) return 0;
   const bool hybrid =
       strategy.sharding == Sharding::hybrid || strategy.sharding == Sharding::hybrid_grad_op;
   return hybrid && setup.cluster.nodes() > 1 ? 0 : 3;
@@ -48,7 +51,7 @@ int sharding_level(const Setup& setup) {
 /// Whether FSDP gathers all the weights at once.
 bool is_one_unit(const Strategy& strategy) {
   return strategy.wrap.kind == Wrap::Kind::none && strategy.sharding != Sharding::none &&
-         (strategy.framework == Framework::fsdp1 || strategy.framework == Framework::fsdp2);
+         is_fsdp(strategy);
 }
 
 /// The part of `memory` that is certain not to shrink with more data-parallel ranks.
@@ -64,7 +67,8 @@ Bytes unsharded_part(const Setup& setup, const engine::Breakdown& memory, Device
   Bytes bytes = of(activations) + of(gathered) + of(workspace);
   if (level < 1 || collects_state) bytes += of(buffers);
   if (level < 1) bytes += of(optimizer);
-  if (level < 2) {
+  const bool defers = *strategy.no_sync && setup.scenario.workload.grad_accum > 1;
+  if (level < 2 || (defers && phase != Phase::optimizer)) {
     bytes += of(gradients);
   } else if (phase == Phase::backward && is_one_unit(strategy)) {
     bytes += std::min(of(gradients), of(gathered));  // Whole until the unit's backward ends.
@@ -102,7 +106,7 @@ std::string largest_parts(const engine::Breakdown& memory) {
   Bytes named = 0;
   for (std::size_t i = 0; i < 3; ++i) {
     named += memory[order[i]];
-    const bool last = i == 2 || 4 * named >= 3 * total;
+    const bool last = i == 2 || 8 * named >= 7 * total;
     text += fmt::format("{}{} ({})",
                         i == 0 ? ""
                         : last ? " and "
@@ -126,23 +130,36 @@ std::string cause_beside_demand(const Run& run, const Oom& oom) {
       format_bytes(unused), format_bytes(oom.requested));
 }
 
-/// The opening of a sentence, for memory that grows in a way that people overlook.
-const char* occasion(const Scenario& scenario, Phase phase) {
+/// A sentence for memory that grows in a way that people overlook; otherwise nothing.
+const char* occasion(const Scenario& scenario, const Oom& oom, Category wanted) {
   const Workload& workload = scenario.workload;
-  if ((phase == Phase::forward || phase == Phase::backward) && is_one_unit(scenario.strategy)) {
-    return "No layer is wrapped, so FSDP gathers the whole model at once, and the";
+  const Strategy& strategy = scenario.strategy;
+  const bool in_pass = oom.phase == Phase::forward || oom.phase == Phase::backward;
+  if (in_pass && is_one_unit(strategy)) {
+    return "No layer is wrapped, so FSDP gathers the whole model at once";
   }
-  if (phase == Phase::checkpoint && !workload.save->sharded) {
-    return "Saving collects the whole state dict, until the";
+  if (in_pass && is_fsdp(strategy) && strategy.sharding != Sharding::none && *strategy.no_sync &&
+      workload.grad_accum > 1 && 2 * oom.by_category[index(Category::gradients)] > oom.allocated) {
+    return "Under no_sync FSDP keeps whole gradients on every rank";
   }
-  if (phase == Phase::eval && workload.eval && workload.eval->keep_logits) {
-    return "Evaluation keeps every batch's logits, until the";
+  if (oom.phase == Phase::init && strategy.framework == Framework::ddp &&
+      wanted == Category::buffers) {
+    return workload.mode == Mode::train
+               ? "DDP's constructor allocates gradient buckets as large as the weights"
+               : "DDP's constructor allocates gradient buckets even for inference, which needs no "
+                 "DDP";
   }
-  return "The";
+  if (oom.phase == Phase::checkpoint && !workload.save->sharded) {
+    return "Saving collects the whole state dict";
+  }
+  if (oom.phase == Phase::eval && workload.eval && workload.eval->keep_logits) {
+    return "Evaluation keeps every batch's logits";
+  }
+  return "";
 }
 
 /// `room` is what the device could hold, and `demand` the GPU's peak of allocated memory.
-std::string cause_of(const Run& run, const Oom& oom, Bytes room, Bytes demand) {
+std::string cause_of(const Run& run, const Oom& oom, Category wanted, Bytes room, Bytes demand) {
   const char* place = std::array{"GPU", "host's RAM", "NVMe disk"}[index(oom.device)];
   const auto fraction = run.setup.scenario.allocator.per_process_memory_fraction;
   const std::string limit =
@@ -163,8 +180,9 @@ std::string cause_of(const Run& run, const Oom& oom, Bytes room, Bytes demand) {
                : "Every rank builds the whole model before it is sharded, and one host cannot hold "
                  "all its ranks' copies.";
   }
-  return fmt::format("{} {} is full of {}, with no room for {} more.",
-                     occasion(run.setup.scenario, oom.phase), limit, largest_parts(oom.by_category),
+  const std::string_view why = occasion(run.setup.scenario, oom, wanted);
+  return fmt::format("{}{} {} holds {}, and has no room for {} more.", why,
+                     why.empty() ? "The" : ": the", limit, largest_parts(oom.by_category),
                      format_bytes(oom.requested));
 }
 
@@ -184,11 +202,14 @@ const char* words_for(Category category) {
 }
 
 std::vector<LiveTensors> group_by_name(const program::Program& program,
-                                       const std::vector<engine::LiveBuffer>& buffers) {
+                                       const std::vector<engine::LiveBuffer>& buffers,
+                                       Grouping grouping) {
   std::map<std::pair<std::string, Category>, LiveTensors> groups;
   for (const auto& [id, instances] : buffers) {
     const program::Buffer& buffer = program.buffers[index(id)];
-    const std::string scope = without_numbers(scope_of(program, buffer.label));
+    const bool merges =
+        grouping == Grouping::state_as_one && buffer.category != Category::activations;
+    const std::string scope = merges ? "" : without_numbers(scope_of(program, buffer.label));
     const std::string name = scope.empty() ? buffer.label.name : scope + " " + buffer.label.name;
     LiveTensors& group = groups[{name, buffer.category}];
     group = {name, buffer.category, group.count + instances,
@@ -214,20 +235,22 @@ Oom explain_failure(const Run& run) {
           .reserved = failure.reserved,
           .capacity = failure.capacity,
           .by_category = failure.by_category,
-          .live = group_by_name(program, failure.live)};
+          .live = group_by_name(program, failure.live, Grouping::state_as_one)};
   if (oom.live.size() > live_groups_kept) oom.live.resize(live_groups_kept);
 
   engine::Breakdown wanted = failure.by_category;
+  Category category = Category::workspace;
   if (failure.buffer != no<program::BufferId>) {
     const program::Buffer& buffer = program.buffers[index(failure.buffer)];
     oom.layer = scope_of(program, buffer.label);
     oom.tensor = buffer.label.name;
-    wanted[index(buffer.category)] += buffer.bytes;
+    category = buffer.category;
+    wanted[index(category)] += buffer.bytes;
   }
 
   const engine::ClassResult& ranks = run.result.classes[run.result.class_of_rank[failure.rank]];
   const bool on_gpu = failure.device == Device::gpu;
-  oom.cause = cause_of(run, oom, on_gpu ? allocator_room(run, ranks) : failure.capacity,
+  oom.cause = cause_of(run, oom, category, on_gpu ? allocator_room(run, ranks) : failure.capacity,
                        ranks.peak_allocated);
   const Bytes unsharded = on_gpu ? unsharded_on_gpu(run, ranks)
                                  : unsharded_part(run.setup, wanted, oom.device, oom.phase);

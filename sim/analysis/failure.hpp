@@ -9,9 +9,15 @@
 
 namespace shardsim::analysis {
 
+enum class Grouping : std::uint8_t {
+  by_module,
+  state_as_one  ///< Only activations are told apart by module: all weights are one group.
+};
+
 /// Buffers gathered by name over the layers, the largest total first.
 std::vector<LiveTensors> group_by_name(const program::Program& program,
-                                       const std::vector<engine::LiveBuffer>& buffers);
+                                       const std::vector<engine::LiveBuffer>& buffers,
+                                       Grouping grouping = Grouping::by_module);
 
 /// "optimizer state", "gathered weights".
 const char* words_for(Category category);

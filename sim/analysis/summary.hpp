@@ -118,6 +118,10 @@ struct Summary {
   std::size_t rank_classes = 0;
 
   [[nodiscard]] bool fits() const { return verdict != Verdict::fails; }
+  /// The least that a GPU must have: the peak of tensors, the context and NCCL's buffers.
+  [[nodiscard]] Bytes needed() const {
+    return peaks.allocated + memory.context + memory.communicators;
+  }
 };
 
 Summary summarize(const Run& run);

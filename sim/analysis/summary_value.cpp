@@ -124,6 +124,7 @@ Value to_value(const Summary& summary) {
       {"oom", summary.oom ? oom_value(*summary.oom) : Value()},
       {"capacity_bytes", integer(summary.capacity)},
       {"headroom_bytes", integer(summary.headroom)},
+      {"needed_bytes", integer(summary.needed())},
       {"peak_allocated_bytes", integer(summary.peaks.allocated)},
       {"peak_reserved_bytes", integer(summary.peaks.reserved)},
       {"peak_device_bytes", integer(summary.peaks.device)},

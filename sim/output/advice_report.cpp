@@ -1,8 +1,11 @@
 #include "sim/output/advice_report.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
 
+#include "sim/base/text.hpp"
 #include "sim/output/prose.hpp"
 #include "sim/output/table.hpp"
 
@@ -41,15 +44,40 @@ std::string figures_of(const Summary& summary, const Summary& job) {
   return summary.verdict == Verdict::marginal ? text + ", marginal" : text;
 }
 
+std::string marks_of(const study::Remedy& remedy) {
+  std::string marks = remedy.rewrites ? " [changes the model's code]" : "";
+  if (!remedy.numerics.empty()) marks += fmt::format(" [alters numerics: {}]", remedy.numerics);
+  return marks;
+}
+
 std::string entry(std::size_t number, const Suggestion& suggestion, const Summary& job) {
   std::string text = paragraph(fmt::format("{}. ", number), figures_of(suggestion.summary, job));
   for (const study::Remedy& remedy : suggestion.remedies) {
-    std::string line = capitalised(remedy.words);
-    if (!remedy.numerics.empty()) line += fmt::format(" [alters numerics: {}]", remedy.numerics);
-    if (!remedy.native.empty()) line += ": " + remedy.native;
-    text += paragraph("   - ", line);
+    const std::string line = capitalised(remedy.words) + marks_of(remedy);
+    text += paragraph("   - ", remedy.native.empty() ? line : line + ": " + remedy.native);
+  }
+  for (const std::string& warning : suggestion.summary.warnings) {
+    if (std::count(job.warnings.begin(), job.warnings.end(), warning) > 0) continue;
+    text += paragraph("   Note: ", warning);
   }
   return '\n' + text + set_flags(suggestion.set, "   ");
+}
+
+/// For suggestions that lean on a node's RAM or disks, where the cluster states no limit.
+std::string unchecked_line(const study::Advice& advice) {
+  std::vector<std::string_view> keys;
+  const auto unchecked = [&](analysis::Usage Summary::* usage) {
+    return std::any_of(advice.suggestions.begin(), advice.suggestions.end(), [&](const auto& s) {
+      return !(s.summary.*usage).capacity &&
+             (s.summary.*usage).peak > 2 * (advice.job.*usage).peak + 16 * GiB;
+    });
+  };
+  if (unchecked(&Summary::host)) keys.emplace_back("cluster.host_memory");
+  if (unchecked(&Summary::nvme)) keys.emplace_back("cluster.nvme.capacity");
+  if (keys.empty()) return {};
+  return '\n' +
+         paragraph("", fmt::format("RAM and NVMe are peaks of a node. Set {} to have them checked.",
+                                   joined(keys, " and ")));
 }
 
 std::string section(std::string_view heading, const std::vector<Suggestion>& suggestions,
@@ -82,12 +110,14 @@ std::string failure_words(const Summary& summary) {
   const analysis::Oom& oom = *summary.oom;
   const bool on_gpu = oom.device == Device::gpu;
   const analysis::Usage& usage = oom.device == Device::host ? summary.host : summary.nvme;
-  return fmt::format("fails in {}, needing {} of {} GiB {}", name_of(oom.phase),
-                     gibibytes(on_gpu ? summary.peaks.device : usage.peak),
-                     gibibytes(on_gpu ? summary.capacity : usage.capacity.value_or(0)),
-                     on_gpu                       ? "on a GPU"
-                     : oom.device == Device::host ? "of a node's RAM"
-                                                  : "of a node's NVMe");
+  const Bytes needed = on_gpu ? summary.needed() : usage.peak;
+  if (on_gpu && needed <= summary.capacity) {
+    return fmt::format("fails in {}, though its tensors need only {} of {} GiB", name_of(oom.phase),
+                       gibibytes(needed), gibibytes(summary.capacity));
+  }
+  return fmt::format("fails in {}, and needs {} GiB of {} where there is {}", name_of(oom.phase),
+                     gibibytes(needed), std::array{"GPU memory", "RAM", "NVMe"}[index(oom.device)],
+                     gibibytes(on_gpu ? summary.capacity : usage.capacity.value_or(0)));
 }
 
 std::string advice_report(const study::Advice& advice) {
@@ -110,7 +140,7 @@ std::string advice_report(const study::Advice& advice) {
                       "sample (`plan --largest seq_len`), or search clusters with `plan`.");
   }
   text += section("Smaller jobs that fit on this cluster:", advice.other_jobs, job);
-  text += unhelpful_lines(advice);
+  text += unhelpful_lines(advice) + unchecked_line(advice);
   if (advice.cut_short) {
     text += fmt::format("\nThe search stopped at its limit of work, after {} simulations.\n",
                         advice.simulations);
@@ -128,10 +158,12 @@ std::string advice_digest(const study::Advice& advice) {
       "\nIt fits with any of these; `shardsim advise` has more, and their options:\n";
   for (std::size_t i = 0; i < advice.suggestions.size(); ++i) {
     const Suggestion& suggestion = advice.suggestions[i];
-    text += paragraph(fmt::format("  {}. ", i + 1),
-                      fmt::format("{}{}: {}", capitalised(suggestion.words()),
-                                  suggestion.alters_numerics() ? " [alters numerics]" : "",
-                                  figures_of(suggestion.summary, advice.job)));
+    text += paragraph(
+        fmt::format("  {}. ", i + 1),
+        fmt::format("{}{}{}: {}", capitalised(suggestion.words()),
+                    suggestion.alters_numerics() ? " [alters numerics]" : "",
+                    suggestion.remedies.front().rewrites ? " [changes the model's code]" : "",
+                    figures_of(suggestion.summary, advice.job)));
   }
   return text;
 }

@@ -72,8 +72,12 @@ void AtomicFile::write(std::string_view bytes) {
   if (std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) fail();
 }
 
-void AtomicFile::commit() {
+void AtomicFile::flush() {
   if (std::fflush(file_) != 0 || (!temporary_.empty() && fsync(fileno(file_)) != 0)) fail();
+}
+
+void AtomicFile::commit() {
+  flush();
   if (std::fclose(std::exchange(file_, nullptr)) != 0) fail();
   if (temporary_.empty()) return;
   if (const fs::file_status earlier = status_of(path_); fs::exists(earlier)) {

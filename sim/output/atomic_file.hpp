@@ -22,6 +22,8 @@ class AtomicFile {
 
   // These throw std::system_error when the disk refuses.
   void write(std::string_view bytes);
+  /// Puts all that was written on the disk, so that `commit` needs no more room.
+  void flush();
   void commit();
 
  private:

@@ -10,7 +10,6 @@
 #include <hdf5.h>
 
 #include "sim/base/version.hpp"
-#include "sim/output/atomic_file.hpp"
 #include "sim/output/json.hpp"
 
 namespace shardsim::output {
@@ -244,8 +243,6 @@ std::string Hdf5File::image() const {
   checked(H5Fget_file_image(file_, bytes.data(), bytes.size()));
   return bytes;
 }
-
-void Hdf5File::save(const std::string& path) const { write_file(path, image()); }
 
 void write_column(Hdf5File& file, const std::string& path, const std::vector<Value>& cells) {
   using enum Value::Kind;

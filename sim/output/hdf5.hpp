@@ -36,8 +36,6 @@ class Hdf5File {
 
   /// The bytes of the file so far.
   [[nodiscard]] std::string image() const;
-  /// Writes the file under a temporary name and renames it.
-  void save(const std::string& path) const;
 
  private:
   void write(const std::string& path, std::int64_t type, const void* data, std::size_t count);

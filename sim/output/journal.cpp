@@ -156,6 +156,14 @@ void Journal::add(const Record& record) {
   synced_ = now;
 }
 
+void Journal::forget_points_without_json() {
+  for (Place& place : places_) {
+    if (place.offset == 0 || place.json_size > 0) continue;
+    place = {};
+    --finished_;
+  }
+}
+
 void Journal::remove() { unlink(path_.c_str()); }
 
 /// The record begins at `end_`.

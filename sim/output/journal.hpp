@@ -33,6 +33,8 @@ class Journal {
   /// Forgets every point.
   void start(const std::string& identity);
   void add(const Record& record);
+  /// Counts the points whose JSON is empty as still to do.
+  void forget_points_without_json();
   /// Deletes the file, whose points stay readable.
   void remove();
 

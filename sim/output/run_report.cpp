@@ -30,7 +30,11 @@ std::string count_of_parameters(Count count) {
 
 std::vector<std::string> strategy_words(const Strategy& strategy) {
   std::vector<std::string> words{std::string(name_of(*strategy.framework))};
-  if (strategy.zero_stage > 0) words.back() += fmt::format(" ZeRO-{}", strategy.zero_stage);
+  if (strategy.framework == Framework::deepspeed) {
+    words.back() += fmt::format(" ZeRO-{}", strategy.zero_stage);
+  } else if (strategy.zero_stage > 0) {
+    words.emplace_back("distributed optimizer");
+  }
   if (strategy.sharding != Sharding::full) {
     words.back() += fmt::format(" {}", name_of(strategy.sharding));
   }
@@ -59,7 +63,8 @@ std::string heading(const analysis::Setup& setup, const Summary& summary) {
                         ? fmt::format(" x {} tokens", length.max)
                         : fmt::format(" x {} to {} tokens", length.min, length.max);
   }
-  if (workload.grad_accum > 1) words.push_back(fmt::format("{} a step", workload.grad_accum));
+  if (workload.grad_accum > 1)
+    words.push_back(fmt::format("{} micro-batches a step", workload.grad_accum));
   if (workload.checkpointing.kind != Checkpointing::Kind::none) words.emplace_back("checkpointing");
   if (workload.lora) {
     words.push_back(fmt::format("LoRA on {}", count_of_parameters(summary.trainable_parameters)));
@@ -106,34 +111,38 @@ std::string failing_verdict(const analysis::Oom& oom) {
       paragraph("  Cause      ", oom.cause);
   if (!live.empty()) text += paragraph("  Live       ", live);
   if (oom.unsharded) {
-    text += fmt::format("  More GPUs cannot help with these settings: {} of it is not sharded.\n",
+    text += fmt::format("  More GPUs cannot help with these settings: {} is not sharded.\n",
                         format_bytes(*oom.unsharded));
   }
   return text;
 }
 
-std::vector<std::pair<const char*, Bytes>> memory_rows(const analysis::MemoryParts& memory) {
+std::vector<std::pair<const char*, Bytes>> memory_rows(const analysis::MemoryParts& memory,
+                                                       bool with_slack) {
   const auto row = [&memory](Category category) {
     return std::pair(analysis::words_for(category), memory.tensors[index(category)]);
   };
   std::vector rows{row(Category::parameters),  row(Category::gradients), row(Category::optimizer),
                    row(Category::activations), row(Category::gathered),  row(Category::buffers)};
   rows.back().second += memory.tensors[index(Category::workspace)];
-  if (memory.paged > 0) rows.emplace_back("paged optimizer", memory.paged);
-  rows.emplace_back("fragmentation", memory.fragmentation);
+  if (with_slack && memory.paged > 0) rows.emplace_back("paged optimizer", memory.paged);
+  if (with_slack) rows.emplace_back("fragmentation", memory.fragmentation);
   rows.emplace_back(memory.communicators > 0 ? "context and NCCL" : "context",
                     memory.context + memory.communicators);
   return rows;
 }
 
-/// Bars for a job that fits; a list for one that fails, whose diagnosis needs the room.
+/// Bars for a job that fits; a list for one that fails, whose diagnosis needs the room. Where the
+/// GPU fails, reserved memory is left out: an allocator that is given enough never flushes.
 std::string gpu_memory(const Summary& summary) {
-  std::string text = fmt::format("{} peaks at {} of {}, in {} on rank {}\n",
-                                 summary.fits() ? "GPU memory" : "Given enough memory, the GPU",
-                                 format_bytes(summary.peaks.device), format_bytes(summary.capacity),
-                                 name_of(summary.memory.phase), summary.worst_rank);
+  const bool fails = summary.gpu_verdict == Verdict::fails && summary.needed() > summary.capacity;
+  std::string text = fmt::format("{} {} of {}, in {} on rank {}\n",
+                                 fails ? "To finish, it needs at least" : "GPU memory peaks at",
+                                 format_bytes(fails ? summary.needed() : summary.peaks.device),
+                                 format_bytes(summary.capacity), name_of(summary.memory.phase),
+                                 summary.worst_rank);
   std::vector<std::string> parts, phases;
-  for (const auto& [name, bytes] : memory_rows(summary.memory)) {
+  for (const auto& [name, bytes] : memory_rows(summary.memory, !fails)) {
     if (summary.fits()) {
       const auto bar = std::lround(bar_width * in_gib(bytes) / in_gib(summary.capacity));
       text += fmt::format("  {:<17}{:>11}{}{}\n", name, bytes > 0 ? format_bytes(bytes) : "-",
@@ -148,7 +157,7 @@ std::string gpu_memory(const Summary& summary) {
     phases.push_back(fmt::format("{} {}", name_of(static_cast<Phase>(phase)),
                                  format_bytes(summary.phases[phase]->allocated)));
   }
-  return text + paragraph("  Allocated in ", phases);
+  return text + paragraph("  Tensors by phase: ", phases);
 }
 
 std::string usage_line(const char* what, const analysis::Usage& usage) {
@@ -176,8 +185,8 @@ std::string step_lines(const Summary& summary, bool takes_tokens) {
     path.push_back(fmt::format("{} {}", stall.words, format_seconds(stall.seconds)));
   }
   const double rate = summary.tokens_per_s_per_gpu;
-  return fmt::format("A step takes {}: {} {}/s per GPU, MFU {:.1f}%\n",
-                     format_seconds(summary.step_time_s),
+  return fmt::format("A step {} {}: {} {}/s per GPU, MFU {:.1f}%\n",
+                     summary.fits() ? "takes" : "would take", format_seconds(summary.step_time_s),
                      rate < 100 ? fmt::format("{:.3g}", rate) : with_commas(std::llround(rate)),
                      takes_tokens ? "tokens" : "samples", 100 * summary.mfu) +
          paragraph("  ", parts) + paragraph("  Critical path: ", path);

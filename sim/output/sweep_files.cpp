@@ -28,6 +28,10 @@ constexpr std::size_t max_timeline_points = 1000;
 
 std::string count_text(std::size_t count) { return with_commas(static_cast<Count>(count)); }
 
+void notify(const SweepOptions& options, const std::string& text) {
+  if (options.on_notice) options.on_notice(text);
+}
+
 void check_options(const study::Sweep& sweep, const SweepOptions& options) {
   for (const std::string& path : {options.hdf5, options.csv}) {
     if (!path.empty()) check_writable(path);
@@ -88,15 +92,16 @@ std::string identity_of(const study::Sweep& sweep, const Library& library) {
   return fmt::format("shardsim {} sweep {:016x}", version(), std::hash<std::string>()(text));
 }
 
-/// The row's `summary_cells`, and after them its warnings.
-Journal::Record record_of(std::size_t index, const Value& row) {
+/// The row's `summary_cells` and after them its warnings. Its JSON is six times as long, and is
+/// kept only where it is to be printed.
+Journal::Record record_of(std::size_t index, const Value& row, bool with_json) {
   Value::List scalars = summary_cells(row);
   std::string warnings;
   if (const Value* list = row.find("warnings")) {
     for (const Value& warning : list->items()) warnings += warning.as_text() + '\n';
   }
   scalars.push_back(Value::text(std::move(warnings)));
-  return {index, to_json(row), scalars};
+  return {index, with_json ? to_json(row) : "", scalars};
 }
 
 void write_points(Hdf5File& file, const study::Sweep& sweep, const Journal& journal) {
@@ -120,30 +125,36 @@ void write_points(Hdf5File& file, const study::Sweep& sweep, const Journal& jour
 
 /// Simulating a point again gives the same run, and costs less than keeping its timelines would.
 void write_timelines(Hdf5File& file, const study::Sweep& sweep, const Journal& journal,
-                     const Library& library) {
+                     const Library& library, const SweepOptions& options) {
   for (std::size_t index = 0; index < sweep.size(); ++index) {
     if (!journal.scalar(index, summary_columns().size() - 1).as_text().empty()) continue;
-    const analysis::Run run = study::evaluate(
-        study::point_document(sweep.base(), sweep.point(index)), library, {.timelines = true});
-    write_run(file, run, analysis::summarize(run), fmt::format("/points/{}", index));
+    try {
+      const analysis::Run run = study::evaluate(
+          study::point_document(sweep.base(), sweep.point(index)), library, {.timelines = true});
+      write_run(file, run, analysis::summarize(run), fmt::format("/points/{}", index));
+    } catch (const InputError& too_long) {
+      notify(options, fmt::format("point {} has no timelines: {}", index, too_long.what()));
+    }
   }
 }
 
-void write_hdf5(AtomicFile& out, const study::Sweep& sweep, const Journal& journal,
-                const Library& library, bool timelines) {
+std::string sweep_image(const study::Sweep& sweep, const Journal& journal, const Library& library,
+                        const SweepOptions& options) {
   Value::Map block;
   for (const auto& [key, values] : sweep.axes()) block.emplace_back(key, Value::list(values));
   Hdf5File file(
       scenario_yaml(shown(sweep.base(), library).with("sweep", Value::map(std::move(block)))));
   write_points(file, sweep, journal);
-  if (timelines) write_timelines(file, sweep, journal, library);
-  out.write(file.image());
+  if (options.timelines) write_timelines(file, sweep, journal, library, options);
+  return file.image();
 }
 
 /// Neither file replaces an earlier one until both are written.
 SweepOutcome write_outputs(const study::Sweep& sweep, const Journal& journal,
                            const Library& library, const SweepOptions& options) {
-  std::optional<AtomicFile> csv, hdf5;
+  const std::string image =
+      options.hdf5.empty() ? "" : sweep_image(sweep, journal, library, options);
+  std::optional<AtomicFile> csv;
   if (!options.csv.empty()) {
     Value::List names;
     for (const study::Sweep::Axis& axis : sweep.axes()) names.push_back(Value::text(axis.key));
@@ -163,10 +174,8 @@ SweepOutcome write_outputs(const study::Sweep& sweep, const Journal& journal,
     line.insert(line.end(), cells.begin(), cells.end());
     csv->write(csv_line(line));
   }
-  if (!options.hdf5.empty()) {
-    write_hdf5(hdf5.emplace(options.hdf5), sweep, journal, library, options.timelines);
-    hdf5->commit();
-  }
+  if (csv) csv->flush();
+  if (!options.hdf5.empty()) write_file(options.hdf5, image);
   if (csv) csv->commit();
   return {report.text(), report.warnings(), report.defects()};
 }
@@ -174,9 +183,6 @@ SweepOutcome write_outputs(const study::Sweep& sweep, const Journal& journal,
 void begin(Journal& journal, const study::Sweep& sweep, const Library& library,
            const SweepOptions& options) {
   const std::string path = options.journal(), identity = identity_of(sweep, library);
-  const auto notice = [&](const std::string& text) {
-    if (options.on_notice) options.on_notice(text);
-  };
   if (options.resume && journal.finished() > 0) {
     if (journal.identity() != identity) {
       throw InputError({},
@@ -184,44 +190,54 @@ void begin(Journal& journal, const study::Sweep& sweep, const Library& library,
                        "version of shardsim; repeat the first command, or leave out --resume",
                        path);
     }
-    notice(fmt::format("resuming with {} of {} points finished", count_text(journal.finished()),
-                       count_text(sweep.size())));
+    notify(options, fmt::format("resuming with {} of {} points finished",
+                                count_text(journal.finished()), count_text(sweep.size())));
     return;
   }
-  if (options.resume) notice(fmt::format("'{}' holds no points; starting from the first", path));
+  if (options.resume)
+    notify(options, fmt::format("'{}' holds no points; starting from the first", path));
   if (journal.finished() > 0) {
     fs::copy_file(path, path + ".old", fs::copy_options::overwrite_existing);
-    notice(
-        fmt::format("starting afresh; to --resume the interrupted sweep instead, rename "
-                    "'{0}.old' to '{0}'",
-                    path));
+    notify(options,
+           fmt::format("starting afresh; to --resume the interrupted sweep instead, rename "
+                       "'{0}.old' to '{0}'",
+                       path));
   }
   journal.start(identity);
 }
 
 void simulate_rest(Journal& journal, const study::Sweep& sweep, const Library& library,
                    const SweepOptions& options) {
+  const bool prints = static_cast<bool>(options.on_row);
+  if (prints) journal.forget_points_without_json();
   std::vector<std::uint32_t> rest;
   for (std::uint32_t index = 0; index < sweep.size(); ++index) {
     if (!journal.has(index)) rest.push_back(index);
   }
   std::size_t told = 0;
   const auto tell = [&] {
-    for (; options.on_row && told < sweep.size() && journal.has(told); ++told) {
+    for (; prints && told < sweep.size() && journal.has(told); ++told) {
       options.on_row(journal.json(told));
     }
     if (options.on_progress) options.on_progress(journal.finished());
   };
   tell();
   std::mutex mutex;
-  study::in_parallel(rest.size(), options.jobs, [&](std::size_t position) {
-    const std::size_t index = rest[position];
-    const Journal::Record record =
-        record_of(index, study::simulate_point(sweep.base(), sweep.point(index), library));
+  const DeliverRow deliver = [&](std::size_t index, const Value& row) {
+    const Journal::Record record = record_of(index, row, prints);
     const std::scoped_lock lock(mutex);
     journal.add(record);
     tell();
-  });
+  };
+  if (options.farm_out) {
+    options.farm_out(rest, deliver);
+  } else {
+    study::in_parallel(rest.size(), options.jobs, [&](std::size_t position) {
+      const std::size_t index = rest[position];
+      deliver(index, study::simulate_point(sweep.base(), sweep.point(index), library));
+    });
+  }
+  ensure(journal.finished() == sweep.size(), "every point of a sweep gives a row");
 }
 
 }  // namespace
@@ -249,23 +265,12 @@ SweepOutcome run_sweep(const study::Sweep& sweep, const Library& library,
     if (!path.empty()) journal.remove();
     return outcome;
   } catch (const std::system_error&) {
-    if (!path.empty() && options.on_notice) {
-      options.on_notice(fmt::format("'{}' keeps {} finished points; --resume completes the sweep",
-                                    path, count_text(journal.finished())));
+    if (!path.empty()) {
+      notify(options, fmt::format("'{}' keeps {} finished points; --resume completes the sweep",
+                                  path, count_text(journal.finished())));
     }
     throw;
   }
-}
-
-void save_sweep(const study::Sweep& sweep, const Value::List& rows, const Library& library,
-                const SweepOptions& options) {
-  check_options(sweep, options);
-  ensure(rows.size() == sweep.size(), "a sweep has one row for each point");
-  Journal journal("", sweep.size());
-  for (std::size_t index = 0; index < rows.size(); ++index) {
-    journal.add(record_of(index, rows[index]));
-  }
-  write_outputs(sweep, journal, library, options);
 }
 
 }  // namespace shardsim::output

@@ -9,11 +9,16 @@
 
 namespace shardsim::output {
 
+/// Takes the row of `study::simulate_point` for the point of that index.
+using DeliverRow = std::function<void(std::size_t index, const Value& row)>;
+
 struct SweepOptions {
   std::string hdf5, csv;   ///< Paths; either may be empty.
   bool timelines = false;  ///< Keeps each point's whole run in the HDF5 file, under /points/N.
   bool resume = false;
   int jobs = 0;  ///< Threads; 0 for every core.
+  /// If set, has these points simulated elsewhere, and delivers each row in any order.
+  std::function<void(const std::vector<std::uint32_t>& indices, const DeliverRow&)> farm_out;
 
   // Each is optional, and called by one thread at a time. An exception from one ends the sweep.
   std::function<void(const std::string& json)> on_row;  ///< In point order.
@@ -33,9 +38,5 @@ struct SweepOutcome {
 /// Simulates the points that are still to do, and writes the files.
 SweepOutcome run_sweep(const study::Sweep& sweep, const Library& library,
                        const SweepOptions& options);
-
-/// Writes the same files from rows of `study::simulate_point` that were made elsewhere.
-void save_sweep(const study::Sweep& sweep, const Value::List& rows, const Library& library,
-                const SweepOptions& options);
 
 }  // namespace shardsim::output

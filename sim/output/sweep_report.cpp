@@ -54,13 +54,17 @@ class Cells {
   const Value::List& cells_;
 };
 
-/// A job that fails has no speed, though the files give the one that it would have.
+/// A job that fails has no speed, though the files give the one that it would have, and of its GPU
+/// memory only the least that it needs is certain.
 std::vector<std::string> figures_of(const Cells& cells) {
   const std::string device = cells.text("oom_device");
   const bool fits = device.empty();
   return {
       fits ? cells.text("verdict") : fmt::format("fails ({}, {})", device, cells.text("oom_phase")),
-      cells.size("peak_device_bytes"),
+      device == "gpu" ? ">" + cells.size(cells.real("needed_bytes") > cells.real("capacity_bytes")
+                                             ? "needed_bytes"
+                                             : "capacity_bytes")
+                      : cells.size("peak_device_bytes"),
       cells.size("capacity_bytes"),
       cells.size("host_peak_bytes"),
       fits ? format_seconds(cells.real("step_time_s")) : "-",

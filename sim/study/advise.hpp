@@ -11,9 +11,10 @@ namespace shardsim::study {
 
 /// One part of a suggestion.
 struct Remedy {
-  std::string words;     ///< "checkpoint every layer"
-  std::string native;    ///< The same in the framework's own option names.
-  std::string numerics;  ///< How it alters the arithmetic beyond rounding; empty if it does not.
+  std::string words;      ///< "checkpoint every layer"
+  std::string native;     ///< The same in the framework's own option names.
+  std::string numerics;   ///< How it alters the arithmetic beyond rounding; empty if it does not.
+  bool rewrites = false;  ///< It takes changes to the model's code, not only to its configuration.
 };
 
 /// Changes to a job, and the simulation of the job with them.
@@ -38,6 +39,7 @@ struct Advice {
   // Only where every suggestion alters the numerics, or there is none:
   std::vector<Suggestion> hardware;    ///< Clusters on which the job fits.
   std::vector<Suggestion> other_jobs;  ///< Training adapters instead of the whole model.
+  std::vector<std::string> warnings;   ///< Of the search itself.
   int simulations = 0;
   bool cut_short = false;  ///< The search ran out of work before it ran out of ideas.
 };

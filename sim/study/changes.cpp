@@ -1,6 +1,7 @@
 #include "sim/study/changes.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "sim/base/ids.hpp"
 #include "sim/scenario/names.hpp"
@@ -19,6 +20,10 @@ constexpr double tight_share = 0.8;
 constexpr Count small_bucket = 50'000'000;
 constexpr Count small_sub_group = 100'000'000;
 constexpr Count adapter_rank = 16;
+/// Of the architectures that the simulator knows, those whose modules `use_liger_kernel` replaces.
+constexpr auto liger_architectures =
+    std::to_array<std::string_view>({"llama", "mistral", "mixtral", "gemma", "gemma2", "gemma3",
+                                     "gemma3_text", "qwen2", "qwen3", "qwen3_moe", "phi3"});
 
 Value::Map set(const char* key, bool value) { return {{key, Value::boolean(value)}}; }
 Value::Map set(const char* key, Count value) { return {{key, Value::integer(value)}}; }
@@ -57,13 +62,11 @@ class Catalogue {
 
   void speed_up() {
     efficient_kernels();
-    fused_kernels(Toll::none);
-    add(workload_.kernels == Kernels::eager && !facts_.takes_tokens, "compile the model",
-        set("workload.kernels", "compiled"));
+    fuse_kernels(Toll::none);
     overlap();
     add(strategy_.offload.activations != Tier::none, "keep activations on the GPU",
         set("strategy.offload.activations", "none"));
-    add(spread_.is_fsdp() && !*strategy_.no_sync && workload_.grad_accum > 1,
+    add(trains_ && spread_.is_fsdp() && !*strategy_.no_sync && workload_.grad_accum > 1,
         "reduce gradients once a step", set("strategy.no_sync", true));
     if (summary_.retries > 0) defragment();
     if (workload_.checkpointing.kind != Recompute::none) {
@@ -103,7 +106,7 @@ class Catalogue {
     }
     if (workload_.micro_batch > 1) micro_batch(1);
     full_checkpointing();
-    defragment();
+    if (summary_.gpu_verdict != Verdict::fits) defragment();
   }
 
   void checkpoint_less() {
@@ -180,20 +183,30 @@ class Catalogue {
         "keep gradients in DDP's buckets", set("strategy.options.gradient_as_bucket_view", true));
     add(spread_.is_fsdp() && strategy_.wrap.kind != Wrap::Kind::layer, "wrap each layer",
         set("strategy.wrap", "layer"));
-    add(spread_.tp > 1 && !strategy_.sequence_parallel, "use sequence parallelism",
-        set("strategy.sequence_parallel", true));
+    add(trains_ && spread_.tp > 1 && spread_.framework != deepspeed && !strategy_.sequence_parallel,
+        "use sequence parallelism", set("strategy.sequence_parallel", true));
   }
 
-  void fused_kernels(Toll toll) {
-    add(workload_.kernels == Kernels::eager && facts_.takes_tokens, "use fused kernels",
-        set("workload.kernels", "fused"), toll);
+  /// Liger leaves attention as it is, so it gives what `fused` stands for only where attention is
+  /// fused already. torch.compile cannot trace ZeRO-3's hooks or quantised layers.
+  void fuse_kernels(Toll toll) {
+    if (workload_.kernels != Kernels::eager) return;
+    const bool has_liger =
+        std::count(liger_architectures.begin(), liger_architectures.end(), facts_.architecture) > 0;
+    if (spread_.framework == megatron || (has_liger && trains_)) {
+      add(spread_.framework == megatron || workload_.attention != Attention::eager,
+          "use fused kernels", set("workload.kernels", "fused"), toll);
+    } else {
+      add(!is_zero(3) && workload_.quantize == Quantize::none && workload_.mode != Mode::generate,
+          "compile the model", set("workload.kernels", "compiled"), toll);
+    }
   }
 
   void relieve_buffers() {
     add(trains_ && workload_.optimizer_impl == OptimizerImpl::foreach &&
             !lists("workload.optimizer_impl"),
         "update one tensor at a time", set("workload.optimizer_impl", "loop"), Toll::slower);
-    add(spread_.is_fsdp() && *strategy_.no_sync && workload_.grad_accum > 1,
+    add(trains_ && spread_.is_fsdp() && *strategy_.no_sync && workload_.grad_accum > 1,
         "reduce gradients after every micro-batch", set("strategy.no_sync", false), Toll::slower);
     add(spread_.framework == fsdp1 && !options_.limit_all_gathers, "limit all-gathers",
         set("strategy.options.limit_all_gathers", true));
@@ -228,7 +241,7 @@ class Catalogue {
       if (size < workload_.micro_batch && static_cast<double>(size) <= wanted) smaller = size;
     }
     if (smaller < workload_.micro_batch) micro_batch(smaller);
-    fused_kernels(Toll::last_resort);
+    fuse_kernels(Toll::last_resort);
     add(trains_ && strategy_.offload.activations == Tier::none &&
             summary_.host.verdict == Verdict::fits,
         "offload activations to the CPU", set("strategy.offload.activations", "cpu"),
@@ -247,7 +260,8 @@ class Catalogue {
   void micro_batch(Count size) {
     add(true, fmt::format("use micro-batches of {}", size), set("workload.micro_batch", size),
         Toll::slower);
-    if (trains_ && facts_.heads == 0) changes_.back().numerics = "batch norm sees other batches";
+    if (trains_ && facts_.heads == 0)
+      changes_.back().numerics = "any batch norm sees other batches";
   }
 
   void relieve_evaluation(bool host) {
@@ -356,7 +370,12 @@ Change distribute(const Subject& subject, const Distribution& distribution) {
   if (scenario.given.contains("strategy.no_sync") && distribution.zero_stage >= 2) {
     settings.emplace_back("strategy.no_sync", Value::boolean(false));
   }
-  Change change("use " + distribution.words(), std::move(settings));
+  if (scenario.workload.mode != Mode::train) {
+    std::erase_if(settings, [](const auto& s) { return s.first == "strategy.sequence_parallel"; });
+  }
+  const Distribution own = distribution_of(scenario);
+  Change change(distribution.words_from(own), std::move(settings));
+  change.rewrites = distribution.rewrites(own);
   change.distribution = distribution;
   change.numerics = numerics_of_switch(scenario, distribution.framework);
   return change;

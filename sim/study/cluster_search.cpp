@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "sim/study/evaluate.hpp"
 #include "sim/topology/layout.hpp"
 
 namespace shardsim::study {
@@ -95,6 +96,9 @@ std::optional<analysis::Summary> MachineSearch::simulate(int world_size, const C
     if (summary.fits() && !too_close) return summary;
   } catch (const InputError& error) {
     if (result.refusal.empty()) result.refusal = error.what();
+  } catch (const std::logic_error& defect) {
+    result.defects.push_back(skipped_for(
+        defect, fmt::format("{} on {} GPUs of {}", candidate.words(), world_size, machine_.name)));
   }
   return std::nullopt;
 }

@@ -17,6 +17,7 @@ struct ClusterResult {
   Count candidates = 0, simulations = 0;
   bool saw_marginal = false;  ///< A candidate was passed over for being marginal.
   std::string refusal;        ///< Why the first that was refused was, if none was simulated.
+  std::vector<std::string> defects;
 };
 
 /// Searches one machine's clusters, from any number of threads.

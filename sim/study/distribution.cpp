@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/base/text.hpp"
 #include "sim/scenario/names.hpp"
 #include "sim/topology/layout.hpp"
 
@@ -30,18 +31,52 @@ std::string framework_words(const Distribution& d) {
     return d.zero_stage == 1 ? "Megatron" : "Megatron without the distributed optimizer";
   }
   const std::string name = d.framework == fsdp1 ? "FSDP1" : "FSDP2";
+  if (d.sharding == Sharding::full) return name;
   if (d.sharding == Sharding::none) return name + " unsharded";
-  return d.sharding == Sharding::full ? name : fmt::format("{} {}", name, name_of(d.sharding));
+  return name + (d.sharding == Sharding::grad_op ? " without resharding" : " hybrid");
 }
 
-std::string offload_words(const Distribution& d) {
-  const auto place = [](Tier tier) { return tier == Tier::cpu ? "CPU" : "NVMe"; };
-  if (d.tier() == Tier::none) return {};
-  if (d.params == d.optimizer) return fmt::format(", offload to {}", place(d.params));
-  std::string words;
-  if (d.optimizer != Tier::none) words += fmt::format(", optimizer on {}", place(d.optimizer));
-  if (d.params != Tier::none) words += fmt::format(", parameters on {}", place(d.params));
+/// The sizes of `d` that are not those of `before`: "TP 8", "PP 4".
+std::vector<std::string> layout_words(const Distribution& d, const Distribution& before) {
+  std::vector<std::string> words;
+  if (d.tp != before.tp) words.push_back(fmt::format("TP {}", d.tp));
+  if (d.cp != before.cp) words.push_back(fmt::format("CP {}", d.cp));
+  if (d.ep != before.ep) words.push_back(fmt::format("EP {}", d.ep));
+  if (d.pp == before.pp && d.virtual_stages == before.virtual_stages) return words;
+  words.push_back(fmt::format("PP {}", d.pp));
+  if (d.virtual_stages > 1) words.back() += fmt::format(" x {} interleaved", d.virtual_stages);
   return words;
+}
+
+const char* place_of(Tier tier) { return tier == Tier::cpu ? "CPU" : "NVMe"; }
+
+std::string offload_words(const Distribution& d) {
+  if (d.tier() == Tier::none) return {};
+  if (d.params == d.optimizer) return fmt::format(", all offloaded to {}", place_of(d.params));
+  std::string words;
+  if (d.optimizer != Tier::none) words += fmt::format(", optimizer on {}", place_of(d.optimizer));
+  if (d.params != Tier::none) words += fmt::format(", parameters on {}", place_of(d.params));
+  return words;
+}
+
+std::string offload_step(const Distribution& d, const Distribution& before) {
+  if (d.tier() == Tier::none) return "stop offloading";
+  const char* optimizer = place_of(d.optimizer);
+  if (d.params == Tier::none) {
+    return fmt::format("offload {}the optimizer to {}", before.params != Tier::none ? "only " : "",
+                       optimizer);
+  }
+  if (d.optimizer == Tier::none) return fmt::format("offload parameters to {}", place_of(d.params));
+  if (d.params == d.optimizer)
+    return fmt::format("offload parameters and optimizer to {}", optimizer);
+  return fmt::format("offload the optimizer to {} and parameters to {}", optimizer,
+                     place_of(d.params));
+}
+
+const char* sharding_step(Sharding sharding) {
+  if (sharding == Sharding::full) return "shard fully";
+  return sharding == Sharding::grad_op ? "keep gathered weights from forward to backward"
+                                       : "shard within each node only";
 }
 
 /// The powers of two up to `most` that divide `whole`, and `own` if it does too.
@@ -152,11 +187,33 @@ Value::Map Distribution::settings() const {
 
 std::string Distribution::words() const {
   std::string text = framework_words(*this);
-  for (const auto& [name, size] : {std::pair{"TP", tp}, {"CP", cp}, {"EP", ep}, {"PP", pp}}) {
-    if (size > 1) text += fmt::format(", {} {}", name, size);
-  }
-  if (virtual_stages > 1) text += fmt::format(" x {}", virtual_stages);
+  for (const std::string& axis : layout_words(*this, {})) text += ", " + axis;
   return text + offload_words(*this);
+}
+
+std::string Distribution::words_from(const Distribution& before) const {
+  if (framework != before.framework) {
+    const bool drops_offload = tier() == Tier::none && before.tier() != Tier::none;
+    return "switch to " + words() + (drops_offload ? ", with no offload" : "");
+  }
+  std::vector<std::string> steps = layout_words(*this, before);
+  if (!steps.empty()) steps.front().insert(0, "use ");
+  if (zero_stage != before.zero_stage) {
+    steps.insert(steps.begin(), framework == deepspeed ? "move to " + framework_words(*this)
+                                                       : "use the distributed optimizer");
+  }
+  if (sharding != before.sharding) steps.emplace_back(sharding_step(sharding));
+  if (optimizer != before.optimizer || params != before.params) {
+    steps.push_back(offload_step(*this, before));
+  }
+  return joined({steps.begin(), steps.end()});
+}
+
+bool Distribution::rewrites(const Distribution& before) const {
+  if (framework == megatron || before.framework == megatron) return framework != before.framework;
+  const bool adds_axis = (tp > 1 && before.tp == 1) || (pp > 1 && before.pp == 1) ||
+                         (cp > 1 && before.cp == 1) || (ep > 1 && before.ep == 1);
+  return adds_axis || (splits_model() && framework != before.framework);
 }
 
 Distribution distribution_of(const Scenario& scenario) {

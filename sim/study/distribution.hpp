@@ -30,6 +30,11 @@ struct Distribution {
   [[nodiscard]] Value::Map settings() const;
   /// "ZeRO-3, optimizer on CPU", "Megatron, TP 8, PP 4"
   [[nodiscard]] std::string words() const;
+  /// What to do to get here from `before`: "switch to FSDP2", "stop offloading".
+  [[nodiscard]] std::string words_from(const Distribution& before) const;
+  /// Whether getting here from `before` takes changes to the model's code, not only to its
+  /// configuration.
+  [[nodiscard]] bool rewrites(const Distribution& before) const;
 };
 
 /// Of a settled scenario.

@@ -30,7 +30,7 @@ std::optional<Suggestion> fit_on(const Subject& subject, const Upgrade& upgrade,
   try {
     const Subject upgraded(with_settings(subject.document, upgrade.set), subject.library);
     Trials trials(upgraded, work, 1);
-    const std::vector<TrialPtr> fixes = find_fixes(trials, {}, true);
+    const std::vector<TrialPtr> fixes = find_fixes(trials, {}, {.just_one = true});
     work = trials.work_left();
     if (fixes.empty()) return std::nullopt;
     Suggestion suggestion = suggestion_of(upgraded, *fixes.front());

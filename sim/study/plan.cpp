@@ -143,6 +143,8 @@ Plan plan(const Value& document, const PlanRequest& request, const Library& libr
   for (const Site& site : sites) {
     plan.candidates += site.result.candidates;
     plan.simulations += site.result.simulations;
+    plan.warnings.insert(plan.warnings.end(), site.result.defects.begin(),
+                         site.result.defects.end());
     if (!site.result.best) continue;
     Choice choice = choice_at(site, space, request, rates[site.machine]);
     choice.smallest = plan.choices.empty() || plan.choices.back().machine != choice.machine;

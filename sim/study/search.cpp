@@ -162,14 +162,17 @@ Found trim_both_ways(Trials& trials, const Found& saturated, const Changes& seed
   });
 }
 
+/// Whether one fits with room to spare, and with the model's code as it is.
 bool has_safe(const Found& found) {
-  return std::any_of(found.begin(), found.end(),
-                     [](const TrialPtr& trial) { return trial->summary.verdict == Verdict::fits; });
+  return std::any_of(found.begin(), found.end(), [](const TrialPtr& trial) {
+    return trial->summary.verdict == Verdict::fits && !trial->rewrites();
+  });
 }
 
 }  // namespace
 
-Found find_fixes(Trials& trials, const Changes& seed, bool just_one) {
+Found find_fixes(Trials& trials, const Changes& seed, Reach reach) {
+  const bool just_one = reach.just_one;
   const Subject& subject = trials.subject();
   const TrialPtr job = trials.run(seed);
   if (!job) return {};
@@ -193,7 +196,8 @@ Found find_fixes(Trials& trials, const Changes& seed, bool just_one) {
     Changes starts;
     for (const Distribution& d : others) {
       const bool is_at_hand = tier == Tier::cpu && d.framework == own.framework;
-      if (d.tier() == tier && (needed || is_at_hand)) starts.push_back(distribute(subject, d));
+      if (d.tier() == tier && (needed || is_at_hand) && (reach.rewrites || !d.rewrites(own)))
+        starts.push_back(distribute(subject, d));
     }
     for (std::size_t i = 0; just_one && i < starts.size(); ++i) {
       if (found = first_fix(with(seed, starts[i])); !found.empty()) return found;
@@ -227,7 +231,7 @@ Found find_approximate_fixes(Trials& trials, const Trial& job, bool desperate) {
   if (!desperate || !found.empty() || each.empty()) return found;
   Changes all;
   for (const Change& change : each) all = with(all, change);
-  found = find_fixes(trials, all, true);
+  found = find_fixes(trials, all, {.just_one = true});
   for (TrialPtr& fix : found) fix = trim(trials, fix, seed_of(*fix, {}), Aim::speed);
   return found;
 }
@@ -256,9 +260,12 @@ TrialPtr tune(Trials& trials, TrialPtr trial, bool may_approximate) {
     for (const Change& change : changes) {
       if (!change.numerics.empty() && !may_approximate) continue;
       const TrialPtr next = trials.run(with(trial->changes, change));
-      if (is_as_safe(next, trial) && is_faster(next, trial)) trial = next;
+      const double gain = change.numerics.empty() ? least_gain : least_inexact_gain;
+      if (is_as_safe(next, trial) && seconds(next) < (1 - gain) * seconds(trial)) trial = next;
     }
   };
+  // Twice, since one change opens the way to another, as fused attention does to fused kernels.
+  try_each(speedups(subject, *trial));
   try_each(speedups(subject, *trial));
   if (may_approximate) try_each(approximations(subject, *trial));
   const TrialPtr fastest = trial;

@@ -17,19 +17,26 @@ inline void append(Found& found, const Found& more) {
 
 /// A change that shortens the step by less than this share is not worth making.
 inline constexpr double least_gain = 0.015;
+/// The same for one that alters the numerics.
+inline constexpr double least_inexact_gain = 0.1;
 
-/// Ways to make a job fit that fails or is marginal, each including `seed`. With `just_one`, the
-/// search ends at the first.
-std::vector<TrialPtr> find_fixes(Trials& trials, const Changes& seed = {}, bool just_one = false);
+/// How far `find_fixes` looks.
+struct Reach {
+  bool just_one = false;  ///< It ends at the first fix.
+  bool rewrites = true;   ///< It tries layouts that take changes to the model's code.
+};
+
+/// Ways to make a job fit that fails or is marginal, each including `seed`.
+Found find_fixes(Trials& trials, const Changes& seed = {}, Reach reach = {});
 
 /// Single changes that make it fit.
-std::vector<TrialPtr> find_simple_fixes(Trials& trials, const Trial& job);
+Found find_simple_fixes(Trials& trials, const Trial& job);
 
 /// Ways to make it fit with lower precision. `desperate` tries them together and with offload.
-std::vector<TrialPtr> find_approximate_fixes(Trials& trials, const Trial& job, bool desperate);
+Found find_approximate_fixes(Trials& trials, const Trial& job, bool desperate);
 
 /// Ways to speed up a job that fits: single changes, with whatever they need to fit.
-std::vector<TrialPtr> find_speedups(Trials& trials, const Trial& job);
+Found find_speedups(Trials& trials, const Trial& job);
 
 /// `trial` with every change that makes it faster still, and without any that it does not need.
 TrialPtr tune(Trials& trials, TrialPtr trial, bool may_approximate);

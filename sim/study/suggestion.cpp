@@ -24,8 +24,8 @@ struct Spelling {
 constexpr auto native_spellings = std::to_array<Spelling>({
     {"workload.micro_batch", "", "per_device_train_batch_size={}",
      "train_micro_batch_size_per_gpu: {}", "--micro-batch-size {}"},
-    {"workload.grad_accum", "", "gradient_accumulation_steps={}", "gradient_accumulation_steps: {}",
-     "the same --global-batch-size"},
+    {"workload.grad_accum", "", "gradient_accumulation_steps={}",
+     "gradient_accumulation_steps: {}"},
     {"workload.checkpointing", "none", "gradient_checkpointing=False", "",
      "no --recompute-granularity"},
     {"workload.checkpointing", "full", "gradient_checkpointing=True", "",
@@ -38,10 +38,11 @@ constexpr auto native_spellings = std::to_array<Spelling>({
     {"workload.attention", "", "attn_implementation=\"{}\"", "", "--use-flash-attn"},
     {"workload.kernels", "compiled", "torch_compile=True"},
     {"workload.kernels", "", "use_liger_kernel=True", "", "--transformer-impl transformer_engine"},
-    {"workload.loss", "", "Liger's fused_linear_cross_entropy"},
+    {"workload.loss", "", "LigerFusedLinearCrossEntropyLoss"},
     {"workload.optimizer_impl", "fused",
      "fused=True in the optimizer (optim=\"adamw_torch_fused\")",
-     "optimizer.type: AdamW, without torch_adam", "--optimizer adam"},
+     "DeepSpeed's own optimizer in the JSON file (optimizer.type), without torch_adam",
+     "--optimizer adam"},
     {"workload.optimizer_impl", "", "foreach=False in the optimizer"},
     {"workload.optimizer", "", "optim=\"adamw_bnb_8bit\""},
     {"workload.precision", "bf16-mixed", "bf16=True", "bf16.enabled: true", "--bf16"},
@@ -69,7 +70,7 @@ constexpr auto native_spellings = std::to_array<Spelling>({
     {"strategy.framework", "fsdp1", "distributed_type: FSDP, fsdp_version: 1"},
     {"strategy.framework", "fsdp2", "distributed_type: FSDP, fsdp_version: 2"},
     {"strategy.framework", "deepspeed", "deepspeed=\"ds_config.json\""},
-    {"strategy.framework", "megatron", "Megatron-LM"},
+    {"strategy.framework", "megatron", "pretrain_gpt.py"},
     {"strategy.zero_stage", "0", "", "zero_optimization.stage: 0",
      "no --use-distributed-optimizer"},
     {"strategy.zero_stage", "", "", "zero_optimization.stage: {}", "--use-distributed-optimizer"},
@@ -129,10 +130,17 @@ std::string native_option(std::string name, const std::string& value, Framework 
   return "--" + name;
 }
 
-std::string native_of(const std::string& key, const Value& setting, const Strategy& strategy) {
+std::string native_of(const std::string& key, const Value& setting, const Scenario& scenario) {
+  const Strategy& strategy = scenario.strategy;
   const std::string value =
       setting.kind() == Value::Kind::text ? setting.as_text() : setting.to_string();
   if (key == "strategy.sharding") return native_sharding(strategy);
+  if (scenario.workload.mode != Mode::train) {
+    if (key == "workload.micro_batch") return "per_device_eval_batch_size=" + value;
+    if (key == "workload.grad_accum") return value + " such batches in turn";
+  }
+  // Megatron works it out from the global batch.
+  if (strategy.framework == megatron && key == "workload.grad_accum") return {};
   const bool in_zero3 = strategy.framework == deepspeed && strategy.zero_stage == 3;
   if (key == "strategy.init" && !in_zero3 && strategy.framework != fsdp1 &&
       strategy.framework != fsdp2) {
@@ -148,13 +156,35 @@ std::string native_of(const std::string& key, const Value& setting, const Strate
   return native_option(key.substr(key.rfind('.') + 1), value, *strategy.framework);
 }
 
+/// What to write for a change: what differs from the job, but in a new framework's configuration,
+/// what differs from that framework's defaults.
+Value::Map settings_to_write(const Change& change, const Scenario& job) {
+  if (!change.distribution) return change.set;
+  Value::Map settings = change.set;
+  if (change.distribution->framework != job.strategy.framework) {
+    const Value usual = Value::map(Distribution().settings());
+    std::erase_if(settings, [](const auto& s) { return s.first.starts_with("strategy."); });
+    Value::Map own = change.distribution->settings();
+    std::erase_if(own, [&](const auto& s) {
+      const Value* fallback = usual.find(s.first);
+      const bool is_dropped =
+          s.first == "strategy.sequence_parallel" && job.workload.mode != Mode::train;
+      return is_dropped || (fallback && *fallback == s.second && s.first != "strategy.framework");
+    });
+    settings.insert(settings.begin(), own.begin(), own.end());
+  }
+  // It follows from the virtual stages.
+  std::erase_if(settings, [](const auto& s) { return s.first == "strategy.pipeline_schedule"; });
+  return settings;
+}
+
 }  // namespace
 
 Suggestion suggestion_of(const Subject& subject, const Trial& trial) {
   const Workload &before = subject.setup.scenario.workload, &after = trial.scenario.workload;
   Suggestion suggestion{.set = settings_of(trial.changes), .summary = trial.summary};
   for (const Change& change : trial.changes) {
-    Value::Map settings = change.set;
+    Value::Map settings = settings_to_write(change, subject.setup.scenario);
     const bool rebatches = change.knob == "workload.micro_batch" ||
                            (change.distribution && !trial.find("workload.micro_batch"));
     if (rebatches && before.global_batch && before.grad_accum != after.grad_accum) {
@@ -162,11 +192,11 @@ Suggestion suggestion_of(const Subject& subject, const Trial& trial) {
     }
     std::vector<std::string> names;
     for (const auto& [key, value] : settings) {
-      std::string name = native_of(key, value, trial.scenario.strategy);
+      std::string name = native_of(key, value, trial.scenario);
       if (!name.empty()) names.push_back(std::move(name));
     }
     suggestion.remedies.push_back(
-        {change.words, joined({names.begin(), names.end()}), change.numerics});
+        {change.words, joined({names.begin(), names.end()}), change.numerics, change.rewrites});
   }
   return suggestion;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "sim/scenario/parse.hpp"
+#include "sim/study/evaluate.hpp"
 #include "sim/study/parallel.hpp"
 
 namespace shardsim::study {
@@ -116,9 +116,15 @@ const Change* Trial::find(std::string_view knob) const {
   return found == changes.end() ? nullptr : &*found;
 }
 
-bool Trial::alters_numerics() const {
+int Trial::approximations() const {
+  return static_cast<int>(std::count_if(changes.begin(), changes.end(), [](const Change& change) {
+    return !change.numerics.empty();
+  }));
+}
+
+bool Trial::rewrites() const {
   return std::any_of(changes.begin(), changes.end(),
-                     [](const Change& change) { return !change.numerics.empty(); });
+                     [](const Change& change) { return change.rewrites; });
 }
 
 Count work_of(const analysis::Setup& setup) {
@@ -151,8 +157,11 @@ TrialPtr Trials::run(const Changes& wanted) {
     return trial;
   } catch (const InputError&) {
     if (wanted.empty()) throw;
-    return trials_[settings];
+  } catch (const std::logic_error& defect) {
+    if (wanted.empty()) throw;
+    defects_.push_back(skipped_for(defect, settings));
   }
+  return trials_[settings];
 }
 
 TrialPtr Trials::simulate(Changes changes) {
@@ -187,6 +196,7 @@ std::vector<TrialPtr> Trials::branch(std::size_t count, const Search& search) {
       simulations_ += branches[i].simulations_;
       cut_short_ |= branches[i].cut_short_;
       trials_.merge(branches[i].trials_);
+      defects_.insert(defects_.end(), branches[i].defects_.begin(), branches[i].defects_.end());
       std::copy_if(found[i].begin(), found[i].end(), std::back_inserter(all),
                    [](const TrialPtr& trial) { return trial != nullptr; });
     }

@@ -26,8 +26,9 @@ struct Change {
   std::string words;
   Value::Map set;
   Toll toll;
-  std::string knob;      ///< A combination holds one change of each: the first key that it sets.
-  std::string numerics;  ///< How it alters the arithmetic, if it does.
+  std::string knob;       ///< A combination holds one change of each: the first key that it sets.
+  std::string numerics;   ///< How it alters the arithmetic, if it does.
+  bool rewrites = false;  ///< It takes changes to the model's code.
   std::optional<Distribution> distribution;
 };
 using Changes = std::vector<Change>;
@@ -55,7 +56,9 @@ struct Trial {
   analysis::Summary summary;
 
   [[nodiscard]] const Change* find(std::string_view knob) const;
-  [[nodiscard]] bool alters_numerics() const;
+  /// The changes that alter the numerics.
+  [[nodiscard]] int approximations() const;
+  [[nodiscard]] bool rewrites() const;
 };
 /// Null for changes that are refused, or for which no work is left.
 using TrialPtr = std::shared_ptr<const Trial>;
@@ -72,6 +75,8 @@ class Trials {
   [[nodiscard]] const Subject& subject() const { return subject_; }
   [[nodiscard]] int simulations() const { return simulations_; }
   [[nodiscard]] bool cut_short() const { return cut_short_; }
+  /// One text for each trial that a defect of the simulator ended.
+  [[nodiscard]] const std::vector<std::string>& defects() const { return defects_; }
   [[nodiscard]] Count work_left() const { return work_left_; }
 
   TrialPtr run(const Changes& changes);
@@ -90,6 +95,7 @@ class Trials {
   std::size_t width_;
   const Trials* parent_ = nullptr;
   std::map<std::string, TrialPtr> trials_;
+  std::vector<std::string> defects_;
   int simulations_ = 0;
   bool cut_short_ = false;
 };

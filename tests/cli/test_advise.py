@@ -11,7 +11,7 @@ CASES = [
     case
     for name in ("threads", "reports")
     for line in (Path(__file__).parents[2] / f"cases/{name}.jsonl").read_text().splitlines()
-    if (case := json.loads(line))["expect"].get("fits") is False
+    if (case := json.loads(line))["measured"].get("fits") is False
 ]
 DDP_7B = {
     "model": "llama-2-7b",
@@ -26,7 +26,9 @@ SMALL = {
 
 
 def flags(settings):
-    return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")]
+    return [
+        word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")
+    ]
 
 
 def advise(shardsim, scenario, *arguments):

@@ -91,7 +91,7 @@ def test_other_threads_run_during_a_simulation():
 
     def simulate():
         started.set()
-        job.run(False, "", "")
+        job.run(False, True, "", "")
         finished.set()
 
     interval = sys.getswitchinterval()

@@ -9,6 +9,7 @@ namespace {
 
 Exit advise(const Arguments& arguments) {
   const study::Advice advice = study::advise(arguments.scenario(), arguments.library());
+  print_warnings(advice.warnings);
   if (arguments.has("--json")) {
     print(output::to_json(to_value(advice), true) + '\n');
   } else {

@@ -31,8 +31,10 @@ Exit run(const Arguments& arguments) {
     print_warnings(summary.warnings);
     print(output::run_report(result.setup, summary));
     if (!summary.fits()) {
-      print(output::advice_digest(
-          study::advise(document, arguments.library(), study::Effort::quick)));
+      const study::Advice advice =
+          study::advise(document, arguments.library(), study::Effort::quick);
+      print_warnings(advice.warnings);
+      print(output::advice_digest(advice));
     }
   }
   return arguments.has("--require-fit") && !summary.fits() ? Exit::does_not_fit : Exit::success;

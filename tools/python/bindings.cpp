@@ -28,16 +28,10 @@ namespace shardsim::python {
 namespace {
 
 using Texts = std::vector<std::string>;
+using Indices = std::vector<std::uint32_t>;
 
 Value parsed(const std::string& json, const char* argument) {
   return input::parse_yaml_at(json, input::place_of(argument));
-}
-
-Value::List parsed_each(const Texts& texts, const char* argument) {
-  Value::List values;
-  values.reserve(texts.size());
-  for (const std::string& text : texts) values.push_back(parsed(text, argument));
-  return values;
 }
 
 /// A path stands for the document in that file.
@@ -68,13 +62,14 @@ class Job {
 
   [[nodiscard]] std::string document() const { return output::to_json(document_); }
 
-  [[nodiscard]] nb::bytes run(bool fold, const std::string& hdf5, const std::string& trace) const {
+  [[nodiscard]] nb::bytes run(bool fold, bool timelines, const std::string& hdf5,
+                              const std::string& trace) const {
     std::string image;
     {
       const nb::gil_scoped_release no_gil;
       if (!hdf5.empty()) output::check_writable(hdf5);
       if (!trace.empty()) output::check_writable(trace);
-      const analysis::Run run = study::evaluate(document_, library_, {fold, true});
+      const analysis::Run run = study::evaluate(document_, library_, {fold, timelines});
       image = output::run_image(run, analysis::summarize(run));
       if (!hdf5.empty()) output::write_file(hdf5, image);
       if (!trace.empty()) output::write_trace(trace, run);
@@ -104,36 +99,42 @@ class Job {
     return found.warnings;
   }
 
-  void sweep(const std::string& vary, const std::string& hdf5, const std::string& csv,
-             bool timelines, bool resume, int jobs) const {
-    output::run_sweep(sweep_of(vary), library_,
-                      {.hdf5 = hdf5,
-                       .csv = csv,
-                       .timelines = timelines,
-                       .resume = resume,
-                       .jobs = jobs,
-                       .on_progress = [](std::size_t) { check_signals(); }});
-  }
-
-  [[nodiscard]] Texts points(const std::string& vary) const {
-    const study::Sweep all = sweep_of(vary);
-    Texts texts(all.size());
-    for (std::size_t i = 0; i < texts.size(); ++i) texts[i] = output::to_json(all.point(i));
-    return texts;
-  }
-
-  [[nodiscard]] std::string parcel(const std::string& vary) const {
-    return output::to_json(pack(sweep_of(vary), library_));
-  }
-
-  void save_sweep(const std::string& vary, const Texts& rows, const std::string& hdf5,
-                  const std::string& csv) const {
-    output::save_sweep(sweep_of(vary), parsed_each(rows, "row"), library_, {hdf5, csv});
+  /// `farm`, unless it is None, takes a parcel and points, and yields (position, row).
+  [[nodiscard]] Texts sweep(const std::string& vary, const std::string& hdf5,
+                            const std::string& csv, bool timelines, bool resume, int jobs,
+                            nb::handle farm) const {
+    const study::Sweep all(document_, parsed(vary, "vary").entries());
+    Texts warnings;
+    output::SweepOptions options{
+        .hdf5 = hdf5,
+        .csv = csv,
+        .timelines = timelines,
+        .resume = resume,
+        .jobs = jobs,
+        .on_progress = [](std::size_t) { check_signals(); },
+        .on_notice = [&warnings](const std::string& text) { warnings.push_back(text); }};
+    if (!farm.is_none()) {
+      options.farm_out = [&](const Indices& indices, const output::DeliverRow& deliver) {
+        farm_out(farm, all, indices, deliver);
+      };
+    }
+    const output::SweepOutcome outcome = output::run_sweep(all, library_, options);
+    warnings.insert(warnings.end(), outcome.warnings.begin(), outcome.warnings.end());
+    return warnings;
   }
 
  private:
-  [[nodiscard]] study::Sweep sweep_of(const std::string& vary) const {
-    return study::Sweep(document_, parsed(vary, "vary").entries());
+  void farm_out(nb::handle farm, const study::Sweep& all, const Indices& indices,
+                const output::DeliverRow& deliver) const {
+    const std::string parcel = output::to_json(pack(all, library_));
+    Texts points;
+    points.reserve(indices.size());
+    for (const std::uint32_t index : indices) points.push_back(output::to_json(all.point(index)));
+    const nb::gil_scoped_acquire gil;
+    for (const nb::handle finished : farm(parcel, points)) {
+      deliver(indices.at(nb::cast<std::size_t>(finished[0])),
+              parsed(nb::cast<std::string>(finished[1]), "row"));
+    }
   }
 
   input::StandardLibrary library_;
@@ -141,10 +142,13 @@ class Job {
 };
 
 Texts simulate_points(const std::string& parcel, const Texts& points) {
+  const Value packed = parsed(parcel, "scenario");
+  const PackedLibrary library(packed.at("files"));
   Texts rows;
-  for (const Value& row :
-       simulate_packed(parsed(parcel, "scenario"), parsed_each(points, "vary"))) {
-    rows.push_back(output::to_json(row));
+  rows.reserve(points.size());
+  for (const std::string& point : points) {
+    rows.push_back(
+        output::to_json(study::simulate_point(packed.at("base"), parsed(point, "vary"), library)));
   }
   return rows;
 }
@@ -171,7 +175,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   const nb::call_guard<nb::gil_scoped_release> no_gil;
   nb::register_exception_translator(translate);
   module.attr("__version__") = shardsim::version();
-  module.def("check_writable", &shardsim::output::check_writable);
+
   module.def("is_absent_hub_model", &is_absent_hub_model);
   module.def("simulate_points", &simulate_points, no_gil);
   nb::class_<Job>(module, "Job")
@@ -181,8 +185,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
       .def("advise", &Job::advise, no_gil)
       .def("largest", &Job::largest, no_gil)
       .def("plan", &Job::plan, no_gil)
-      .def("sweep", &Job::sweep, no_gil)
-      .def("points", &Job::points, no_gil)
-      .def("parcel", &Job::parcel, no_gil)
-      .def("save_sweep", &Job::save_sweep, no_gil);
+      .def("sweep", &Job::sweep, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none(), no_gil);
 }

@@ -5,7 +5,6 @@
 
 #include "sim/analysis/simulate.hpp"
 #include "sim/base/ids.hpp"
-#include "sim/input/library.hpp"
 #include "sim/scenario/parse.hpp"
 
 namespace shardsim::python {
@@ -35,19 +34,6 @@ class RecordingLibrary : public input::StandardLibrary {
 
  private:
   const Library& source_;
-};
-
-class PackedLibrary : public input::StandardLibrary {
- public:
-  explicit PackedLibrary(const Value& files) : files_(files) {}
-
-  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override {
-    const Value* packed = files_.find(key_of(*this, shelf, reference));
-    return packed != nullptr ? *packed : StandardLibrary::resolve(shelf, reference);
-  }
-
- private:
-  const Value& files_;
 };
 
 /// Whether a point is valid. Finding out reads every file that it names.
@@ -89,14 +75,9 @@ Value pack(const study::Sweep& sweep, const Library& library) {
                      {"files", Value::map({recorder.read.begin(), recorder.read.end()})}});
 }
 
-Value::List simulate_packed(const Value& parcel, const Value::List& points) {
-  const PackedLibrary library(parcel.at("files"));
-  Value::List rows;
-  rows.reserve(points.size());
-  for (const Value& point : points) {
-    rows.push_back(study::simulate_point(parcel.at("base"), point, library));
-  }
-  return rows;
+Value PackedLibrary::resolve(Shelf shelf, const Value& reference) const {
+  const Value* packed = files_.find(key_of(*this, shelf, reference));
+  return packed != nullptr ? *packed : StandardLibrary::resolve(shelf, reference);
 }
 
 }  // namespace shardsim::python

@@ -1,6 +1,7 @@
 // A sweep's scenario packed with the files that it names, for workers on other machines.
 #pragma once
 
+#include "sim/input/library.hpp"
 #include "sim/study/sweep.hpp"
 
 namespace shardsim::python {
@@ -8,7 +9,15 @@ namespace shardsim::python {
 /// A mapping of `base`, the sweep's scenario, and `files`, the documents behind its paths.
 Value pack(const study::Sweep& sweep, const Library& library);
 
-/// `study::simulate_point` for each of `points`, reading no file that the parcel holds.
-Value::List simulate_packed(const Value& parcel, const Value::List& points);
+/// Reads no file that a parcel's `files` hold.
+class PackedLibrary : public input::StandardLibrary {
+ public:
+  explicit PackedLibrary(Value files) : files_(std::move(files)) {}
+
+  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override;
+
+ private:
+  Value files_;
+};
 
 }  // namespace shardsim::python

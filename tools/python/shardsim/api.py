@@ -11,8 +11,9 @@ import os
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Executor
+from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -76,10 +77,16 @@ def run(
     output: PathLike | None = None,
     trace: PathLike | None = None,
     fold: bool = True,
+    timelines: bool = True,
     **sources: Unpack[Sources],
 ) -> Run:
-    """Simulates one job. `output` names an HDF5 file to write, and `trace` one for Perfetto."""
-    result = Run(_job(scenario, sources, {}).run(fold, _path(output), _path(trace)))
+    """Simulates one job. `output` names an HDF5 file to write, and `trace` one for Perfetto.
+
+    Without `timelines` it is faster, and a rank's timeline, memory and phases are empty.
+    """
+    if not timelines and (output is not None or trace is not None):
+        raise InputError("output= and trace= hold the timelines; leave out timelines=False")
+    result = Run(_job(scenario, sources, {}).run(fold, timelines, _path(output), _path(trace)))
     _warn(result.summary["warnings"])
     return result
 
@@ -89,14 +96,16 @@ def _simulate_points(parcel: str, points: list[str]) -> list[str]:
     return _core.simulate_points(parcel, points)
 
 
-def _rows_from(executor: Executor, parcel: str, points: list[str]) -> list[str]:
+def _rows_from(executor: Executor, parcel: str, points: list[str]) -> Iterator[tuple[int, str]]:
+    """Each point's position and row, as they are finished."""
     size = min(max(len(points) // TASKS, 1), MOST_POINTS_A_TASK)
-    tasks = [
-        executor.submit(_simulate_points, parcel, points[start : start + size])
+    tasks = {
+        executor.submit(_simulate_points, parcel, points[start : start + size]): start
         for start in range(0, len(points), size)
-    ]
+    }
     try:
-        return [row for task in tasks for row in task.result()]
+        for task in as_completed(tasks):
+            yield from enumerate(task.result(), tasks.pop(task))
     finally:
         for task in tasks:
             task.cancel()
@@ -121,17 +130,12 @@ def sweep(
     """
     if jobs < 0:
         raise InputError(f"jobs: found {jobs}; expected a number of threads, or 0 for every core")
-    if (timelines or resume) and (output is None or executor is not None):
-        raise InputError("timelines= and resume= need output=, and cannot go with executor=")
+    if (timelines or resume) and output is None:
+        raise InputError("timelines= and resume= need output=, the HDF5 file that holds the sweep")
     job, axes = _job(scenario, sources, vary or {}), to_json(vary or {})
+    farm = partial(_rows_from, executor) if executor is not None else None
     with _result_file(output) as path:
-        if executor is None:
-            job.sweep(axes, path, _path(csv), timelines, resume, jobs)
-        else:
-            for target in filter(None, (path, _path(csv))):
-                _core.check_writable(target)
-            rows = _rows_from(executor, job.parcel(axes), job.points(axes))
-            job.save_sweep(axes, rows, path, _path(csv))
+        _warn(job.sweep(axes, path, _path(csv), timelines, resume, jobs, farm))
         return _table_in(path)
 
 
@@ -145,6 +149,7 @@ def plan(
     scenario: Document | None = None,
     *,
     tokens: float | str,
+    global_batch: int | None = None,
     machines: Iterable[Document] | str | None = None,
     prices: Document | None = None,
     deadline: float | str | None = None,
@@ -163,6 +168,8 @@ def plan(
     The arguments are those of `shardsim plan`; a bare `deadline` is in hours. A row's `set` makes
     the scenario that choice.
     """
+    if global_batch is not None:
+        sources["set"] = {**(sources.get("set") or {}), "workload.global_batch": global_batch}
     request = {
         "tokens": tokens,
         "machines": machines,
