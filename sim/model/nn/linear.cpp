@@ -250,14 +250,14 @@ std::array<Tensor, 3> project(const Tensor& x, std::initializer_list<const Linea
   Trace& trace = x.trace();
   const Linear& first = **all.begin();
   const bool split = first.split_ == Split::column && trace.strategy().tp > 1;
-  bool together = split || trace.blueprint().megatron();
+  const bool compiled = trace.workload().kernels == Kernels::compiled;  // Equal casts are merged.
+  bool together = split || trace.blueprint().megatron() || (compiled && first.fp8_);
   for (const Linear* linear : all) together = together && linear->plain();
 
   std::size_t count = 0;
   if (!together) {
     Tensor input = split ? enter_tensor_parallel(x) : x;
-    // A compiled graph merges autocast's equal casts.
-    if (trace.workload().kernels == Kernels::compiled) input = autocast_down(input);
+    if (compiled) input = autocast_down(input);
     std::array<Tensor, 3> outputs;
     for (const Linear* linear : all) {
       const Call call(trace, linear->id_);

@@ -31,8 +31,7 @@ Kernel attention_kernel(const Tensor& q, const Tensor& v, Count keys, const Fuse
           .m = q.size(2),
           .n = keys,
           .k = q.size(3),
-          .tuned = trace.blueprint().megatron() && trace.workload().kernels == Kernels::fused &&
-                   trace.workload().attention == Attention::sdpa};
+          .tuned = trace.workload().kernels == Kernels::fused};
 }
 
 /// [batch, heads, tokens, size] over memory that is [batch, tokens, heads, size].

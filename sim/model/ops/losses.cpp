@@ -58,7 +58,7 @@ Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, bool voca
     const Tensor gradient = t.workload().kernels == Kernels::fused
                                 ? detach(saved)
                                 : t.empty(saved.shape, saved.dtype, "logit gradient");
-    t.launch("cross_entropy_backward", KernelClass::pointwise, {&saved, &gradient});
+    t.launch("cross_entropy_backward", KernelClass::reduction, {&saved, &gradient});
     b.give(0, gradient);
   });
 }
@@ -73,6 +73,7 @@ Tensor dtensor_cross_entropy(const Tensor& logits, const Tensor& labels) {
   reduce_statistics(trace, logits.size(0), 3);
   op.save(elementwise("log_softmax", {&shifted, &total}));
   return op.finish(scalar_loss(labels), [](Backward& b) {
+    const Override issuer(b.trace().modes.dispatch, Dispatch::autograd);
     const Tensor picked = filled(b.trace(), b.shape(0), b.dtype(0), "loss gradient");
     Tensor gradient = elementwise("exp", {&b.saved(0)});
     gradient = picked + gradient;

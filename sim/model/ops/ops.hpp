@@ -26,6 +26,8 @@ Tensor filled(Trace& trace, const Shape& shape, Dtype dtype, const char* name);
 Tensor autocast_down(const Tensor& x);
 /// Autocast's cast for the operators that it runs in fp32. Keeps `None`.
 Tensor autocast_up(const Tensor& x);
+/// What will issue the backward of an operator that runs now: a compiled model has an eager loss.
+Dispatch backward_dispatch(const Trace& trace);
 /// `batch` products of (m x k) by (k x n). fp32 runs as TF32 under `precision: tf32`.
 Kernel matmul_kernel(const Trace& trace, Dtype dtype, Count batch, Count m, Count n, Count k);
 

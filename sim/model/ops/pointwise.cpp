@@ -66,6 +66,10 @@ Tensor compute(const char* name, KernelClass kind, const Shape& shape, Dtype dty
   return result;
 }
 
+Dispatch backward_dispatch(const Trace& trace) {
+  return trace.modes.dispatch == Dispatch::python ? Dispatch::autograd : trace.modes.dispatch;
+}
+
 Tensor filled(Trace& trace, const Shape& shape, Dtype dtype, const char* name) {
   Tensor result = trace.empty(shape, dtype, name);
   trace.launch("fill_", KernelClass::pointwise, {&result});

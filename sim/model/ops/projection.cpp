@@ -36,14 +36,18 @@ struct Product {
 };
 
 /// A scaled FP8 copy: one pass to find the scale, one to write it in both layouts.
-Tensor to_fp8(const Tensor& x, const char* name) {
+Tensor to_fp8(const Tensor& x, const char* name, bool from_norm = false) {
   Trace& trace = x.trace();
   Tensor result = trace.empty(x.shape, Dtype::fp8, name);
   result.storage->weight = x.storage->weight;
-  // Transformer Engine's delayed scaling takes the scale from earlier steps.
-  if (trace.workload().kernels != Kernels::fused)
-    trace.launch("amax", KernelClass::reduction, {&x});
-  trace.launch("cast_transpose", KernelClass::pointwise, {&x, &result, &result});
+  // Transformer Engine's delayed scaling takes the scale from earlier steps, so that the norm of
+  // its LayerNormLinear writes the first layout.
+  const bool delayed = trace.workload().kernels == Kernels::fused;
+  if (!delayed) trace.launch("amax", KernelClass::reduction, {&x});
+  if (delayed && from_norm)
+    trace.launch("transpose", KernelClass::pointwise, {&result, &result});
+  else
+    trace.launch("cast_transpose", KernelClass::pointwise, {&x, &result, &result});
   return result;
 }
 
@@ -195,7 +199,7 @@ std::array<Tensor, 3> multiply(const Tensor& x, std::span<const Affine> affines,
                           p.megatron || p.fp8 ? trace.fused_dispatch() : trace.modes.dispatch);
   Op op(std::span<const Tensor* const>(inputs.data(), 1 + 2 * affines.size()));
   Tensor rows = reshape(input, {-1, p.in});
-  if (p.fp8) rows = to_fp8(rows, "FP8 input");
+  if (p.fp8) rows = to_fp8(rows, "FP8 input", p.megatron && how.split == Split::column);
   const Tensor whole = p.gathers_input() ? all_gather_rows(rows, p, p.overlap) : rows;
   op.save(p.regather ? rows : whole, trains);
   for (int i = 0; i < p.weights; ++i) {

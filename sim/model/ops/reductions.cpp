@@ -10,18 +10,20 @@ Tensor normalised(const Tensor& x, Dtype dtype, bool logarithm) {
   Tensor result =
       compute(logarithm ? "log_softmax" : "softmax", KernelClass::reduction, x.shape, dtype, {&x});
   op.save(result);
-  return op.finish(std::move(result), [logarithm](Backward& b) {
-    Trace& trace = b.trace();
-    const Tensor& output = b.saved(0);
-    // cuda/SoftMax.cu, softmax_backward_cuda_out, starts with `grad * output`.
-    Tensor product;
-    if (!logarithm && !trace.fusing()) {
-      product = trace.workspace(output.bytes(), "softmax scratch");
-      trace.launch("mul", KernelClass::pointwise, {&b.grad(), &output, &product});
-    }
-    b.give(0, compute(logarithm ? "log_softmax_backward" : "softmax_backward",
-                      KernelClass::reduction, output.shape, b.dtype(0), {&b.grad(), &output}));
-  });
+  return op.finish(
+      std::move(result), [logarithm, dispatch = backward_dispatch(x.trace())](Backward& b) {
+        Trace& trace = b.trace();
+        const Override issuer(trace.modes.dispatch, dispatch);
+        const Tensor& output = b.saved(0);
+        // cuda/SoftMax.cu, softmax_backward_cuda_out, starts with `grad * output`.
+        Tensor product;
+        if (!logarithm && !trace.fusing()) {
+          product = trace.workspace(output.bytes(), "softmax scratch");
+          trace.launch("mul", KernelClass::pointwise, {&b.grad(), &output, &product});
+        }
+        b.give(0, compute(logarithm ? "log_softmax_backward" : "softmax_backward",
+                          KernelClass::reduction, output.shape, b.dtype(0), {&b.grad(), &output}));
+      });
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& labels) {
@@ -31,7 +33,8 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& labels) {
   op.save(labels);
   Tensor loss = compute("loss", KernelClass::reduction, {}, x.dtype, {&labels});
   op.save(x.trace().empty({}, x.dtype, "total weight"));
-  return op.finish(std::move(loss), [](Backward& b) {
+  return op.finish(std::move(loss), [dispatch = backward_dispatch(x.trace())](Backward& b) {
+    const Override issuer(b.trace().modes.dispatch, dispatch);
     Tensor gradient = filled(b.trace(), b.shape(0), b.dtype(0), "loss gradient");
     b.trace().launch("nll_loss_backward", KernelClass::strided, {&b.grad(), &b.saved(1)});
     b.give(0, std::move(gradient));
