@@ -5,6 +5,9 @@ target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_main PUBLIC Catch2::Catch2 fmt::fmt)
 set_source_files_properties(support/paths.cpp PROPERTIES
   COMPILE_DEFINITIONS SHARDSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+if(SHARDSIM_UNITY) # Optimising Catch2's macros fully takes longer than running them.
+  target_compile_options(test_main PUBLIC $<$<CONFIG:Release>:-O1>)
+endif()
 if(Catch2_VERSION VERSION_LESS 3)
   target_compile_definitions(test_main PUBLIC SHARDSIM_CATCH2_V2)
 endif()

@@ -11,7 +11,18 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-HEAVY = ("boost/", "Eigen/", "yaml-cpp/", "hdf5", "H5", "nlohmann/", "CLI/", "pugixml", "tbb/", "oneapi/")
+HEAVY = (
+    "boost/",
+    "Eigen/",
+    "yaml-cpp/",
+    "hdf5",
+    "H5",
+    "nlohmann/",
+    "CLI/",
+    "pugixml",
+    "tbb/",
+    "oneapi/",
+)
 
 
 def reachable_folders(cmake: str) -> dict[str, set[str]]:

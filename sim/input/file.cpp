@@ -86,6 +86,16 @@ std::string tidy(std::string_view rest) {
   return text;
 }
 
+/// Blanks the fences of a Markdown block that is the whole text, so that lines keep their numbers.
+void unfence(std::string& text) {
+  const std::string_view content = trimmed(text);
+  const std::size_t first_end = content.find('\n');
+  if (!content.starts_with("```") || !content.ends_with("\n```")) return;
+  const auto start = static_cast<std::size_t>(content.data() - text.data());
+  text.erase(start + content.size() - 3);
+  text.erase(start, first_end);
+}
+
 struct CloseFile {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
@@ -99,6 +109,7 @@ std::string decode_text(std::string_view bytes, const Where& where) {
   std::string text =
       little_endian || big_endian ? tidy(from_utf16(bytes, big_endian)) : tidy(bytes);
   if (text.ends_with('\x1a')) text.pop_back();  // DOS's end-of-file mark
+  unfence(text);
   if (text.find('\0') != std::string::npos) {
     throw InputError(where, "found binary data; expected text in UTF-8 or UTF-16");
   }

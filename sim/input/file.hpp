@@ -12,7 +12,8 @@ namespace shardsim::input {
 inline constexpr Bytes max_file_bytes = 16 * MiB;
 
 /// UTF-8 with "\n" line ends, from UTF-8, UTF-16 or Latin-1 with any line ends. Byte order marks
-/// and terminal escape codes are dropped, and no-break spaces become spaces. Refuses binary data.
+/// and terminal escape codes are dropped, as is a Markdown fence round it all, and no-break spaces
+/// become spaces. Refuses binary data.
 std::string decode_text(std::string_view bytes, const Where& where);
 
 /// The decoded text of a file, or of standard input for "-". Errors are laid at `named_at`.

@@ -1,6 +1,8 @@
 #include "sim/input/library.hpp"
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <filesystem>
 
 #include "sim/base/ids.hpp"
@@ -8,6 +10,7 @@
 #include "sim/input/file.hpp"
 #include "sim/input/hub_cache.hpp"
 #include "sim/input/presets.hpp"
+#include "sim/input/words.hpp"
 #include "sim/input/yaml.hpp"
 
 namespace shardsim::input {
@@ -30,16 +33,57 @@ const Value& parsed_preset(std::size_t position) {
   return slot.document;
 }
 
-[[noreturn]] void refuse_unknown(const Library& library, Shelf shelf, const Value& reference,
-                                 const std::string& path) {
+/// The names that hold the most of the words of `name`, among those that hold its first word with
+/// a digit: "NVIDIA A100-SXM4-80GB" is one of the A100s of 80 GB.
+std::vector<std::string_view> relatives(std::string name,
+                                        const std::vector<std::string_view>& names) {
+  std::replace_if(name.begin(), name.end(), [](unsigned char c) { return !std::isalnum(c); }, ' ');
+  name = lower_case(name.substr(0, 100));
+  const std::vector<std::string_view> words = words_of(name);
+  const auto product = std::find_if(words.begin(), words.end(), [](std::string_view word) {
+    return word.size() > 1 && word.find_first_of("0123456789") != std::string_view::npos;
+  });
+  std::vector<std::string_view> best;
+  std::ptrdiff_t most = 0;
+  for (const std::string_view known : names) {
+    const auto holds = [text = lower_case(known)](std::string_view word) {
+      return text.find(word) != std::string::npos;
+    };
+    if (product == words.end() || !holds(*product)) continue;
+    const std::ptrdiff_t shared = std::count_if(words.begin(), words.end(), holds);
+    if (shared > most) best.clear();
+    if (shared >= most) best.push_back(known);
+    most = std::max(most, shared);
+  }
+  return best;
+}
+
+/// "'a' or 'b'", or nothing.
+std::string likely_presets(Shelf shelf, std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const PresetText& preset : preset_texts()) {
+    // A GPU's name stands for a typical node of them.
+    if (preset.shelf == shelf || (shelf == Shelf::topology && preset.shelf == Shelf::gpu))
+      names.push_back(preset.name);
+  }
+  const std::string_view nearest = nearest_name(name, names);
+  std::vector<std::string_view> likely;
+  if (shelf != Shelf::model && (nearest.empty() || edit_distance(name, nearest) > 1))
+    likely = relatives(std::string(name), names);
+  if (likely.empty() && !nearest.empty()) likely = {nearest};
+  return likely.empty() ? "" : fmt::format("'{}'", joined(likely, "' or '"));
+}
+
+[[noreturn]] void refuse_unknown(Shelf shelf, const Value& reference, const std::string& path) {
   const std::string name = reference.as_text();
-  const std::vector<std::string> names = library.names(shelf);
-  const std::string_view nearest = nearest_name(name, {names.begin(), names.end()});
+  const bool from_hub = shelf == Shelf::model && is_hub_id(name);
+  const std::string likely = likely_presets(shelf, from_hub ? split(name, '/').back() : name);
   std::string remedy = "check the path, or see `shardsim list` for the presets";
-  if (!nearest.empty()) remedy = fmt::format("did you mean '{}'?", nearest);
-  if (shelf == Shelf::model && is_hub_id(name)) {
+  if (!likely.empty()) remedy = fmt::format("did you mean {}?", likely);
+  if (from_hub) {
     remedy = fmt::format(
-        "nor is it in the Hugging Face cache; fetch it with `hf download {} config.json`", name);
+        "nor is it in the Hugging Face cache; fetch it with `hf download {} config.json`{}", name,
+        likely.empty() ? "" : ", or use the preset " + likely);
   }
   throw InputError(reference.where(), "unknown {} {}: it is no preset and there is no file {}; {}",
                    nouns[index(shelf)], excerpt(name), json_string(path), remedy);
@@ -74,7 +118,7 @@ Value StandardLibrary::resolve(Shelf shelf, const Value& reference) const {
   return files_.emplace(path, read(shelf, reference, path)).first->second;
 }
 
-Value StandardLibrary::read(Shelf shelf, const Value& reference, const std::string& path) const {
+Value StandardLibrary::read(Shelf shelf, const Value& reference, const std::string& path) {
   std::error_code ignored;
   std::optional<std::string> file;
   if (shelf == Shelf::model && std::filesystem::is_directory(path, ignored)) {
@@ -84,11 +128,12 @@ Value StandardLibrary::read(Shelf shelf, const Value& reference, const std::stri
   } else if (shelf == Shelf::model) {
     file = cached_hub_config(reference.as_text());
   }
-  if (!file) refuse_unknown(*this, shelf, reference, path);
+  if (!file) refuse_unknown(shelf, reference, path);
   Value document = read_yaml(*file, reference.where());
   if (!document.is_map()) {
     throw InputError(place_of(*file), "found {}; expected a mapping that describes a {}",
-                     excerpt(document.to_string()), nouns[index(shelf)]);
+                     document.is_null() ? "nothing" : excerpt(document.to_string()),
+                     nouns[index(shelf)]);
   }
   return document;
 }

@@ -16,7 +16,7 @@ class StandardLibrary : public Library {
   [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override;
 
  private:
-  [[nodiscard]] Value read(Shelf shelf, const Value& reference, const std::string& path) const;
+  [[nodiscard]] static Value read(Shelf shelf, const Value& reference, const std::string& path);
 
   mutable std::mutex mutex_;
   mutable std::map<std::string, Value> files_;

@@ -23,14 +23,24 @@ Value with_settings(Value document, const Value::Map& settings) {
   return document;
 }
 
-/// A file that `cluster` names may hold that mapping instead of a topology.
-Value with_cluster_file(const Value& document, const Library& library) {
-  const Value path = value_at(document, "cluster.machine");
-  if (path.kind() != Value::Kind::text || library.preset(Shelf::gpu, path.as_text()))
-    return document;
-  const Value file = library.resolve(Shelf::topology, path);
-  if (!file.find("machine") && !file.find("gpu")) return document;
-  return overlaid(overlaid({}, Value().with("cluster", file)), document.without("cluster.machine"));
+/// A file that `cluster` names may hold that mapping instead of a topology, and may name another.
+Value with_cluster_files(Value document, const Library& library) {
+  constexpr int longest_chain = 16;
+  for (int files = 0;; ++files) {
+    const Value path = value_at(document, "cluster.machine");
+    if (path.kind() != Value::Kind::text || library.preset(Shelf::gpu, path.as_text()))
+      return document;
+    const Value file = library.resolve(Shelf::topology, path);
+    if (!file.find("machine") && !file.find("gpu")) return document;
+    if (files == longest_chain) {
+      throw InputError(
+          path.where(),
+          "more than {} clusters build on one another, which suggests a cycle; break it",
+          longest_chain);
+    }
+    document =
+        overlaid(overlaid({}, Value().with("cluster", file)), document.without("cluster.machine"));
+  }
 }
 
 /// Settings that name whole files come before the imports, which they choose or which refine them.
@@ -48,17 +58,18 @@ Value with_train_batch(const Value& document, const Value& given, Count replicas
   if (given.find_path("workload.global_batch")) return document;
   const Value micro = value_at(given, "workload.micro_batch"),
               accum = value_at(given, "workload.grad_accum");
-  const auto count = [](const Value& value) {
-    return value.is_null() ? 1 : value.as_count(1, limits::samples);
+  const auto count = [](const Value& value, Count most) {
+    return value.is_null() ? 1 : value.as_count(1, most);
   };
-  const Count wanted = count(batch), unit = count(micro) * count(accum) * replicas;
+  const Count wanted = count(batch, limits::samples), each = count(micro, limits::micro_batch),
+              steps = count(accum, limits::micro_batches), unit = each * steps * replicas;
   Where place = batch.where();
   place.imported = true;
   if (!micro.is_null() && !accum.is_null()) {
     if (unit != wanted) {
       imports.warn(batch,
                    fmt::format("is {}, but {} x {} micro-batches x {} replicas is {}; using that",
-                               wanted, count(micro), count(accum), replicas, unit));
+                               wanted, each, steps, replicas, unit));
     }
     return document;
   }
@@ -84,8 +95,25 @@ Value fitted_to_cluster(Value document, const Value& given, Translation& imports
                  fmt::format("is for one machine, and this one has {} GPUs; using {} nodes",
                              cluster.gpus_per_node(), cluster.nodes()));
   }
-  if (imports.train_batch.is_null()) return document;
   const Strategy& layout = scenario.strategy;
+  if (layout.framework == Framework::single && cluster.world_size() > 1 &&
+      scenario.where("strategy.framework").imported) {
+    imports.warn(value_at(document, "strategy.framework"),
+                 fmt::format("is for one GPU; using DDP on {}", cluster.world_size()));
+    document = document.without("strategy.framework");
+  }
+  if (imports.either_half && !given.find_path("workload.precision") &&
+      cluster.peak_flops(Dtype::bf16) < cluster.peak_flops(Dtype::fp16)) {
+    const Value precision = Value::text("fp16-mixed", scenario.where("workload.precision"));
+    document = document.with("workload.precision", precision);
+  }
+  // DeepSpeed's `_create_zero_param_parallel_group`.
+  constexpr std::string_view secondary = "strategy.options.zero_hpz_partition_size";
+  if (const Where place = scenario.where(secondary);
+      place.imported && layout.options.zero_hpz_partition_size > cluster.world_size()) {
+    document = document.with(secondary, Value::integer(cluster.world_size(), place));
+  }
+  if (imports.train_batch.is_null()) return document;
   const Count replicas = std::max(1, cluster.world_size() / layout.tp / layout.pp / layout.cp);
   return with_train_batch(document, given, replicas, imports);
 }
@@ -112,7 +140,7 @@ Value load_scenario(const ScenarioSources& sources, const Library& library) {
     (names_a_file(setting) ? early : late).push_back(setting);
   }
   const Value written = overlaid({}, sources.document);
-  Value document = with_cluster_file(overlaid({}, with_settings(written, early)), library);
+  Value document = with_cluster_files(overlaid({}, with_settings(written, early)), library);
 
   // The scenario's own keys refine what it imports, and give way to what the command line does.
   bool has_imports = false, from_flags = false;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include <boost/token_functions.hpp>
 #include <boost/tokenizer.hpp>
 
+#include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/load.hpp"
@@ -19,15 +21,74 @@ namespace {
 
 constexpr Count max_dimension = Count{1} << 24;
 constexpr double max_flops = 1e18;
+constexpr std::size_t most_rows = 100'000;
+/// The column that every table has.
+constexpr std::string_view landmark = "time_us";
 
-std::vector<std::string> cells_of(std::string_view line) {
+[[noreturn]] void refuse_rows(const Where& where) {
+  throw InputError(where, "the file is over the limit of {} rows; keep fewer", most_rows);
+}
+
+std::vector<std::string> cells_of(std::string_view line, char separator) {
   using Separator = boost::escaped_list_separator<char>;
   const std::string text(line);
   std::vector<std::string> cells;
-  for (const std::string& cell : boost::tokenizer<Separator>(text, Separator("", ",", "\""))) {
+  for (const std::string& cell :
+       boost::tokenizer<Separator>(text, Separator("", {separator}, "\""))) {
     cells.emplace_back(trimmed(cell));
   }
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
   return cells;
+}
+
+struct CsvHeader {
+  std::vector<std::string> names;
+  char separator = ',';
+};
+
+std::optional<CsvHeader> header_in(std::string_view line, const Where& where) {
+  const std::string lower = lower_case(line);
+  if (lower.find(landmark) == std::string::npos) return std::nullopt;
+  for (const char separator : {',', ';', '\t', '|'}) {
+    std::vector<std::string> names = cells_of(lower, separator);
+    if (std::find(names.begin(), names.end(), landmark) == names.end()) continue;
+    std::set<std::string_view> seen;
+    for (const std::string& name : names) {
+      if (name.empty() || seen.insert(name).second) continue;
+      throw InputError(where, "duplicate column {}; keep one of the two", excerpt(name));
+    }
+    return CsvHeader{names, separator};
+  }
+  return std::nullopt;
+}
+
+/// Where commas do not part the cells they may be decimal points, but 1,024 is left to be refused.
+std::string with_decimal_point(std::string cell, char separator) {
+  const std::size_t comma = cell.find(',');
+  if (separator == ',' || comma == std::string::npos) return cell;
+  const bool groups_thousands = cell.size() - comma == 4 && comma <= 3 && !cell.starts_with('0');
+  if (groups_thousands) return cell;
+  std::string number = cell;
+  number[comma] = '.';
+  return parse_real(number) ? number : cell;
+}
+
+/// One JSON object a line, or one list of them.
+Value::List records_in(std::string_view text, Where where) {
+  if (trimmed(text).starts_with('[')) return parse_yaml(text, *where.source).items();
+  Value::List records;
+  for (const std::string_view line : split(text, '\n')) {
+    ++where.line;
+    const std::string_view content = trimmed(line);
+    if (content.empty() || content.starts_with('#') || content.starts_with("//")) continue;
+    if (!content.starts_with('{') || !content.ends_with('}')) {
+      throw InputError(where, "found {}; expected a whole JSON object on each line",
+                       excerpt(content));
+    }
+    if (records.size() == most_rows) refuse_rows(where);
+    records.push_back(parse_yaml_at(line, where));
+  }
+  return records;
 }
 
 Count count_or(const Value& row, std::string_view key, Count absent) {
@@ -132,27 +193,34 @@ decltype(study::Timing::work) work_of(const Value& row) {
 
 std::vector<Value> parse_csv(std::string_view text, const std::string& source) {
   Where where = place_of(source);
-  std::vector<std::string> header;
+  std::optional<CsvHeader> header;
   std::vector<Value> rows;
   for (const std::string_view line : split(text, '\n')) {
     ++where.line;
-    if (trimmed(line).empty() || line.starts_with('#')) continue;
-    std::vector<std::string> cells = cells_of(line);
-    if (header.empty()) {
-      header = std::move(cells);
+    if (line.starts_with('#')) continue;
+    if (!header) {
+      header = header_in(line, where);
       continue;
     }
-    if (cells.size() != header.size()) {
-      throw InputError(where, "the row has {} cells, but the header names {}", cells.size(),
-                       header.size());
+    const std::vector<std::string> cells = cells_of(line, header->separator);
+    const std::vector<std::string>& names = header->names;
+    // Files that were joined repeat their header.
+    if (cells.empty() || header_in(line, where)) continue;
+    if (cells.size() > names.size()) {
+      throw InputError(where, "the row has {} cells, but the header names {}; check the separators",
+                       cells.size(), names.size());
     }
     Value::Map row;
     for (std::size_t i = 0; i < cells.size(); ++i) {
-      if (!cells[i].empty())
-        row.emplace_back(lower_case(header[i]),
-                         Value::text(cells[i], {where.source, where.line, header[i]}));
+      if (cells[i].empty()) continue;
+      row.emplace_back(names[i], Value::text(with_decimal_point(cells[i], header->separator),
+                                             {where.source, where.line, names[i]}));
     }
+    if (rows.size() == most_rows) refuse_rows(where);
     rows.push_back(Value::map(std::move(row), where));
+  }
+  if (!header) {
+    throw InputError(place_of(source), "no line names the column '{}'; add a header", landmark);
   }
   return rows;
 }
@@ -169,7 +237,8 @@ std::vector<study::Experiment> parse_timings(std::string_view text, const std::s
     const int ranks = lone == nullptr ? 1 : lone->party.size;
     const auto nodes = static_cast<int>(ranks == 1 ? 1 : count_or(row, "nodes", 1));
     if (ranks % nodes != 0)
-      throw InputError(row.where(), "{} ranks do not divide among {} nodes", ranks, nodes);
+      throw InputError(row.where(), "{} ranks do not divide among {} nodes; give the total", ranks,
+                       nodes);
     study::Experiment& experiment = by_size[{nodes, ranks}];
     experiment.source = source;
     experiment.scenario.cluster.world_size = ranks;
@@ -186,15 +255,11 @@ std::vector<study::Experiment> parse_timings(std::string_view text, const std::s
 
 std::vector<study::Case> parse_cases(std::string_view text, const std::string& source,
                                      const Library& library) {
-  Where where = place_of(source);
   std::vector<study::Case> cases;
-  for (const std::string_view line : split(text, '\n')) {
-    ++where.line;
-    if (trimmed(line).empty()) continue;
-    const Value record = parse_yaml_at(line, where);
+  for (const Value& record : records_in(text, place_of(source))) {
     const Value *id = record.find("id"), *family = record.find("family");
     study::Case& added = cases.emplace_back();
-    added.id = id == nullptr ? where.describe() : id->as_text();
+    added.id = id == nullptr ? record.where().describe() : id->as_text();
     added.family = family == nullptr ? source : family->as_text();
     added.scenario = load_scenario({.document = record.at("scenario")}, library);
     added.measured = record.at("measured");

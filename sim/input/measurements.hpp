@@ -7,7 +7,8 @@ namespace shardsim::input {
 
 // All of these throw InputError. `source` names the text in messages.
 
-/// One mapping for each row of a CSV table with a header, without its empty cells.
+/// One mapping for each row of a table, without its empty cells. The header is the first line that
+/// has the column `time_us`, and shows whether commas, semicolons or tabs part the cells.
 std::vector<Value> parse_csv(std::string_view text, const std::string& source);
 
 /// A row of a timing table; docs/calibration.md lists the columns. A collective is over the first

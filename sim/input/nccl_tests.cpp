@@ -30,7 +30,7 @@ struct Run {
   Where where;
   std::optional<TransferKind> kind;
   std::set<std::int64_t> ranks;
-  std::set<std::string_view> hosts;
+  std::set<std::string_view> hosts, groups;
   std::vector<Row> rows;
 };
 
@@ -70,11 +70,16 @@ std::optional<Row> row_of(Words words) {
              operation != "none" && !parse_real(operation), operation == "avg"};
 }
 
-/// Older versions do not name the test. The ratio of the two bandwidths tells the reductions apart.
+/// Older versions do not name the test. The ratio of the two bandwidths tells the reductions apart,
+/// and a file name such as all_gather.txt the others.
 TransferKind infer_kind(const Run& run) {
   const Row& row = *std::max_element(run.rows.begin(), run.rows.end(),
                                      [](const Row& a, const Row& b) { return a.bytes < b.bytes; });
   const auto n = static_cast<double>(run.ranks.size());
+  if (!row.reduces) {
+    const std::string file(split(*run.where.source, '/').back());
+    if (const auto kind = kind_named(file.substr(0, file.find('.')) + "_perf")) return *kind;
+  }
   if (row.reduces && std::abs(row.bus_factor - 2 * (n - 1) / n) < 0.02)
     return TransferKind::all_reduce;
   if (row.reduces && std::abs(row.bus_factor - (n - 1) / n) < 0.02)
@@ -92,8 +97,14 @@ study::Experiment experiment_of(const Run& run) {
                      "two GPUs or more",
                      ranks);
   }
-  if (ranks % nodes != 0)
-    throw InputError(run.where, "{} ranks do not divide among {} hosts", ranks, nodes);
+  if (ranks % nodes != 0) {
+    throw InputError(run.where, "{} ranks do not divide among {} hosts; run as many on each", ranks,
+                     nodes);
+  }
+  if (run.groups.size() > 1) {
+    throw InputError(run.where, "the ranks are in {} groups; run it without NCCL_TESTS_SPLIT",
+                     run.groups.size());
+  }
   study::Experiment experiment{.source = *run.where.source};
   experiment.scenario.cluster.world_size = ranks;
   if (nodes > 1) experiment.scenario.cluster.gpus_per_node = ranks / nodes;
@@ -130,6 +141,7 @@ std::vector<study::Experiment> parse_nccl_tests(std::string_view text, const std
     if (lists_rank) {
       run.ranks.insert(*rank);
       run.hosts.insert(after(words, "on"));
+      run.groups.insert(after(words, "Group"));
     } else if (const auto row = row_of(words)) {
       if (run.rows.empty()) run.where = where;
       run.rows.push_back(*row);

@@ -43,11 +43,15 @@ std::string likely_gpu(const pugi::xml_node& element) {
                                  Entry{0x20b5, "A100-PCIe-80GB"}, Entry{0x20f1, "A100-PCIe-40GB"},
                                  Entry{0x2330, "H100-SXM-80GB"},  Entry{0x2331, "H100-PCIe-80GB"},
                                  Entry{0x2335, "H200-SXM-141GB"}, Entry{0x1db1, "V100-SXM2-16GB"},
-                                 Entry{0x1db5, "V100-SXM2-32GB"}};
+                                 Entry{0x1db5, "V100-SXM2-32GB"}, Entry{0x2321, "H100-NVL-94GB"},
+                                 Entry{0x2324, "H800-80GB"},      Entry{0x2329, "H20-96GB"},
+                                 Entry{0x2901, "B200-180GB"},     Entry{0x2204, "RTX3090-24GB"},
+                                 Entry{0x2684, "RTX4090-24GB"},   Entry{0x2235, "A40-48GB"},
+                                 Entry{0x2237, "A10G-24GB"},      Entry{0x27b8, "L4-24GB"}};
   constexpr std::array by_capability{Entry{70, "V100-SXM2-32GB"}, Entry{75, "T4-16GB"},
                                      Entry{80, "A100-SXM-80GB"},  Entry{86, "A6000-48GB"},
                                      Entry{89, "L40S-48GB"},      Entry{90, "H100-SXM-80GB"},
-                                     Entry{100, "B200-180GB"}};
+                                     Entry{100, "B200-180GB"},    Entry{120, "RTXPRO6000-96GB"}};
   for (const auto& [device, name] : by_device) {
     if (element.attribute("device").as_uint() == device) return name;
   }
@@ -79,7 +83,9 @@ class Reader {
   void finish() {
     adopt_unclassed();
     if (gpus_.empty() || gpus_.size() > topology::max_node_gpus) {
-      throw InputError(survey_.where, "found {} GPUs below <system><cpu>; a node holds 1 to {}",
+      throw InputError(survey_.where,
+                       "found {} GPUs below <system><cpu>, and a node holds 1 to {}; give the file "
+                       "that NCCL_TOPO_DUMP_FILE names",
                        gpus_.size(), topology::max_node_gpus);
     }
     std::stable_sort(gpus_.begin(), gpus_.end(),
@@ -96,12 +102,17 @@ class Reader {
  private:
   void check_size(std::size_t size) const {
     if (size > max_elements)
-      throw InputError(survey_.where, "a node holds at most {} devices of a kind", max_elements);
+      throw InputError(survey_.where, "the node is over the limit of {} devices of a kind",
+                       max_elements);
   }
 
   /// Some clouds' files give only bus addresses. GPUs come in even numbers, and NICs after them.
   void adopt_unclassed() {
     if (unclassed_.empty()) return;
+    if (!gpus_.empty()) {
+      survey_.guesses["sockets"] = "PCI devices without a class are left out";
+      return;
+    }
     survey_.guesses["sockets"] = "PCI devices without a class are taken to be GPUs";
     if (unclassed_.size() > 1 && unclassed_.size() % 2 == 1) {
       survey_.guesses["sockets"] += ", and the odd one a NIC";
@@ -124,7 +135,20 @@ class Reader {
     } else if (!element.child("gpu").empty() || has_class(element, "class", "0x03")) {
       gpus_.push_back({element, place});
     } else if (element.attribute("class").empty()) {
-      unclassed_.push_back({element, place});
+      read_unclassed(element, place);
+    }
+  }
+
+  /// A comment after it may say what it is.
+  void read_unclassed(const pugi::xml_node& element, int place) {
+    const pugi::xml_node next = element.next_sibling();
+    const std::string comment =
+        next.type() == pugi::node_comment ? lower_case(trimmed(next.value())) : "";
+    if (comment.starts_with("efa")) survey_.network = topology::Transport::efa;
+    if (comment.starts_with("nic") || comment.starts_with("efa")) {
+      read_nic({}, place);
+    } else {
+      (comment.starts_with("gpu") ? gpus_ : unclassed_).push_back({element, place});
     }
   }
 
@@ -174,13 +198,14 @@ class Reader {
 Survey parse_nccl_xml(std::string_view text, const std::string& source) {
   Survey survey{.where = place_of(source), .tool = "NCCL topology XML"};
   pugi::xml_document document;
-  const pugi::xml_parse_result parsed =
-      document.load_buffer(text.data(), text.size(), pugi::parse_default, pugi::encoding_utf8);
+  const pugi::xml_parse_result parsed = document.load_buffer(
+      text.data(), text.size(), pugi::parse_default | pugi::parse_comments, pugi::encoding_utf8);
   if (!parsed) {
     Where where = survey.where;
     const std::string_view before = text.substr(0, static_cast<std::size_t>(parsed.offset));
     where.line = 1 + static_cast<int>(std::count(before.begin(), before.end(), '\n'));
-    throw InputError(where, "is not well-formed XML: {}", parsed.description());
+    throw InputError(where, "is not well-formed XML: {}; check that the file is whole",
+                     parsed.description());
   }
   Reader reader(survey);
   for (const pugi::xml_node& cpu : document.child("system").children("cpu"))

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <set>
 
 #include "sim/base/ids.hpp"
 #include "sim/base/quantity.hpp"
@@ -18,8 +17,9 @@ namespace {
 using Words = std::vector<std::string_view>;
 using Group = std::vector<int>;
 
-constexpr std::size_t max_devices = 256;
+constexpr int max_devices = 256;
 constexpr Count max_cpu = 16'383;
+constexpr Bytes longest_paste = 1 * MiB;
 
 enum class Distance : std::uint8_t { self, one_switch, switches, socket, system, hidden };
 
@@ -31,87 +31,129 @@ struct Matrix {
   std::map<std::pair<int, int>, int> nvlinks;
 };
 
-/// A paste can lose the escape character of the header's underline and keep the rest.
-std::string without_underline(std::string_view text) {
+struct Word {
+  std::string_view text;
+  int line = 0;
+};
+
+/// A paste turns the escape character of the header's underline into something else, or loses it.
+/// It may also add the borders of a table or the marks of a quotation.
+std::string without_marks(std::string_view text) {
+  constexpr std::array<std::string_view, 11> marks{
+      "[4m", "[0m", "\x1b", "\ufffd", "\u241b", "^[", "\\x1b", "\\033", "|", ">", "`"};
   std::string clean;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text.compare(at, 3, "[4m") == 0 || text.compare(at, 3, "[0m") == 0) {
-      at += 2;
-    } else if (text[at] != '\x1b') {
-      clean += text[at];
-    }
+  while (!text.empty()) {
+    const auto* mark = std::find_if(marks.begin(), marks.end(),
+                                    [text](std::string_view m) { return text.starts_with(m); });
+    clean += mark == marks.end() ? text.front() : ' ';
+    text.remove_prefix(mark == marks.end() ? 1 : mark->size());
   }
   return clean;
 }
 
 bool is_gpu(std::string_view word, int number) {
-  return same_name(word, fmt::format("GPU{}", number));
+  return word.size() > 3 && same_name(word.substr(0, 3), "GPU") &&
+         parse_integer(word.substr(3)) == number;
 }
 
-void read_header(const Words& words, const Where& where, Matrix& matrix) {
-  for (const std::string_view word : words) {
-    if (same_name(word, "CPU") || same_name(word, "NUMA") || same_name(word, "GPU")) break;
-    if (matrix.gpus == matrix.devices++ && is_gpu(word, matrix.gpus)) ++matrix.gpus;
+/// Reads word by word, since pasting wraps lines and joins them.
+class MatrixReader {
+ public:
+  MatrixReader(std::string_view text, Where where) : where_(std::move(where)) {
+    int number = 0;
+    for (const std::string_view line : split(text, '\n')) {
+      ++number;
+      for (const std::string_view word : words_of(line)) words_.push_back({word, number});
+    }
   }
-  if (matrix.gpus > topology::max_node_gpus || matrix.devices > static_cast<int>(max_devices)) {
-    throw InputError(where, "a node holds at most {} GPUs and {} devices", topology::max_node_gpus,
-                     max_devices);
-  }
-}
 
-void read_row(const Words& words, const Where& where, Matrix& matrix) {
-  const auto gpu = static_cast<int>(matrix.cells.size());
-  if (static_cast<int>(words.size()) <= matrix.devices) {
-    throw InputError(where, "GPU{} has {} cells for {} devices; paste whole lines", gpu,
-                     words.size() - 1, matrix.devices);
+  Matrix read() {
+    read_header();
+    for (int gpu = 0; gpu < matrix_.gpus; ++gpu) read_row(gpu);
+    return matrix_;
   }
-  std::vector<Distance>& row = matrix.cells.emplace_back();
-  for (int device = 0; device < matrix.devices; ++device) {
-    const std::string cell = lower_case(words[device + 1]);
+
+ private:
+  [[nodiscard]] std::string_view word(std::size_t ahead = 0) const {
+    return at_ + ahead < words_.size() ? words_[at_ + ahead].text : "";
+  }
+  [[nodiscard]] Where here() const {
+    return {where_.source, words_[std::min(at_, words_.size() - 1)].line};
+  }
+
+  /// The GPU0 of the header is the last before the one that starts a row.
+  void read_header() {
+    std::optional<std::size_t> header;
+    for (; !word().empty() && !(is_gpu(word(), 0) && same_name(word(1), "X")); ++at_) {
+      if (is_gpu(word(), 0) &&
+          (!header || is_gpu(word(1), 1) || !is_gpu(words_[*header + 1].text, 1)))
+        header = at_;
+    }
+    if (!header) {
+      throw InputError(where_,
+                       "is neither NCCL topology XML nor the output of `nvidia-smi topo -m`, whose "
+                       "header starts with GPU0");
+    }
+    for (at_ = *header; !word().empty() && !same_name(word(), "CPU") &&
+                        !same_name(word(), "NUMA") && !word().starts_with("--") &&
+                        !word().starts_with(":-") && (matrix_.devices == 0 || !is_gpu(word(), 0));
+         ++at_) {
+      if (matrix_.gpus == matrix_.devices++ && is_gpu(word(), matrix_.gpus)) ++matrix_.gpus;
+    }
+    if (matrix_.gpus > topology::max_node_gpus || matrix_.devices > max_devices) {
+      throw InputError(here(), "the header is over the limit of {} GPUs and {} devices in a node",
+                       topology::max_node_gpus, max_devices);
+    }
+  }
+
+  void read_row(int gpu) {
+    while (!word().empty() && !is_gpu(word(), gpu)) ++at_;
+    if (word().empty()) {
+      throw InputError(where_, "the row of GPU{} is missing; paste the whole matrix", gpu);
+    }
+    const Where start = here();
+    std::vector<Distance>& row = matrix_.cells.emplace_back();
+    for (++at_; std::ssize(row) < matrix_.devices; ++at_) {
+      if (word().empty() || is_gpu(word(), gpu + 1)) {
+        throw InputError(start, "GPU{} has {} cells for {} devices; paste whole lines", gpu,
+                         row.size(), matrix_.devices);
+      }
+      row.push_back(read_cell(gpu, static_cast<int>(row.size())));
+    }
+    const bool has_affinity = word().find_first_of("0123456789") == 0;
+    matrix_.affinities.push_back(has_affinity ? word() : "");
+  }
+
+  Distance read_cell(int gpu, int device) {
+    const std::string cell = lower_case(word());
     const auto links = cell.starts_with("nv") ? parse_integer(cell.substr(2)) : std::nullopt;
-    if (links && *links > 0 && *links <= 256 && device < matrix.gpus && device != gpu) {
-      matrix.nvlinks[std::minmax(gpu, device)] = static_cast<int>(*links);
-      row.push_back(Distance::hidden);
-      continue;
+    const bool linked = links && *links > 0 && *links <= 256 && device < matrix_.gpus;
+    if (device < gpu && matrix_.nvlinks.contains({device, gpu}) != linked) {
+      throw InputError(
+          here(),
+          "GPU{} and GPU{} have NVLinks in only one of their rows; paste the output unchanged",
+          device, gpu);
     }
-    constexpr std::array distances{Distance::self,   Distance::one_switch, Distance::switches,
-                                   Distance::socket, Distance::socket,     Distance::system,
-                                   Distance::system, Distance::socket};
-    const Value name = Value::text(std::string(words[device + 1]), where);
-    row.push_back(
-        distances[name.as_choice({"X", "PIX", "PXB", "PHB", "NODE", "SYS", "SOC", "C2C"})]);
-    if ((row.back() == Distance::self) != (device == gpu)) {
-      throw InputError(where, "the X of GPU{} is not in its own column; paste the output unchanged",
-                       gpu);
+    using enum Distance;
+    constexpr std::array distances{self,   one_switch, switches, socket,
+                                   socket, system,     system,   socket};
+    const Distance distance =
+        linked ? hidden
+               : distances[Value::text(std::string(word()), here())
+                               .as_choice({"X", "PIX", "PXB", "PHB", "NODE", "SYS", "SOC", "C2C"})];
+    if ((distance == self) != (device == gpu)) {
+      throw InputError(here(),
+                       "the X of GPU{} is not in its own column; paste the output unchanged", gpu);
     }
+    if (linked) matrix_.nvlinks[std::minmax(gpu, device)] = static_cast<int>(*links);
+    return distance;
   }
-  matrix.affinities.push_back(
-      static_cast<int>(words.size()) > matrix.devices + 1 ? words[matrix.devices + 1] : "");
-}
 
-Matrix read_matrix(std::string_view text, Where where) {
-  Matrix matrix;
-  for (const std::string_view line : split(text, '\n')) {
-    ++where.line;
-    const Words words = words_of(line);
-    if (words.empty()) continue;
-    if (matrix.gpus == 0) {
-      if (is_gpu(words[0], 0) && (words.size() == 1 || !same_name(words[1], "X")))
-        read_header(words, where, matrix);
-    } else if (is_gpu(words[0], static_cast<int>(matrix.cells.size()))) {
-      read_row(words, where, matrix);
-      if (static_cast<int>(matrix.cells.size()) == matrix.gpus) return matrix;
-    }
-  }
-  where.line = 0;
-  if (matrix.gpus == 0) {
-    throw InputError(where,
-                     "is neither NCCL topology XML nor the output of `nvidia-smi topo -m`, whose "
-                     "header starts with GPU0");
-  }
-  throw InputError(where, "the row of GPU{} is missing; paste the whole matrix",
-                   matrix.cells.size());
-}
+  Where where_;
+  std::vector<Word> words_;
+  std::size_t at_ = 0;
+  Matrix matrix_;
+};
 
 /// NVLink hides how far apart two GPUs are on PCIe. They share a socket if nothing says otherwise.
 bool share_socket(const Matrix& matrix, int a, int b) {
@@ -164,21 +206,20 @@ void attach(const Matrix& matrix, const Group& devices, int place, Distance dist
   }
 }
 
-/// "0-19,40-59" lists a socket's cores and then their second hardware threads.
+/// "0-19,40-59" lists some cores and then their second hardware threads, which Linux numbers after
+/// all the first ones: the machine has 40 cores. A single range is taken to hold only cores.
 std::optional<int> count_cores(const Matrix& matrix) {
   Count cores = 0;
-  for (const std::string_view affinity :
-       std::set(matrix.affinities.begin(), matrix.affinities.end())) {
-    const Words ranges = split(affinity, ',');
-    const bool threads = ranges.size() == 2;
-    for (std::size_t at = 0; at < (threads ? 1 : ranges.size()); ++at) {
-      const Words ends = split(ranges[at], '-');
-      const auto first = parse_integer(ends.front()), last = parse_integer(ends.back());
-      if (!first || !last || *last < *first || *last > max_cpu) return std::nullopt;
-      cores += *last - *first + 1;
-    }
+  for (const std::string_view affinity : matrix.affinities) {
+    const Words ranges = split(affinity, ','), ends = split(ranges.front(), '-');
+    const auto first = parse_integer(ends.front()), last = parse_integer(ends.back());
+    const auto sibling = parse_integer(split(ranges.back(), '-').front());
+    // The tool cuts a list such as 0,2,4,6,8,10 short, and some guests are shown one core.
+    if (ranges.size() > 2 || ends.size() != 2 || !first || !last || !sibling || *last > max_cpu)
+      return std::nullopt;
+    cores = std::max(cores, ranges.size() == 2 ? *sibling - *first : *last + 1);
   }
-  if (cores < matrix.gpus || cores > max_cpu) return std::nullopt;  // Some guests are shown one.
+  if (cores < matrix.gpus || cores > max_cpu) return std::nullopt;
   return static_cast<int>(cores);
 }
 
@@ -186,8 +227,12 @@ std::optional<int> count_cores(const Matrix& matrix) {
 
 Survey parse_nvidia_smi(std::string_view text, const std::string& source) {
   Survey survey{.where = place_of(source), .tool = "nvidia-smi topo -m"};
-  const std::string clean = without_underline(text);
-  const Matrix matrix = read_matrix(clean, survey.where);
+  if (std::ssize(text) > longest_paste) {
+    throw InputError(survey.where, "the text is over the limit of {} MiB; keep only the matrix",
+                     longest_paste / MiB);
+  }
+  const std::string clean = without_marks(text);
+  const Matrix matrix = MatrixReader(clean, survey.where).read();
   Group devices(matrix.devices);
   std::iota(devices.begin(), devices.end(), 0);
   std::vector<int> places(devices.size());

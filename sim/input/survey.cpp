@@ -58,26 +58,32 @@ Gpu guess_gpu(const Survey& survey, const Library& library) {
   return catalogue_gpu(wiring.links <= 6 ? "V100-SXM2-32GB" : "H100-SXM-80GB", library);
 }
 
-void set_nvlink(const Survey& survey, NodeType& node, Assumptions& assumptions) {
+void set_nvlink(const Survey& survey, NodeType& node, ImportedTopology& imported) {
+  const Wiring wiring(survey);
+  const int available = node.gpu.nvlink > 0 ? node.gpu.nvlink_links : 0;
+  const bool switched = available > 0 && wiring.is_switched(node.gpu);
+  const bool too_many = !switched && wiring.links > available;
   if (!survey.nvlinks) {
+    imported.assumptions["nvlink"] = "the input lists no NVLinks; this is usual for the GPU";
+  } else if (too_many || (switched && wiring.to_each != available)) {
+    imported.assumptions["nvlink"] = fmt::format(
+        "the input shows a GPU with {} NVLinks, but {} has {}; using what is usual for that GPU",
+        wiring.to_each > 0 ? wiring.to_each : wiring.links, node.gpu.name, available);
+    imported.warnings.push_back(imported.assumptions["nvlink"]);
+  }
+  const bool keeps_bridges = wiring.peers == 1 && available > 0;
+  if (!survey.nvlinks || (too_many && !keeps_bridges)) {
     const auto gpus = static_cast<int>(survey.gpus.size());
     std::erase_if(node.bonds,
                   [&](const topology::Bond& bond) { return std::max(bond.a, bond.b) >= gpus; });
-    assumptions["nvlink"] = "the input lists no NVLinks; this is usual for the GPU";
     return;
   }
-  const Wiring wiring(survey);
   node.bonds.clear();
-  node.nvswitch = node.gpu.nvlink > 0 && wiring.is_switched(node.gpu);
-  if (node.nvswitch || wiring.links == 0) return;
-  const int available = node.gpu.nvlink > 0 ? node.gpu.nvlink_links : 0;
-  if (wiring.links > available) {
-    throw InputError(survey.where,
-                     "shows a GPU with {} NVLinks, but {} has {}; name another with --gpu",
-                     wiring.to_each > 0 ? wiring.to_each : wiring.links, node.gpu.name, available);
-  }
+  node.nvswitch = switched;
+  if (switched) return;
   for (const auto& [pair, count] : *survey.nvlinks) {
-    node.bonds.push_back({pair.first, pair.second, static_cast<double>(count) / available});
+    node.bonds.push_back(
+        {pair.first, pair.second, std::min(1.0, static_cast<double>(count) / available)});
   }
 }
 
@@ -100,6 +106,8 @@ void set_tree(const Survey& survey, NodeType& node, Assumptions& assumptions) {
         "NVLink hides the PCIe tree and no NIC is listed; both are those of the GPU's usual node";
     return;
   }
+  if (!survey.shows_switches)
+    assumptions["sockets"] = "NVLink hides any PCIe switches, so none are assumed";
   node.places = survey.places;
   node.gpus = survey.gpus;
   node.drives = survey.drives;
@@ -111,7 +119,7 @@ void set_tree(const Survey& survey, NodeType& node, Assumptions& assumptions) {
   } else if (!std::all_of(node.nics.begin(), node.nics.end(), is_far)) {
     if (const auto dropped = std::erase_if(node.nics, is_far); dropped > 0) {
       assumptions["sockets"] = fmt::format(
-          "{} NICs that share no switch with a GPU are left out, as storage NICs", dropped);
+          "NICs that share no switch with a GPU ({}) are left out, as storage NICs", dropped);
     }
   }
 }
@@ -120,18 +128,23 @@ void set_tree(const Survey& survey, NodeType& node, Assumptions& assumptions) {
 
 ImportedTopology import_topology(std::string_view text, const std::string& source, const Value& gpu,
                                  const Library& library) {
-  const Survey survey = trimmed(text).starts_with('<') ? parse_nccl_xml(text, source)
-                                                       : parse_nvidia_smi(text, source);
+  const bool is_xml =
+      trimmed(text).starts_with('<') || text.find("<system") != std::string_view::npos;
+  const Survey survey = is_xml ? parse_nccl_xml(text, source) : parse_nvidia_smi(text, source);
   const Gpu chosen = gpu.is_null() ? guess_gpu(survey, library)
                                    : topology::read_gpu(library.resolve(Shelf::gpu, gpu), library);
   const std::string typical = chosen.typical_machine();
   topology::Machine machine = topology::read_machine(
       library.resolve(Shelf::topology, Value::text(typical)), library, &chosen);
   NodeType& node = machine.node_types.front();
-  Assumptions assumptions = survey.guesses;
-  if (gpu.is_null())
+  ImportedTopology imported{.tool = survey.tool, .assumptions = survey.guesses};
+  Assumptions& assumptions = imported.assumptions;
+  if (gpu.is_null()) {
     assumptions["gpu"] = "the input does not name the GPU; give --gpu if it is another";
-  set_nvlink(survey, node, assumptions);
+    imported.warnings.push_back(fmt::format(
+        "the input does not name its GPU, so {} is assumed; give --gpu NAME", chosen.name));
+  }
+  set_nvlink(survey, node, imported);
   set_tree(survey, node, assumptions);
 
   const std::string usual = "as in " + typical;
@@ -151,7 +164,8 @@ ImportedTopology import_topology(std::string_view text, const std::string& sourc
   assumptions["network"] =
       survey.network ? "the kind is guessed from the NICs, and the fabric is not oversubscribed"
                      : usual;
-  return {survey.tool, topology::machine_document(machine), std::move(assumptions)};
+  imported.document = topology::machine_document(machine);
+  return imported;
 }
 
 }  // namespace shardsim::input

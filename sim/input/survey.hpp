@@ -34,6 +34,7 @@ struct ImportedTopology {
   Value document;
   /// Why a value is as it is, by key of `node`, or `network`, where the input did not give it.
   std::map<std::string, std::string> assumptions;
+  std::vector<std::string> warnings;
 };
 
 /// Reads `nvidia-smi topo -m` output or NCCL topology XML. `gpu` is a name, a path or null.

@@ -117,7 +117,7 @@ std::string indented_with_spaces(std::string_view text, const DocumentBuilder& b
       const std::string_view indent = line.substr(0, line.find_first_not_of(" \t"));
       if (!content.starts_with('#')) {
         spaced = spaced || line.starts_with(' ');
-        if (first_tabbed < 0 && indent.find('\t') != std::string_view::npos) first_tabbed = number;
+        if (first_tabbed < 0 && tabs > 0) first_tabbed = number;
       }
       result.append(2 * tabs + (indent.size() - tabs), ' ').append(content);
     }

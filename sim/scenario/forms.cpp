@@ -15,7 +15,7 @@ namespace {
 constexpr Whole length{1, limits::seq_len}, seed{0, std::numeric_limits<Count>::max()};
 constexpr Whole every{1, 100'000}, min_params{0, limits::elements};
 constexpr Whole rank{0, limits::ranks - 1}, group_size{2, limits::ranks};
-constexpr Real fraction{0, 1}, slowdown{1, 1000};
+constexpr Real fraction{0, 1}, slowdown{1, 1000}, gigabits{0.01, 1e6};
 
 Value any_of(Value::List schemas) { return Value().with("anyOf", Value::list(std::move(schemas))); }
 
@@ -83,6 +83,22 @@ Value Whole::schema() const {
 Value Real::schema() const {
   return typed("number").with("minimum", Value::real(min)).with("maximum", Value::real(max));
 }
+
+void Version::read(const Value& value, int& version) {
+  Whole{1, 1'000'000}.read(value, version);
+  if (version == 1) return;
+  throw InputError(value.where(), "found {}, and this shardsim reads version 1; use a newer one",
+                   version);
+}
+
+void Gigabits::read(const Value& value, double& gbps) {
+  const bool has_unit = value.kind() == Value::Kind::text && !parse_real(value.as_text()) &&
+                        parse_rate(value.as_text());
+  gigabits.read(
+      has_unit ? Value::real(static_cast<double>(value.as_rate()) * 8 / 1e9, value.where()) : value,
+      gbps);
+}
+Value Gigabits::schema() { return gigabits.schema(); }
 
 void Size::read(const Value& value, Bytes& bytes) {
   bytes = value.as_bytes();

@@ -41,6 +41,20 @@ struct Real {
   [[nodiscard]] Value schema() const;
 };
 
+/// The version of the scenario format.
+struct Version {
+  static void read(const Value& value, int& version);
+  static Value show(int version) { return Value::integer(version); }
+  static Value schema() { return Whole{1, 1}.schema(); }
+};
+
+/// Gbit/s, as a plain number or as a rate with its unit.
+struct Gigabits {
+  static void read(const Value& value, double& gbps);
+  static Value show(double gbps) { return Value::real(gbps); }
+  static Value schema();
+};
+
 /// Memory or disk space. Less than a MiB is taken for a missing unit.
 struct Size {
   static void read(const Value& value, Bytes& bytes);

@@ -77,6 +77,12 @@ std::string canonical_key(std::string_view name) {
   return key;
 }
 
+bool is_slip_for(std::string_view written, std::string_view name) {
+  const std::size_t length = written.size(), slips = length >= 12 ? 2 : 1;
+  return length >= 5 && std::max(length, name.size()) - std::min(length, name.size()) <= slips &&
+         edit_distance(written, name) <= slips;
+}
+
 void refuse_unknown_key(std::string_view name, const Where& where) {
   const std::vector<std::string_view> names = all_names();
   std::vector<std::string_view> siblings, leaves;
@@ -88,7 +94,7 @@ void refuse_unknown_key(std::string_view name, const Where& where) {
   const std::string_view elsewhere = nearest_name(leaf_of(name), leaves);
   const bool misplaced =
       elsewhere == leaf_of(name) || nearest_name(leaf_of(name), siblings).empty();
-  if (!elsewhere.empty() && misplaced) {
+  if (!elsewhere.empty() && misplaced && leaf_of(name).size() > 1) {
     const auto position = std::find(leaves.begin(), leaves.end(), elsewhere) - leaves.begin();
     remedy = fmt::format("did you mean '{}'?", names[position]);
   } else if (siblings.empty()) {

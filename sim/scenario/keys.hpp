@@ -28,6 +28,10 @@ bool is_key_group(std::string_view name);
 /// `name` in lower case, with `_` for `-`.
 std::string canonical_key(std::string_view name);
 
+/// Whether `written` is so near to `name` that, among keys that are not all known, it is more
+/// likely a typing mistake than another key.
+bool is_slip_for(std::string_view written, std::string_view name);
+
 /// Suggests the key that was probably meant, wherever in the scenario it belongs.
 [[noreturn]] void refuse_unknown_key(std::string_view name, const Where& where);
 

@@ -1,11 +1,13 @@
 #include "sim/scenario/model_reference.hpp"
 
 #include "sim/base/text.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim {
 namespace {
 
 constexpr int longest_chain = 16;
+constexpr std::size_t most_changes = 256;
 
 /// The key in which each kind of document keeps its name.
 std::string_view name_key(const Value& document) {
@@ -37,12 +39,26 @@ std::string model_name(const Value& reference, const Value& document) {
   return name.empty() ? "model" : name;
 }
 
+/// Architectures pass over keys that they do not know, so a misspelt change would have no effect.
+void refuse_slip(const Value& document, const std::string& key, const Value& change) {
+  for (const auto& entry : document.entries()) {
+    if (!is_slip_for(key, entry.first)) continue;
+    throw InputError(change.where(), "the base model has no key {}; did you mean '{}'?",
+                     excerpt(key), entry.first);
+  }
+}
+
 Value changed(const Value& document, const Value& changes) {
+  if (changes.entries().size() > most_changes) {
+    throw InputError(changes.where(), "{} changes are over the limit of {}; write the model whole",
+                     changes.entries().size(), most_changes);
+  }
   Value::Map entries = document.entries();
   for (const auto& change : changes.entries()) {
     auto entry = entries.begin();
     while (entry != entries.end() && entry->first != change.first) ++entry;
     if (entry == entries.end()) {
+      if (!change.first.ends_with("_id")) refuse_slip(document, change.first, change.second);
       entries.push_back(change);
     } else {
       const bool nested = entry->second.is_map() && change.second.is_map();

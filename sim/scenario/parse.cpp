@@ -89,6 +89,11 @@ void resolve_cluster(Scenario& scenario, const Library& library) {
     std::swap(cluster.machine, cluster.gpu);
     scenario.given["cluster.gpu"] = scenario.given.extract("cluster.machine").mapped();
   }
+  // Faults of the cluster as a whole are laid at its size, or else at its hardware.
+  for (const char* key :
+       {"cluster.nodes", "cluster.world_size", "cluster.machine", "cluster.gpu"}) {
+    if (scenario.given.contains(key)) scenario.given.emplace("cluster", scenario.where(key));
+  }
   if (!cluster.machine.is_null())
     cluster.machine = library.resolve(Shelf::topology, cluster.machine);
   if (!cluster.gpu.is_null()) cluster.gpu = library.resolve(Shelf::gpu, cluster.gpu);

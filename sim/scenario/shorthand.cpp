@@ -74,8 +74,15 @@ Value strategy_named(const Value& name) {
 }
 
 Value allocator_settings(const Value& conf) {
-  const std::string text = conf.as_text();
+  std::string text = conf.as_text();
   Value::Map settings;
+  constexpr std::string_view by_size = "roundup_power2_divisions:[";
+  if (const std::size_t at = text.find(by_size); at != std::string::npos) {
+    const std::size_t length = std::min(text.find(']', at), text.size()) + 1 - at;
+    settings.emplace_back("roundup_power2_divisions_by_size",
+                          Value::text(text.substr(at, length), conf.where()));
+    text.erase(at, length);
+  }
   for (const std::string_view setting : split(text, ',')) {
     if (trimmed(setting).empty()) continue;
     const std::vector<std::string_view> parts = split(setting, ':');

@@ -13,7 +13,7 @@ constexpr std::string_view the_machines = "the machine's";
 void visit_top(Scenario& scenario, KeyVisitor& key) {
   int version = 1;
   Value unread;
-  key("version", version, Whole{1, 1}, "The version of this format.");
+  key("version", version, Version{}, "The version of this format.");
   key("model", scenario.model.document, Reference{},
       "A preset, a `config.json` or its folder, a Hugging Face id in the local cache, a layer "
       "graph, "
@@ -43,7 +43,7 @@ void visit_cluster(ClusterSettings& c, KeyVisitor& key) {
       the_machines);
   key("cluster.network.kind", c.network_kind, Choice<NetworkKind>{}, "The fabric between nodes.",
       the_machines);
-  key("cluster.network.gbps_per_node", c.gbps_per_node, Real{0.01, 1e6},
+  key("cluster.network.gbps_per_node", c.gbps_per_node, Gigabits{},
       "The nominal Gbit/s of all of a node's adapters.", "typical of the kind");
   key("cluster.host_memory", c.host_memory, Size{}, "RAM in a node.",
       "the machine's; without a machine, unlimited");

@@ -186,6 +186,7 @@ const std::vector<UnmodelledKey>& unmodelled_keys() {
       {"strategy.options.expert_tensor_parallel_size", "1"},
       // The allocator
       {"allocator.backend", "native"},
+      {"allocator.roundup_power2_divisions_by_size", "", "allocator.roundup_power2_divisions"},
       {"allocator.pinned_use_cuda_host_register", "false"},
       {"allocator.pinned_num_register_threads", "1"},
       {"allocator.pinned_use_background_threads", "false"},

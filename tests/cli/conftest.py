@@ -21,7 +21,11 @@ class Shardsim:
     def __init__(self, folder: Path) -> None:
         self.path = Path(os.environ.get("SHARDSIM", ROOT / "build/shardsim")).resolve()
         self.folder = folder
-        self.environment = {**os.environ, "HF_HUB_CACHE": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
+        self.environment = {
+            **os.environ,
+            "HF_HUB_CACHE": str(folder / "hub"),
+            "HF_HUB_OFFLINE": "1",
+        }
 
     def __call__(
         self, *arguments: object, stdin: str = "", status: int = 0, **options: Any

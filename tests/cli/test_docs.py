@@ -67,7 +67,9 @@ def test_every_command_has_help_with_an_example_that_runs(checkout):
         assert f"shardsim {command}" in example
         lines = "\n".join(map(str.strip, example.replace("\\\n", " ").splitlines()))
         for arguments in COMMAND.findall(lines):
-            files = re.findall(r"(?<!-o )(?<!--csv )(?<!--trace )(?<!\S)\S+\.[a-z]\w+(?!\S)", arguments)
+            files = re.findall(
+                r"(?<!-o )(?<!--csv )(?<!--trace )(?<!\S)\S+\.[a-z]\w+(?!\S)", arguments
+            )
             if all((checkout.folder / name).exists() for name in files):
                 run_line(checkout, arguments)
 
@@ -76,4 +78,6 @@ def test_the_reference_and_the_schema_are_current(shardsim):
     remedy = "run tools/update-reference"
     page = (ROOT / "docs/scenario.md").read_text(encoding="utf-8")
     assert page.endswith(shardsim("list", "keys").stdout), remedy
-    assert (ROOT / "docs/scenario.schema.json").read_text() == shardsim("list", "schema").stdout, remedy
+    assert (ROOT / "docs/scenario.schema.json").read_text() == shardsim("list", "schema").stdout, (
+        remedy
+    )

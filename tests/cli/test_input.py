@@ -34,9 +34,16 @@ def test_version_and_list(shardsim):
         (("show", "absent.yaml"), "absent.yaml"),
         (("show", *SMALL, "--model", "gpt2"), "--model"),
         (("show", *SMALL, "--set", "workload.seq_len"), "KEY=VALUE"),
-        (("show", *SMALL, "--set", "workload.micro_batch=-1"), "--set: workload.micro_batch: found -1"),
+        (
+            ("show", *SMALL, "--set", "workload.micro_batch=-1"),
+            "--set: workload.micro_batch: found -1",
+        ),
         (("show", "--model", "lama-2-7b"), "did you mean 'llama-2-7b'"),
         (("show", "--model", "org/absent"), "Hugging Face cache"),
+        (("show", "--model", "meta-llama/Llama-2-7b-hf"), "use the preset 'llama-2-7b'"),
+        (("show", *SMALL, "--set", "model.n_layers=2"), "did you mean 'n_layer'"),
+        (("show", *SMALL, "--set", "version=2"), "use a newer one"),
+        (("show", *SMALL, "--set", "cluster.nodes=1e6"), "--set: cluster.nodes: 8000000 GPUs"),
     ],
 )
 def test_bad_arguments_exit_2(shardsim, arguments, message):
@@ -47,15 +54,21 @@ def test_bad_arguments_exit_2(shardsim, arguments, message):
 
 def test_a_full_disk_is_a_failure_and_not_bad_input(shardsim):
     with open("/dev/full", "w") as full:
-        done = subprocess.run([shardsim.path, "list"], stdout=full, stderr=subprocess.PIPE, text=True)
+        done = subprocess.run(
+            [shardsim.path, "list"], stdout=full, stderr=subprocess.PIPE, text=True
+        )
     assert done.returncode == 1
     assert "standard output" in done.stderr
 
 
 def test_show_says_where_each_value_came_from(shardsim):
-    (shardsim.folder / "job.yaml").write_text("model: gpt2\ncluster: dgx-a100\nworkload:\n  micro_batch: 2\n")
+    (shardsim.folder / "job.yaml").write_text(
+        "model: gpt2\ncluster: dgx-a100\nworkload:\n  micro_batch: 2\n"
+    )
     (shardsim.folder / "ds.json").write_text('{\n"zero_optimization": {\n"stage": 2}}')
-    shown = shardsim("show", "job.yaml", "--deepspeed", "ds.json", "--set", "workload.seq_len=64").stdout
+    shown = shardsim(
+        "show", "job.yaml", "--deepspeed", "ds.json", "--set", "workload.seq_len=64"
+    ).stdout
     for line in (
         "micro_batch: 2 +# job.yaml:4",
         "zero_stage: 2 +# ds.json:3: zero_optimization.stage",
@@ -80,7 +93,11 @@ def test_show_says_where_each_value_came_from(shardsim):
 def test_what_show_prints_is_valid_and_gives_the_same_run(shardsim, settings):
     flags = [*SMALL, *(f"--set={setting}" for setting in settings)]
     shown = shardsim("show", *flags).stdout
-    assert yaml.safe_load(shown) == shardsim.json("show", *flags) == shardsim.json("show", "-", stdin=shown)
+    assert (
+        yaml.safe_load(shown)
+        == shardsim.json("show", *flags)
+        == shardsim.json("show", "-", stdin=shown)
+    )
     assert shardsim.json("run", "-", stdin=shown) == shardsim.json("run", *flags)
     jsonschema.validate(yaml.safe_load(shown), json.loads(shardsim("list", "schema").stdout))
 
@@ -91,7 +108,11 @@ def test_the_schema_accepts_the_examples_and_rejects_mistakes(shardsim):
     validator = jsonschema.Draft7Validator(schema)
     for path in (shardsim.root / "cases").rglob("*.jsonl"):
         validator.validate(json.loads(path.read_text().splitlines()[0])["scenario"])
-    for mistake in ({"workload": {"seqlen": 1}}, {"strategy": {"zero_stage": 4}}, {"workload": "train"}):
+    for mistake in (
+        {"workload": {"seqlen": 1}},
+        {"strategy": {"zero_stage": 4}},
+        {"workload": "train"},
+    ):
         assert not validator.is_valid(mistake)
 
 
@@ -109,17 +130,35 @@ def test_a_model_is_found_in_the_hugging_face_cache(shardsim):
         (repository / "snapshots" / revision / "config.json").write_text(config)
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text("abc")
-    assert shardsim.json("show", "--model", "acme/tiny", "--cluster", "dgx-a100")["model"]["n_layer"] == 3
+    assert (
+        shardsim.json("show", "--model", "acme/tiny", "--cluster", "dgx-a100")["model"]["n_layer"]
+        == 3
+    )
 
 
 def test_files_from_powershell_in_odd_folders(shardsim):
     folder = shardsim.folder / "mes données"
     folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(TINY_CONFIG, indent=1), encoding="utf-16", newline="\r\n")
+    (folder / "config.json").write_text(
+        json.dumps(TINY_CONFIG, indent=1), encoding="utf-16", newline="\r\n"
+    )
     scenario = "model: config.json\ncluster: DGX-A100\n"
     (folder / "job.yaml").write_text(scenario, encoding="utf-8-sig", newline="\r\n")
     clean = json.dumps({"model": TINY_CONFIG, "cluster": "dgx-a100"})
     assert shardsim.json("run", folder / "job.yaml") == shardsim.json("run", "-", stdin=clean)
+
+
+def test_a_scenario_copied_from_a_page_reads_the_same(shardsim):
+    network = "cluster: {machine: dgx-a100, network: {gbps_per_node: %s}}\nmodel: gpt2\n"
+    copied = shardsim.json("show", "-", stdin="```yaml\n" + network % "50 GB/s" + "```\n")
+    assert copied == shardsim.json("show", "-", stdin=network % 400)
+
+
+def test_rounding_by_size_is_named_as_not_modelled(shardsim):
+    conf = "allocator=roundup_power2_divisions:[256:4,>:1],expandable_segments:True"
+    done = shardsim("show", *SMALL, "--set", conf)
+    assert "expandable_segments: true" in done.stdout
+    assert "set allocator.roundup_power2_divisions instead" in done.stderr
 
 
 def test_a_launch_command_is_never_executed(shardsim):
@@ -170,7 +209,12 @@ def test_an_include_against_the_flow_is_found(shardsim):
     folders = "shardsim_folder(base)\nshardsim_folder(engine USES base LINKS x)\n"
     (shardsim.folder / "sim/base").mkdir(parents=True)
     (shardsim.folder / "sim/CMakeLists.txt").write_text(folders)
-    (shardsim.folder / "sim/base/a.hpp").write_text('#include "sim/base/b.hpp"\n#include "sim/engine/c.hpp"\n')
+    (shardsim.folder / "sim/base/a.hpp").write_text(
+        '#include "sim/base/b.hpp"\n#include "sim/engine/c.hpp"\n'
+    )
     check = [sys.executable, shardsim.root / "tools/check_includes.py", shardsim.folder]
     done = subprocess.run(check, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (1, "sim/base/a.hpp:2: sim/base may not include sim/engine/c.hpp\n")
+    assert (done.returncode, done.stderr) == (
+        1,
+        "sim/base/a.hpp:2: sim/base may not include sim/engine/c.hpp\n",
+    )

@@ -65,6 +65,11 @@ TEST_CASE("an omitted DeepSpeed key is not auto") {
   CHECK(warnings(automatic).empty());
   CHECK(automatic.where("strategy.zero_stage").describe() == "ds.json:3: zero_optimization.stage");
   expect(deepspeed("fp16: {enabled: auto}"), "precision: fp16-mixed");
+  expect(deepspeed("{fp16: {enabled: auto}, bf16: {enabled: auto}}", {"cluster=dgx-1"}),
+         "precision: fp16-mixed");
+  expect(deepspeed("zero_optimization: {stage: 3, zero_hpz_partition_size: 8, offload_param: none}",
+                   {"cluster.world_size=2"}),
+         "zero_hpz_partition_size: 2, offload.params: none");
 }
 
 TEST_CASE("DeepSpeed's old spellings and offloads") {
@@ -101,6 +106,8 @@ TEST_CASE("what DeepSpeed can do and we cannot is named") {
   CHECK(s.warnings.size() == 3);
   CHECK_THAT(warnings(s),
              mentions("'Lamb'") && mentions("ds.json:1: hybrid_engine") && mentions("has no rule"));
+  CHECK(deepspeed("{amp: {enabled: auto, opt_level: auto}}").warnings.empty());
+  CHECK_THAT(warnings(deepspeed("steps_per_prints: 10")), mentions("steps_per_prints"));
   CHECK_THROWS_WITH(deepspeed("zero_optimisation: {stage: 3}"),
                     mentions("did you mean 'zero_optimization'"));
   CHECK_THROWS_WITH(deepspeed("zero_optimization: {stage: 4}"),
@@ -137,6 +144,11 @@ TEST_CASE("accelerate's FSDP defaults are not PyTorch's") {
           "fsdp_version: 2, fsdp_reshard_after_forward: false, fsdp_activation_checkpointing: true,"
           "fsdp_cpu_ram_efficient_loading: false, fsdp_auto_wrap_policy: transformer_based_wrap"),
       "framework: fsdp2, sharding: grad_op, checkpointing: full, init: full, wrap: layer");
+  expect(fsdp("backward_prefetch_policy: 2, auto_wrap_policy: no"),
+         "backward_prefetch: BACKWARD_POST, wrap: none");
+  const Scenario converted = fsdp("fsdp_version: 2, fsdp_reshard_after_forward: SHARD_GRAD_OP");
+  expect(converted, "sharding: grad_op");
+  CHECK_THAT(warnings(converted), mentions("taken as false"));
   const Scenario overridden = fsdp("fsdp_reshard_after_forward: SHARD_GRAD_OP");
   expect(overridden, "sharding: full");
   CHECK_THAT(warnings(overridden), mentions("runs as FULL_SHARD"));
@@ -152,6 +164,12 @@ TEST_CASE("accelerate gives the world size unless a setting does") {
   expect(accelerate(two, {"cluster.nodes=3"}), "world_size: null, nodes: 3");
   expect(accelerate("{distributed_type: NO, mixed_precision: false}"),
          "framework: single, world_size: 1, precision: fp32");
+  const Scenario grown = accelerate("distributed_type: NO", {"cluster.world_size=4"});
+  expect(grown, "framework: null, world_size: 4");
+  CHECK_THAT(warnings(grown), mentions("using DDP on 4"));
+  expect(accelerate("{distributed_type: MULTI_GPU, num_processes: -1, gpu_ids: '0,3'}"),
+         "world_size: 2");
+  CHECK_THROWS_WITH(accelerate("distributed_type: XLA"), mentions("only GPUs"));
   CHECK_THAT(warnings(accelerate("{distributed_type: MULTI_GPU, num_processes: 16}")),
              mentions("using 2 nodes"));
   CHECK_THROWS_WITH(accelerate("{distributed_type: MULTI_GPU, num_machines: 2, num_processes: 3}"),
@@ -168,6 +186,12 @@ TEST_CASE("accelerate's parallel sizes become the layout") {
   expect(accelerate("{distributed_type: FSDP, fsdp_config: {fsdp_version: 2}, parallelism_config: "
                     "{cp_size: 2}}"),
          "cp: 2, cp_comm_type: all_gather");
+  expect(accelerate("{distributed_type: TP, num_processes: 4, tp_config: {tp_size: 4}}"),
+         "framework: fsdp2, sharding: none, tp: 4");
+  CHECK_THAT(
+      warnings(accelerate(
+          "{distributed_type: MULTI_GPU, num_processes: 8, parallelism_config: {tp_size: 2}}")),
+      mentions("makes 2 ranks"));
   expect(
       accelerate(R"({distributed_type: MEGATRON_LM, megatron_lm_config: {megatron_lm_tp_degree: 2,
            megatron_lm_pp_degree: 4, megatron_lm_use_distributed_optimizer: true, megatron_lm_recompute_activations: true}})"),
@@ -210,6 +234,11 @@ TEST_CASE("a cluster may be a file of its keys, or a topology in place") {
       Value::text(folder.write("ours.yaml", "{machine: dgx-h100, nodes: 4, cpu_cores: 8}"));
   expect(load({.document = Value().with("cluster", file)}, {"cluster.world_size=2"}),
          "machine: dgx-h100, nodes: null, world_size: 2, cpu_cores: 8");
+  const Value more = Value::text(folder.write("more.yaml", "{machine: ours.yaml, nodes: 8}"));
+  expect(load({.document = Value().with("cluster", more)}),
+         "machine: dgx-h100, nodes: 8, cpu_cores: 8");
+  const Value circular = Value::text(folder.write("self.yaml", "machine: self.yaml"));
+  CHECK_THROWS_WITH(load({.document = Value().with("cluster", circular)}), mentions("cycle"));
   expect(load({.document = parse_yaml("cluster: {node: {gpu: L4-24GB}}")}),
          "machine.node.gpu: L4-24GB");
   expect(accelerate("{distributed_type: MULTI_GPU, num_processes: 2}", {"cluster=dgx-h100"}),
@@ -247,9 +276,68 @@ cd "my dir" && NCCL_P2P_DISABLE=1 nohup python3 -m torch.distributed.run --stand
          "offload.params: cpu, optimizer: paged-adamw-8bit, save: null, eval.micro_batch: 8,"
          "eval.accumulation_steps: 3, lora.rank: 16, lora.targets: [q_proj, o_proj]");
   CHECK_THAT(warnings(s), mentions("arguments --mystery are not read"));
-  CHECK_THROWS_WITH(launch("torchrun --nproc_per_node $N t.py"), mentions("found '$N'"));
+  CHECK_THROWS_WITH(launch("torchrun t.py --max_length $N"), mentions("found '$N'"));
   CHECK_THROWS_WITH(launch("torchrun t.py --a 'b"), mentions("never closed"));
   CHECK_THROWS_WITH(launch("ls -l"), mentions("expected a command"));
+}
+
+TEST_CASE("variables fall into words, with arrays and arithmetic") {
+  const Scenario s = launch(R"sh(#SBATCH --nodes=2
+GPUS=4
+STAMP=$(date +%F -u)
+ARGS="--bf16 --per_device_train_batch_size $((64 / ($GPUS * SLURM_NNODES) - 5))"
+ARGS+=" --run_name $STAMP"
+MORE=(
+  --fsdp "shard_grad_op auto_wrap"  # a comment (with brackets)
+  --max_length ${LENGTH:-$((GPUS * 32))}
+)
+python prepare.py --per_device_train_batch_size 1
+torchrun --nnodes $SLURM_NNODES --nproc_per_node $GPUS t.py $ARGS "${MORE[@]}" "$@")sh");
+  expect(s,
+         "world_size: 8, gpus_per_node: 4, micro_batch: 3, precision: bf16-mixed, sharding: "
+         "grad_op, seq_len: 128");
+  CHECK(warnings(s).empty());
+  expect(launch(R"sh(L="accelerate launch --num_processes 2 --machine_rank \$SLURM_PROCID"
+srun --jobid $SLURM_JOB_ID bash -c "$L t.py --fsdp 'full_shard offload'")sh"),
+         "world_size: 2, offload.params: cpu");
+  expect(launch("torchrun t.py --fsdp \"\" --bf16 ^\n --max_length 8"),
+         "framework: null, seq_len: 8");
+  CHECK_THROWS_WITH(
+      launch("A=0123456789; " + joined(std::vector<std::string_view>(40, "A=$A$A"), ";")),
+      mentions("over the limit"));
+}
+
+TEST_CASE("what a command leaves open is left to the cluster, with a warning") {
+  const Scenario each =
+      launch("torchrun --nproc_per_node $(nvidia-smi -L | wc -l) --nnodes 2 t.py");
+  expect(each, "nodes: 2, world_size: null");
+  CHECK_THAT(warnings(each), mentions("--nproc_per_node is '$(...)'"));
+  const Scenario nodes =
+      launch("torchrun --nproc_per_node 4 --nnodes $N t.py --max_length 8 $EXTRA");
+  expect(nodes, "gpus_per_node: 4, world_size: null, seq_len: 8");
+  CHECK_THAT(warnings(nodes), mentions("--nnodes is '$N'") && mentions("$EXTRA is not assigned"));
+  const Scenario scheduled = launch("srun python t.py");
+  expect(scheduled, "world_size: null");
+  CHECK_THAT(warnings(scheduled), mentions("srun is not read"));
+  CHECK_THAT(warnings(launch("torchrun a.py; torchrun b.py")), mentions("only the first"));
+  CHECK_THAT(warnings(launch("CUDA_VISIBLE_DEVICES=0,1 python -W ignore -m a.b")),
+             mentions("DataParallel"));
+}
+
+TEST_CASE("options may be abbreviated, as argparse allows, but not misspelt") {
+  expect(launch("torchrun --nnode 2 --nproc 2 t.py --gradient_accumulation 4"),
+         "world_size: 4, grad_accum: 4");
+  CHECK_THROWS_WITH(launch("torchrun t.py --per_device_train_batchsize 1"),
+                    mentions("did you mean 'per_device_train_batch_size'"));
+  CHECK_THROWS_WITH(launch("deepspeed t.py --deepspeed"), mentions("names no file"));
+}
+
+TEST_CASE("Trainer's FSDP keeps the settings that are not FSDP's") {
+  expect(
+      launch("torchrun t.py --activation_offloading --fsdp hybrid_shard --fsdp_min_num_params 1e6"),
+      "framework: fsdp1, sharding: hybrid, wrap.min_params: 1000000, offload.activations: cpu");
+  CHECK_THROWS_WITH(launch("accelerate launch --use_deepspeed t.py --fsdp full_shard"),
+                    mentions("make them agree"));
 }
 
 TEST_CASE("launch options override the file, and auto follows Trainer") {
@@ -283,4 +371,10 @@ TEST_CASE("Megatron-LM's arguments are not taken for Trainer's") {
          "framework: megatron, tp: 2, sequence_parallel: true, micro_batch: 1, global_batch: 64, "
          "zero_stage: 1,"
          "precision: bf16-mixed, save: null");
+  const Scenario staged = launch(
+      "torchrun --nproc_per_node 8 t.py --pipeline-model-parallel-size 2 --num-layers 32 "
+      "--num-layers-per-virtual-pipeline-stage 8 --micro-batch-size 1 --global-batch-size 30 "
+      "--recompute-granularity full --recompute-method block --recompute-num-layers 2");
+  expect(staged, "virtual_stages: 2, checkpointing.fraction: 0.25, global_batch: 32");
+  CHECK_THAT(warnings(staged), mentions("rounded up to 32"));
 }

@@ -11,11 +11,7 @@ Exit import_topology(const Arguments& arguments) {
   const input::ImportedTopology imported =
       input::import_topology(input::read_text(path), input::source_name(path),
                              arguments.value("--gpu"), arguments.library());
-  if (!arguments.has("--gpu")) {
-    print_warnings(
-        {fmt::format("the input does not name its GPU, so {} is assumed; give --gpu NAME",
-                     imported.document.at("node").at("gpu").as_text())});
-  }
+  print_warnings(imported.warnings);
   const std::string heading = fmt::format(
       "Imported from {}. Check the values below each ASSUMED.\n"
       "Host memory and disks are not limited until `node` has `host_memory` and `nvme`.",

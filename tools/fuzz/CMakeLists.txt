@@ -1,38 +1,21 @@
-# libFuzzer targets. Each lists the sources that it needs, so that none waits for the whole project.
+if(NOT SHARDSIM_FUZZ)
+  # Never built: this gives clang-tidy its flags.
+  add_library(fuzz OBJECT EXCLUDE_FROM_ALL targets.cpp)
+  target_link_libraries(fuzz PRIVATE shardsim_base)
+  return()
+endif()
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
   message(FATAL_ERROR "SHARDSIM_FUZZ needs Clang: configure with -DCMAKE_CXX_COMPILER=clang++-19")
 endif()
 
-function(shardsim_fuzz_part name)
-  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/sim/)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  add_library(fuzz_part_${name} STATIC ${sources})
-  target_include_directories(fuzz_part_${name} PUBLIC ${PROJECT_SOURCE_DIR})
-  target_link_libraries(fuzz_part_${name} PUBLIC fmt::fmt
-    PRIVATE yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json pugixml::pugixml)
-endfunction()
-
-function(shardsim_fuzzer name)
-  add_executable(fuzz_${name} ${name}.cpp)
-  target_link_libraries(fuzz_${name} PRIVATE ${ARGN} fuzz_part_documents shardsim_base)
-  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
-endfunction()
-
-shardsim_fuzz_part(documents input/file.cpp input/yaml.cpp input/json.cpp input/document_builder.cpp)
-shardsim_fuzz_part(library input/library.cpp input/hub_cache.cpp)
-target_link_libraries(fuzz_part_library PUBLIC shardsim_presets)
-shardsim_fuzz_part(show output/scenario_text.cpp)
-shardsim_fuzz_part(import input/import/*.cpp)
-shardsim_fuzz_part(oom_message input/oom_message.cpp)
-shardsim_fuzz_part(survey input/survey.cpp input/nvidia_smi.cpp input/nccl_xml.cpp)
-shardsim_fuzz_part(measurements input/measurements.cpp input/nccl_tests.cpp input/load.cpp)
-
-shardsim_fuzzer(document)
-shardsim_fuzzer(scenario fuzz_part_show fuzz_part_library shardsim_scenario)
-shardsim_fuzzer(configuration fuzz_part_import fuzz_part_library shardsim_scenario)
-shardsim_fuzzer(launch fuzz_part_import fuzz_part_library shardsim_scenario)
-shardsim_fuzzer(oom_message fuzz_part_oom_message)
-shardsim_fuzzer(survey fuzz_part_survey fuzz_part_library shardsim_topology)
-shardsim_fuzzer(topology fuzz_part_library shardsim_topology)
-shardsim_fuzzer(measurements fuzz_part_measurements fuzz_part_import fuzz_part_library shardsim_topology)
-shardsim_fuzzer(model fuzz_part_library shardsim_model)
+# The readers are compiled here, and not taken from their folders' libraries, so that the simulator
+# behind them need not be. The linker drops the functions that would call it.
+set(sim ${PROJECT_SOURCE_DIR}/sim)
+file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${sim}/input/*.cpp)
+add_executable(fuzz targets.cpp ${readers}
+  ${sim}/output/scenario_text.cpp ${sim}/study/prices.cpp ${sim}/study/sweep.cpp)
+shardsim_unity(fuzz)
+target_compile_options(fuzz PRIVATE -ffunction-sections)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer LINKER:--gc-sections)
+target_link_libraries(fuzz PRIVATE shardsim_model shardsim_topology shardsim_presets Boost::headers
+  yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json pugixml::pugixml)

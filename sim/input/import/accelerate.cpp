@@ -12,7 +12,7 @@
 namespace shardsim::input {
 namespace {
 
-enum class Backend : std::uint8_t { none, multi_gpu, fsdp, deepspeed, megatron };
+enum class Backend : std::uint8_t { none, multi_gpu, fsdp, deepspeed, megatron, tensor };
 
 /// The keys of `deepspeed_config` that lack its prefix, and that a JSON file replaces.
 constexpr std::array<std::string_view, 8> plugin_keys{"zero_stage",
@@ -99,8 +99,8 @@ void import_deepspeed_plugin(const Value& section, const Value& cause, Translati
   if (const Value zero_init = given("zero3_init_flag"); may_shard && !zero_init.is_null()) {
     into.state("strategy.init", zero_init.as_bool() ? "sharded" : "full", zero_init);
   }
-  keys.pass(
-      {"offload_optimizer_nvme_path", "offload_param_nvme_path", "hostfile", "multinode_launcher"});
+  keys.pass({"offload_optimizer_nvme_path", "offload_param_nvme_path", "hostfile",
+             "multinode_launcher", "exclusion_filter", "inclusion_filter"});
   into.finish(keys);
 }
 
@@ -126,11 +126,28 @@ void import_megatron_plugin(const Value& section, const Value& cause, Translatio
   into.finish(keys);
 }
 
+bool above_one(const Value& size) {
+  return !size.is_null() && size.as_count(-1, limits::ranks) > 1;
+}
+
+/// `ParallelismConfig._validate_accelerator` wants the sizes to account for every process.
+void check_mesh(ForeignKeys& keys, const Value& section, Translation& into) {
+  const Value* processes = into.stated.find_path("cluster.world_size");
+  double ranks = 1;
+  for (const std::string axis : {"dp_replicate", "dp_shard", "tp", "cp", "sp", "pp"}) {
+    if (const Value size = keys.take(axis + "_size"); above_one(size))
+      ranks *= size.as_real(1, 1e9);
+  }
+  if (ranks > 1 && processes && ranks != processes->as_real(1, 1e9)) {
+    into.warn(section, fmt::format("makes {} ranks, and accelerate would refuse {} processes; the "
+                                   "data-parallel size is fitted to them",
+                                   ranks, processes->as_text()));
+  }
+}
+
 void import_parallelism(const Value& section, Translation& into) {
   ForeignKeys keys(section, "parallelism_config_");
-  const auto above_one = [](const Value& size) {
-    return !size.is_null() && size.as_count(-1, limits::ranks) > 1;
-  };
+  check_mesh(keys, section, into);
   for (const std::string axis : {"tp", "cp", "pp", "ep"}) {
     if (const Value size = keys.take(axis + "_size"); above_one(size))
       into.state("strategy." + axis, size);
@@ -146,6 +163,12 @@ void import_parallelism(const Value& section, Translation& into) {
   if (const Value ulysses = keys.take("sp_size"); above_one(ulysses)) {
     into.agree("strategy.cp", ulysses);
     into.state(exchange, "a2a", ulysses);
+  }
+
+  if (into.word("strategy.framework") == "ddp" && !into.word("strategy.tp").empty()) {
+    // Tensor parallelism alone is DTensor's, as under FSDP2, with nothing more sharded.
+    into.state("strategy.framework", "fsdp2", section);
+    into.state("strategy.sharding", "none", section);
   }
 
   const Value replicas = keys.take("dp_replicate_size"), shards = keys.take("dp_shard_size");
@@ -170,9 +193,12 @@ void import_parallelism(const Value& section, Translation& into) {
 }
 
 Value process_count(ForeignKeys& top, const Value& type, Backend backend) {
-  const Value processes = top.take("num_processes"), ids = top.take("gpu_ids");
+  Value processes = top.take("num_processes");
+  const Value ids = top.take("gpu_ids");
+  if (processes == Value::integer(-1) || says(processes, "auto")) processes = {};  // Every GPU.
   if (backend == Backend::none) return Value::integer(1, type.where());
   if (!processes.is_null() || ids.is_null() || says(ids, "all")) return processes;
+  if (is_unassigned(ids)) return ids;
   const auto count =
       ids.is_list() ? std::ssize(ids.items()) : std::ssize(split(ids.as_text(), ','));
   return Value::integer(count, ids.where());
@@ -205,8 +231,13 @@ void import_accelerate(const Value& config, Translation& into) {
                      "there is no distributed_type; add it, or check that this is "
                      "the file that `accelerate config` wrote");
   }
-  const auto backend =
-      static_cast<Backend>(type.as_choice({"NO", "MULTI_GPU", "FSDP", "DEEPSPEED", "MEGATRON_LM"}));
+  for (const char* other :
+       {"MULTI_CPU", "MULTI_XPU", "MULTI_NPU", "MULTI_MLU", "XLA", "TPU", "MPS"}) {
+    if (!says(type, other)) continue;
+    throw InputError(type.where(), "found {}, and only GPUs are simulated; use MULTI_GPU", other);
+  }
+  const auto backend = static_cast<Backend>(
+      type.as_choice({"NO", "MULTI_GPU", "FSDP", "DEEPSPEED", "MEGATRON_LM", "TP"}));
   const Value fsdp = top.take("fsdp_config"), deepspeed = top.take("deepspeed_config");
   const Value megatron = top.take("megatron_lm_config");
   if (backend == Backend::fsdp) {
@@ -220,17 +251,20 @@ void import_accelerate(const Value& config, Translation& into) {
     into.assume("strategy.init", "full", default_of("accelerate", type));
   }
   import_precision(top, default_of("accelerate", config), !into.deepspeed.is_null(), into);
-  import_parallelism(top.take("parallelism_config"), into);
+
   const Value machines = top.take("num_machines");
   into.state_world(process_count(top, type, backend),
                    backend == Backend::none ? Value() : machines);
+  const Value old_tensor = top.take("tp_config"), parallelism = top.take("parallelism_config");
+  import_parallelism(is_off(parallelism) ? old_tensor : parallelism, into);
 
   if (const Value on_cpu = top.take({"use_cpu", "cpu"}); !is_off(on_cpu)) {
     throw InputError(on_cpu.where(), "only jobs on GPUs can be simulated; set it to false");
   }
   top.pass({"compute_environment", "debug", "machine_rank", "main_process_ip", "main_process_port",
             "main_training_function", "rdzv_*", "same_network", "downcast_bf16", "tpu_*",
-            "command_file", "commands", "mpirun_*", "ipex_config", "enable_cpu_affinity"});
+            "command_file", "commands", "mpirun_*", "ipex_config", "use_xpu",
+            "enable_cpu_affinity"});
   into.finish(top);
 }
 
@@ -239,7 +273,7 @@ Value with_launch_options(const Value& config, const Value& options) {
   if (merged.is_null()) {
     // Without a file, the launcher uses every GPU that it sees.
     const Value* processes = options.find("num_processes");
-    const bool alone = processes && processes->as_count(1, limits::ranks) == 1;
+    const bool alone = processes && processes->as_text() == "1";
     merged =
         Value::map({{"distributed_type", Value::text(alone ? "NO" : "MULTI_GPU", options.where())}},
                    options.where());

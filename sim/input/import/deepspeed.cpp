@@ -37,7 +37,12 @@ bool is_offloaded(const Translation& translation, std::string_view what) {
 }
 
 void import_offload(ForeignKeys& zero, Translation& into) {
-  ForeignKeys optimizer(zero.take("offload_optimizer")), param(zero.take("offload_param"));
+  const auto section_named = [&zero](std::string_view name) {
+    const Value section = zero.take(name);
+    return ForeignKeys(!section.is_map() && is_off(section) ? Value() : section);
+  };
+  ForeignKeys optimizer = section_named("offload_optimizer"),
+              param = section_named("offload_param");
   const auto device = [&](ForeignKeys& section, const Value& old_flag) {
     const Value named = unless_auto(section.take("device"));
     const bool by_old_flag = named.is_null() && !old_flag.is_null() && old_flag.as_bool();
@@ -97,13 +102,13 @@ void import_zero(const Value& section, const Where& fallback, Translation& into)
   }
   import_offload(zero, into);
   import_zero_sizes(zero, into);
-  copy_options(
-      zero,
-      {"allgather_bucket_size", "overlap_comm", "contiguous_gradients", "sub_group_size",
-       "use_multi_rank_bucket_allreduce", "zero_quantized_weights", "zero_quantized_gradients",
-       "zero_quantized_nontrainable_weights", "reduce_scatter", "allgather_partitions",
-       "memory_efficient_linear", "mics_shard_size", "legacy_stage1"},
-      into);
+  copy_options(zero,
+               {"allgather_bucket_size", "overlap_comm", "contiguous_gradients", "sub_group_size",
+                "use_multi_rank_bucket_allreduce", "zero_quantized_weights",
+                "zero_quantized_gradients", "zero_quantized_nontrainable_weights", "reduce_scatter",
+                "allgather_partitions", "memory_efficient_linear", "mics_shard_size",
+                "mics_hierarchical_params_gather", "legacy_stage1"},
+               into);
   const std::string gathers = option("stage3_gather_16bit_weights_on_model_save");
   into.assume(gathers, "false", fallback);
   into.state(gathers, unless_auto(zero.take({"stage3_gather_16bit_weights_on_model_save",
@@ -130,6 +135,7 @@ void import_precision(ForeignKeys& top, const Where& fallback, Translation& into
                        : says(fp16_on, "auto") ? "fp16-mixed"
                                                : "fp32";
     into.assume(key, open, fallback);
+    into.either_half = says(bf16_on, "auto") && says(fp16_on, "auto");
   }
   bool enabled = false;
   for (const auto& [flag, precision] :
@@ -145,7 +151,8 @@ void import_precision(ForeignKeys& top, const Where& fallback, Translation& into
   copy_options(bf16, {"bf16_master_weights_and_grads", "bf16_optimizer_states"}, into);
   for (ForeignKeys* section : {&fp16, &bf16}) {
     section->pass({"loss_scale", "loss_scale_window", "initial_scale_power", "hysteresis",
-                   "consecutive_hysteresis", "min_loss_scale", "auto_cast", "fp16_opt_level"});
+                   "consecutive_hysteresis", "min_loss_scale", "auto_cast", "fp16_opt_level",
+                   "opt_level"});
     into.finish(*section);
   }
 }
@@ -163,7 +170,7 @@ void import_optimizer_type(const Value& type, ForeignKeys& params, Translation& 
   const std::string name = lower_case(trimmed(type.as_text()));
   std::string_view optimizer = name;
   if (name == "adam" || name == "fusedadam" || name == "cpuadam") {
-    optimizer = params.flag("adam_w_mode", true) ? "adamw" : "adam";
+    optimizer = params.flag("adam_w_mode", false) ? "adamw" : "adam";
   } else if (name == "sgd") {
     optimizer = is_off(params.take("momentum")) ? "sgd" : "sgd-momentum";
   } else if (name != "adamw" && name != "lion" && name != "adadelta" && name != "adafactor") {
@@ -197,7 +204,8 @@ void import_optimizer(ForeignKeys& top, Translation& into) {
 void import_batch(ForeignKeys& top, Translation& into) {
   into.agree("workload.micro_batch", unless_auto(top.take("train_micro_batch_size_per_gpu")));
   into.agree("workload.grad_accum", unless_auto(top.take("gradient_accumulation_steps")));
-  into.train_batch = unless_auto(top.take("train_batch_size"));
+  if (const Value batch = unless_auto(top.take("train_batch_size")); !batch.is_null())
+    into.train_batch = batch;
   into.state(option("gradient_clipping"), unless_auto(top.take("gradient_clipping")));
 }
 
@@ -255,14 +263,15 @@ void import_deepspeed(const Value& config, Translation& into) {
   // Any launcher may start a DeepSpeed job, so its DDP is only what would have run otherwise.
   const std::string launched = into.word("strategy.framework");
   if (launched == "ddp" || launched == "single") into.forget("strategy.framework");
-  into.agree("strategy.framework", Value::text("deepspeed", {config.where().source}));
+  into.agree("strategy.framework", Value::text("deepspeed", {.source = config.where().source,
+                                                             .key = "a DeepSpeed configuration"}));
   if (launched != "deepspeed") into.forget("strategy.init");
 
   import_zero(top.take("zero_optimization"), fallback, into);
   // transformers enters zero.Init whenever the stage is 3.
   if (stage_of(into) != 3) into.forget("strategy.init");
   into.assume("strategy.init", stage_of(into) == 3 ? "sharded" : "full",
-              default_of("transformers", config));
+              default_of("Trainer", config));
   import_precision(top, fallback, into);
   import_dtypes(top, into);
   import_optimizer(top, into);
@@ -273,6 +282,9 @@ void import_deepspeed(const Value& config, Translation& into) {
       into.word("strategy.offload.params") != "nvme") {
     top.pass({"aio"});
   }
+  // transformers turns apex on only for a backend that it has since dropped.
+  if (const Value* apex = config.find_path("amp.enabled"); apex && says(*apex, "auto"))
+    top.pass({"amp"});
   top.pass({"_*",
             "comment*",
             "scheduler",
@@ -293,6 +305,10 @@ void import_deepspeed(const Value& config, Translation& into) {
             "checkpoint",
             "dataloader_drop_last",
             "log_level",
+            "seed",
+            "mlflow",
+            "monitor_config",
+            "use_node_local_storage",
             "data_parallel_size"});
   into.finish(top);
 }

@@ -9,8 +9,19 @@
 
 namespace shardsim::input {
 
+namespace {
+
+constexpr std::size_t most_keys = 2000;
+
+}  // namespace
+
 ForeignKeys::ForeignKeys(const Value& mapping, std::string_view prefix) {
   if (mapping.is_null()) return;
+  if (mapping.entries().size() > most_keys) {
+    throw InputError(mapping.where(),
+                     "{} keys are over the limit of {}; check that this is the right file",
+                     mapping.entries().size(), most_keys);
+  }
   std::unordered_set<std::string> seen;
   for (const auto& [written, value] : mapping.entries()) {
     std::string name = canonical_key(written);
@@ -42,12 +53,10 @@ bool ForeignKeys::flag(std::string_view name, bool fallback) {
 
 void ForeignKeys::pass(Names names) {
   for (const std::string_view name : names) {
-    if (!name.ends_with('*')) {
-      take(name);
-      continue;
-    }
+    const bool is_prefix = name.ends_with('*');
     for (Entry& entry : entries_) {
-      entry.taken = entry.taken || entry.name.starts_with(name.substr(0, name.size() - 1));
+      entry.taken |=
+          is_prefix ? entry.name.starts_with(name.substr(0, name.size() - 1)) : entry.name == name;
     }
   }
 }
@@ -60,14 +69,12 @@ std::vector<Value> ForeignKeys::rest() const {
   return values;
 }
 
-void ForeignKeys::refuse_misspellings() const {
+void ForeignKeys::refuse_misspellings(std::size_t least_length) const {
   for (const Entry& entry : entries_) {
-    // Short names, such as tp_size and ep_size, are close to one another by design.
-    const std::size_t length = entry.name.size(), slips = length >= 12 ? 2 : 1;
-    if (entry.taken || length < 5 || entry.name.ends_with("p_size")) continue;
+    // Names such as tp_size and ep_size are close to one another by design.
+    if (entry.taken || entry.name.size() < least_length || entry.name.find("p_") == 1) continue;
     for (const std::string& name : known_) {
-      if (std::max(length, name.size()) - std::min(length, name.size()) > slips) continue;
-      if (edit_distance(entry.name, name) > slips) continue;
+      if (!is_slip_for(entry.name, name)) continue;
       throw InputError(entry.value.where(), "unknown key {}; did you mean '{}'?",
                        excerpt(entry.name), name);
     }

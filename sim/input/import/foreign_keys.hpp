@@ -27,8 +27,8 @@ class ForeignKeys {
 
   /// The keys that were not asked for, apart from those that only switch something off.
   [[nodiscard]] std::vector<Value> rest() const;
-  /// Refuses a key that was not asked for and is a letter or two from one that was.
-  void refuse_misspellings() const;
+  /// Refuses a key of at least `least_length` letters that is a slip for one that was taken.
+  void refuse_misspellings(std::size_t least_length = 0) const;
 
  private:
   struct Entry {

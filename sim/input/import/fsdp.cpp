@@ -19,6 +19,12 @@ std::string_view sharding_named(const Value& strategy) {
   return name_of(is_number ? numbered[strategy.as_count(1, 5) - 1] : named<Sharding>(strategy));
 }
 
+/// accelerate once wrote its choices as numbers from 1.
+Value unnumbered(const Value& choice, const std::vector<std::string>& names) {
+  if (is_off(choice) || !parse_integer(choice.as_text())) return choice;
+  return Value::text(names[choice.as_count(1, std::ssize(names)) - 1], choice.where());
+}
+
 void import_version1(ForeignKeys& keys, FsdpReader reader, const Where& fallback,
                      Translation& into) {
   Value strategy = keys.take("sharding_strategy");
@@ -35,7 +41,9 @@ void import_version1(ForeignKeys& keys, FsdpReader reader, const Where& fallback
   if (!strategy.is_null()) into.state("strategy.sharding", sharding_named(strategy), strategy);
 
   into.state_or("strategy.options.backward_prefetch",
-                keys.take({"backward_prefetch", "backward_prefetch_policy"}), "none", fallback);
+                unnumbered(keys.take({"backward_prefetch", "backward_prefetch_policy"}),
+                           {"BACKWARD_PRE", "BACKWARD_POST", "NO_PREFETCH"}),
+                "none", fallback);
   for (const auto& [name, usual] : {std::pair{"use_orig_params", "true"},
                                     {"sync_module_states", "true"},
                                     {"forward_prefetch", "false"},
@@ -47,7 +55,13 @@ void import_version1(ForeignKeys& keys, FsdpReader reader, const Where& fallback
 void import_version2(ForeignKeys& keys, Translation& into) {
   const Value reshard = keys.take("reshard_after_forward"),
               strategy = keys.take("sharding_strategy");
-  if (!reshard.is_null()) {
+  if (!reshard.is_null() && lower_case(reshard.as_text()).find("shard") != std::string::npos) {
+    // commands/to_fsdp2.py
+    const std::string_view named = sharding_named(reshard);
+    const bool reshards = named == "full" || named == "hybrid";
+    into.warn(reshard, fmt::format("must be true or false under FSDP2; taken as {}", reshards));
+    into.state("strategy.sharding", reshards ? "full" : "grad_op", reshard);
+  } else if (!reshard.is_null()) {
     into.state("strategy.sharding", reshard.as_bool() ? "full" : "grad_op", reshard);
   }
   if (!strategy.is_null() && sharding_named(strategy) != "full") {
@@ -61,12 +75,17 @@ void import_wrapping(ForeignKeys& keys, FsdpReader reader, const Where& fallback
                      Translation& into) {
   const Value policy = keys.take("auto_wrap_policy"), least = keys.take("min_num_params");
   keys.pass({"transformer_layer_cls_to_wrap"});
+  if (policy.is_null() && reader == FsdpReader::trainer && !is_off(least)) {
+    into.state("strategy.wrap.min_params", least);
+    return;
+  }
   if (policy.is_null()) {
     into.assume("strategy.wrap", reader == FsdpReader::trainer ? "layer" : "none", fallback);
     return;
   }
   const std::size_t choice =
-      policy.as_choice({"TRANSFORMER_BASED_WRAP", "SIZE_BASED_WRAP", "NO_WRAP"});
+      is_off(policy) ? 2
+                     : policy.as_choice({"TRANSFORMER_BASED_WRAP", "SIZE_BASED_WRAP", "NO_WRAP"});
   if (choice == 1) {
     into.state("strategy.wrap.min_params",
                is_off(least) ? Value::real(1e8, policy.where()) : least);
@@ -108,7 +127,8 @@ void import_fsdp(const Value& config, FsdpReader reader, const Value& cause, Tra
   if (!offloads.is_null() && offloads.as_bool())
     into.state("strategy.offload.activations", "cpu", offloads);
 
-  into.state_dict = keys.take("state_dict_type");
+  into.state_dict = unnumbered(keys.take("state_dict_type"),
+                               {"FULL_STATE_DICT", "LOCAL_STATE_DICT", "SHARDED_STATE_DICT"});
   if (into.state_dict.is_null()) {
     into.state_dict = Value::text(second && !by_trainer ? "sharded" : "full", fallback);
   }

@@ -50,7 +50,7 @@ Value read_configuration(const Value& reference) {
                       reference.where());
   if (!config.is_map()) {
     throw InputError(reference.where(), "{} holds {}; expected a mapping of settings",
-                     json_string(text), excerpt(config.to_string()));
+                     json_string(text), config.is_null() ? "nothing" : excerpt(config.to_string()));
   }
   return config;
 }

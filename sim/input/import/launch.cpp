@@ -60,31 +60,71 @@ struct Found {
   Words rest;
 };
 
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+/// The words from the script or module on, if the interpreter is given one.
+Words python_target(Words words) {
+  while (!words.empty() && words[0].starts_with('-')) {
+    if (words[0] == "-c") return {};
+    const bool takes_value = is_among(words[0], {"-W", "-X"}) && words.size() > 1;
+    words = words.subspan(takes_value ? 2 : 1);
+  }
+  return words;
+}
+
 /// Skips wrappers such as `srun` and `nohup`.
 std::optional<Found> find_launcher(Words words) {
-  if (!words.empty() && (words[0] == "echo" || words[0].starts_with("pip"))) return std::nullopt;
-  for (std::size_t i = 0; i < words.size(); ++i) {
+  for (std::size_t i = 0; i + 1 < words.size(); ++i) {
     const std::string_view program = split(words[i], '/').back();
     const Words rest = words.subspan(i + 1);
-    if (rest.empty()) break;
+    if (is_among(program, {"echo", "printf", "install", "activate", "module", "which", "cp"}))
+      break;
     if (program == "accelerate" && rest[0] == "launch")
       return Found{Launcher::accelerate, rest.subspan(1)};
-    if (program == "accelerate-launch" || program == "accelerate.commands.launch") {
+    if (is_among(program, {"accelerate-launch", "accelerate.commands.launch"}))
       return Found{Launcher::accelerate, rest};
-    }
-    if (program == "torchrun" || program == "torch.distributed.run" ||
-        program == "torch.distributed.launch") {
+    if (is_among(program, {"torchrun", "torch.distributed.run", "torch.distributed.launch"}))
       return Found{Launcher::torchrun, rest};
-    }
-    if (program == "deepspeed" || program == "deepspeed.launcher.runner")
+    if (is_among(program, {"deepspeed", "deepspeed.launcher.runner"}))
       return Found{Launcher::deepspeed, rest};
-    if (program.starts_with("python") && rest[0].ends_with(".py"))
-      return Found{Launcher::python, rest};
-    if (program.starts_with("python") && rest[0] == "-u" && rest.size() > 1 && rest[1] != "-m") {
-      return Found{Launcher::python, rest};
-    }
+    if (!program.starts_with("python")) continue;
+    const Words target = python_target(rest);
+    if (target.empty() || target[0] == "pip") break;
+    if (!is_among(split(target[0], '.').front(), {"torch", "accelerate", "deepspeed"}))
+      return Found{Launcher::python, target};
   }
   return std::nullopt;
+}
+
+/// A script may run other Python programs round the training. That is the first command with a
+/// distributed launcher, or else the longest.
+const ShellCommand& training_command(const std::vector<ShellCommand>& commands, Launch& launch) {
+  const auto distributes = [](const ShellCommand& command) {
+    return find_launcher(command.words)->launcher != Launcher::python;
+  };
+  const auto launchers = std::count_if(commands.begin(), commands.end(), distributes);
+  launch.has_rivals = (launchers > 0 ? launchers : std::ssize(commands)) > 1;
+  if (launchers > 0) return *std::find_if(commands.begin(), commands.end(), distributes);
+  return *std::max_element(commands.begin(), commands.end(), [](const auto& a, const auto& b) {
+    return a.words.size() < b.words.size();
+  });
+}
+
+/// argparse takes any prefix that only one option has, and people write `--config` or `--nnode`.
+std::string unabbreviated(const std::string& name, bool of_launcher) {
+  static const std::vector<std::string_view> launchers{
+      "config_file",    "num_processes", "num_machines", "mixed_precision", "nnodes",
+      "nproc_per_node", "num_gpus",      "num_nodes",    "include",         "hostfile"};
+  static const std::vector<std::string_view> trainers{
+      "per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps",
+      "gradient_checkpointing"};
+  if (name.size() < (of_launcher ? 5 : 12)) return name;
+  for (const std::string_view whole : of_launcher ? launchers : trainers) {
+    if (whole.starts_with(name)) return std::string(whole);
+  }
+  return name;
 }
 
 bool is_option(const std::string& word) {
@@ -98,7 +138,7 @@ Where placed_at(Where place, const std::string& key) {
 
 /// Moves the option at the front of `words` into `options`. A script's option takes every word up
 /// to the next option, as lists do; a launcher's takes at most one.
-void read_option(Words& words, bool of_launcher, const Where& place, Value& options) {
+void read_option(Words& words, bool of_launcher, const Where& place, Launch& launch) {
   const std::string& word = words.front();
   words = words.subspan(1);
   const std::size_t equals = word.find('=');
@@ -109,34 +149,40 @@ void read_option(Words& words, bool of_launcher, const Where& place, Value& opti
   std::vector<std::string_view> values;
   if (equals != std::string::npos) values.push_back(std::string_view(word).substr(equals + 1));
   const bool is_switch = of_launcher && std::count(switches.begin(), switches.end(), name) > 0;
-  while (!is_switch && !words.empty() && !is_option(words.front()) &&
-         (!of_launcher || values.empty())) {
-    values.push_back(words.front());
-    words = words.subspan(1);
+  for (; !is_switch && !words.empty() && !is_option(words.front()) &&
+         (!of_launcher || values.empty());
+       words = words.subspan(1)) {
+    // A variable after the value more likely holds further options.
+    if (!values.empty() && words.front().starts_with('$')) {
+      launch.operands.push_back(Value::text(words.front(), placed_at(place, words.front())));
+    } else {
+      values.push_back(words.front());
+    }
   }
+  Value& options = of_launcher ? launch.options : launch.arguments;
   options = options.with(
-      name, Value::text(values.empty() ? "true" : joined(values, " "), placed_at(place, written)));
+      unabbreviated(name, of_launcher),
+      Value::text(values.empty() ? "true" : joined(values, " "), placed_at(place, written)));
 }
 
 Value count_of(const Value& list, char separator) {
-  return Value::integer(std::ssize(split(list.as_text(), separator)), list.where());
-}
-
-Value product(const Value& each, const Value& machines) {
-  if (each.is_null() || machines.is_null()) return each;
-  return Value::integer(each.as_count(1, 1024) * machines.as_count(1, limits::ranks), each.where());
+  if (is_unassigned(list)) return list;
+  const std::string text = list.as_text();
+  std::vector<std::string_view> items = split(text, separator);
+  std::erase(items, "");
+  return Value::integer(std::ssize(items), list.where());
 }
 
 /// torch/distributed/run.py. An elastic range of nodes runs at its largest.
 void import_torchrun(const Launch& launch, const Value& visible, Translation& into) {
   ForeignKeys options(launch.options);
-  Value each = options.take({"nproc_per_node", "nproc"}), machines = options.take("nnodes");
+  Value each = options.take("nproc_per_node"), machines = options.take("nnodes");
   if (each.is_null()) each = Value::integer(1, default_of("torchrun", launch.options));
   if (says(each, "gpu") || says(each, "auto")) each = visible;
-  if (!machines.is_null()) {
+  if (!machines.is_null() && !is_unassigned(machines)) {
     machines = Value::text(std::string(split(machines.as_text(), ':').back()), machines.where());
   }
-  into.state_world(product(each, machines), machines);
+  into.state_nodes(each, machines);
   options.pass({"standalone",
                 "m",
                 "module",
@@ -151,6 +197,8 @@ void import_torchrun(const Launch& launch, const Value& visible, Translation& in
                 "max_restarts",
                 "monitor_interval",
                 "start_method",
+                "logs_specs",
+                "numa_binding",
                 "role",
                 "log_dir",
                 "r",
@@ -175,11 +223,25 @@ void import_deepspeed_runner(const Launch& launch, const Value& visible, Transla
       !hostfile.is_null() && machines.is_null()) {
     into.warn(hostfile, "is not read; set cluster.nodes");
   }
-  into.state_world(product(each.is_null() ? visible : each, machines), machines);
+  into.state_nodes(each.is_null() ? visible : each, machines);
   options.pass({"module", "no_*", "master_*", "node_rank", "launcher*", "force_multi", "save_pid",
                 "ssh_port", "enable_each_rank_log", "bind_core*", "venv_script", "log_level", "q",
                 "quiet"});
   into.finish(options);
+}
+
+/// One process, unless a scheduler starts several or an accelerate file has said otherwise.
+void import_python(const Launch& launch, const Value& visible, Translation& into) {
+  if (into.stated.find("cluster")) return;
+  if (!launch.scheduler.empty()) {
+    into.warn(Value::null(placed_at(launch.options.where(), launch.scheduler)),
+              "is not read, so every GPU of the cluster is used; set cluster.world_size");
+    return;
+  }
+  into.state_world(Value::integer(1, default_of("python", launch.options)), {});
+  if (visible.kind() == Value::Kind::integer && visible != Value::integer(1)) {
+    into.warn(visible, "lists several GPUs, but DataParallel is not modelled; one is used");
+  }
 }
 
 void import_variables(ForeignKeys& variables, Translation& into) {
@@ -192,7 +254,8 @@ void import_variables(ForeignKeys& variables, Translation& into) {
     into.state("cluster.p2p", "false", disabled);
   }
   variables.pass({"nccl_debug*", "nccl_socket_ifname", "nccl_timeout", "nccl_async_error_handling",
-                  "nccl_ib_hca", "nccl_ib_gid_index", "nccl_ib_timeout"});
+                  "nccl_ib_hca", "nccl_ib_gid_index", "nccl_ib_timeout", "nccl_ib_retry_cnt",
+                  "nccl_blocking_wait"});
   for (const Value& value : variables.rest()) {
     const std::string& name = value.where().key;
     if (name.starts_with("NCCL_") || name.starts_with("FSDP_") ||
@@ -208,29 +271,31 @@ void import_variables(ForeignKeys& variables, Translation& into) {
 
 Launch parse_launch(const Value& command) {
   const Where& place = command.where();
-  const ShellCommand shell =
-      find_command(decode_text(command.as_text(), place), place,
-                   [](const auto& words) { return find_launcher(words).has_value(); });
-  if (shell.words.empty()) {
+  const std::vector<ShellCommand> commands =
+      find_commands(decode_text(command.as_text(), place), place,
+                    [](const auto& words) { return find_launcher(words).has_value(); });
+  if (commands.empty()) {
     throw InputError(place,
                      "found {}; expected a command that starts with accelerate launch, torchrun, "
                      "deepspeed or python",
                      excerpt(command.as_text()));
   }
+  const Value empty = Value::map({}, place);
+  Launch launch{.variables = empty, .options = empty, .arguments = empty};
+  const ShellCommand& shell = training_command(commands, launch);
   if (shell.words.size() + shell.variables.size() > most_words) {
     throw InputError(place, "the command is over the limit of {} words; shorten it", most_words);
   }
   auto [launcher, words] = *find_launcher(shell.words);
-  const Value empty = Value::map({}, place);
-  Launch launch{launcher, empty, empty, empty};
+  launch.launcher = launcher;
+  if (is_among(shell.words[0], {"srun", "mpirun", "mpiexec"})) launch.scheduler = shell.words[0];
   for (const auto& [name, text] : shell.variables) {
     // Small letters are the script's own variables.
     if (name == lower_case(name)) continue;
     launch.variables =
         launch.variables.with(lower_case(name), Value::text(text, placed_at(place, name)));
   }
-  while (!words.empty() && is_option(words.front()))
-    read_option(words, true, place, launch.options);
+  while (!words.empty() && is_option(words.front())) read_option(words, true, place, launch);
   if (words.empty())
     throw InputError(place, "the command names no script; add it with its arguments");
   if (words.front().starts_with('$') && words.size() > 1 && !is_option(words[1])) {
@@ -241,11 +306,16 @@ Launch parse_launch(const Value& command) {
        words = words.subspan(1)) {
     launch.operands.push_back(Value::text(words.front(), placed_at(place, words.front())));
   }
-  while (!words.empty()) read_option(words, false, place, launch.arguments);
+  while (!words.empty()) read_option(words, false, place, launch);
   return launch;
 }
 
 void import_launcher(const Launch& launch, Translation& into) {
+  if (launch.has_rivals) {
+    into.warn(launch.options, launch.launcher == Launcher::python
+                                  ? "holds several Python commands; only the longest is read"
+                                  : "holds several launch commands; only the first is read");
+  }
   ForeignKeys variables(launch.variables);
   const Value devices = variables.take("cuda_visible_devices");
   const Value visible = devices.is_null() ? Value() : count_of(devices, ',');
@@ -260,7 +330,7 @@ void import_launcher(const Launch& launch, Translation& into) {
       import_deepspeed_runner(launch, visible, into);
       break;
     case Launcher::python:
-      into.state_world(Value::integer(1, default_of("python", launch.options)), {});
+      import_python(launch, visible, into);
       break;
   }
   import_variables(variables, into);

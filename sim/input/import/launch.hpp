@@ -12,7 +12,9 @@ struct Launch {
   /// Mappings of text. Options lose their dashes; a switch is "true"; a repeated one keeps its
   /// last.
   Value variables, options, arguments;
-  Value::List operands;  ///< The script's arguments that belong to no option.
+  Value::List operands;     ///< The script's arguments that belong to no option.
+  std::string scheduler;    ///< `srun` or `mpirun`, if one of them starts the command.
+  bool has_rivals = false;  ///< The text holds other launch commands too.
 };
 
 /// Finds the launcher in a command or a short script. Nothing is executed.

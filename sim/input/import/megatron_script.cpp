@@ -1,7 +1,36 @@
 // Megatron-LM, megatron/training/arguments.py. The model's shape is left to `model`.
 #include "sim/input/import/script.hpp"
+#include "sim/scenario/limits.hpp"
 
 namespace shardsim::input {
+namespace {
+
+/// The arguments that count layers, where a scenario counts stages or gives a share.
+void import_layer_counts(const Launch& launch, ForeignKeys& arguments, Translation& into) {
+  const Value* given = launch.arguments.find("num_layers");
+  if (!given) return;
+  const auto count = [](const Value* value) {
+    return value ? value->as_count(1, limits::stages) : 1;
+  };
+  const Count layers = count(given), pp = count(into.stated.find_path("strategy.pp"));
+  if (const Value chunk = arguments.take("num_layers_per_virtual_pipeline_stage");
+      !chunk.is_null()) {
+    into.state("strategy.virtual_stages",
+               Value::integer(ceil_div(layers, pp * count(&chunk)), chunk.where()));
+  }
+  const Value method = arguments.take("recompute_method"),
+              some = arguments.take("recompute_num_layers");
+  if (some.is_null() || into.word("workload.checkpointing") != "full") return;
+  if (says(method, "block")) {
+    const Count stages = pp * count(into.stated.find_path("strategy.virtual_stages"));
+    const double share = static_cast<double>(count(&some) * stages) / static_cast<double>(layers);
+    if (share < 1) into.state("workload.checkpointing.fraction", Value::real(share, some.where()));
+  } else if (count(&some) > 1) {
+    into.warn(some, "is not modelled; each layer is recomputed alone");
+  }
+}
+
+}  // namespace
 
 bool is_megatron_script(const Launch& launch) {
   const Value& given = launch.arguments;
@@ -25,7 +54,7 @@ void import_megatron_script(const Launch& launch, Translation& into) {
         {"sequence_parallel", "strategy.sequence_parallel"},
         {"num_virtual_stages_per_pipeline_rank", "strategy.virtual_stages"},
         {"micro_batch_size", "workload.micro_batch"},
-        {"global_batch_size", "workload.global_batch"},
+
         {"seq_length", "workload.seq_len"},
         {"recompute_granularity", "workload.checkpointing"},
         {"ddp_bucket_size", "strategy.options.bucket_size"}}) {
@@ -51,7 +80,10 @@ void import_megatron_script(const Launch& launch, Translation& into) {
         {"num_virtual_stages_per_pipeline_rank", "strategy.pipeline_schedule", "interleaved"}}) {
     if (const Value given = arguments.take(argument); !is_off(given)) into.state(key, word, given);
   }
+  import_layer_counts(launch, arguments, into);
+  into.train_batch = arguments.take("global_batch_size");
   arguments.pass({"deepspeed",
+                  "save*",
                   "lr*",
                   "min_lr",
                   "weight_decay",

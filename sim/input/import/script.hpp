@@ -12,7 +12,8 @@ void import_trainer(const Launch& launch, Translation& into);
 bool is_megatron_script(const Launch& launch);
 void import_megatron_script(const Launch& launch, Translation& into);
 
-/// Scripts have arguments of their own, so one warning lists what is left and none is refused.
+/// Scripts have arguments of their own, so one warning lists what is left. Only a slip in a long
+/// name is refused.
 void warn_of_unread(const ForeignKeys& arguments, Translation& into);
 
 }  // namespace shardsim::input

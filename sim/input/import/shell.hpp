@@ -14,16 +14,18 @@ namespace shardsim::input {
 /// Of the text, and of its words once variables are expanded.
 inline constexpr Bytes max_command_bytes = 256 * KiB;
 
+using ShellVariables = std::map<std::string, std::string, std::less<>>;
+
 struct ShellCommand {
   std::vector<std::string> words;
   /// Assigned in front of this command, or on earlier lines of the same text.
-  std::map<std::string, std::string> variables;
+  ShellVariables variables;
 };
 
-/// The first command for which `wanted` holds, with quotes, continuations and comments resolved as
-/// a POSIX shell does; without words when there is none. Variables that the text itself assigns
-/// are expanded, and any other `$` stays as it is.
-ShellCommand find_command(std::string_view text, const Where& where,
-                          bool (*wanted)(const std::vector<std::string>& words));
+/// The first few commands for which `wanted` holds, with quotes, continuations, comments, arrays
+/// and `bash -c` resolved as Bash does. Variables that the text itself assigns are expanded, and so
+/// is arithmetic on them. Any other `$` stays in its word.
+std::vector<ShellCommand> find_commands(std::string_view text, const Where& where,
+                                        bool (*wanted)(const std::vector<std::string>& words));
 
 }  // namespace shardsim::input

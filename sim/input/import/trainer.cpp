@@ -8,7 +8,6 @@
 #include "sim/input/import/fsdp.hpp"
 #include "sim/input/import/import.hpp"
 #include "sim/input/import/script.hpp"
-#include "sim/input/yaml.hpp"
 #include "sim/scenario/names.hpp"
 
 namespace shardsim::input {
@@ -28,10 +27,13 @@ Value arguments_with_recipe(const Launch& launch, Translation& into) {
         path.ends_with(".json") || path.ends_with(".yaml") || path.ends_with(".yml");
     if (!is_document || !std::filesystem::is_regular_file(path, ignored)) {
       into.warn(recipe,
-                "is no YAML or JSON file that can be found; any settings in it are not read");
+                is_unassigned(recipe)
+                    ? "is not assigned in the command; any settings in it are not read"
+                    : "is no YAML or JSON file that can be found; any settings in it are not read");
       continue;
     }
-    Value merged = read_yaml(path, recipe.where());
+    Value merged = read_configuration(recipe);
+    static_cast<void>(ForeignKeys(merged));  // Refuses too many keys before they are copied.
     for (const auto& [name, value] : arguments.entries()) merged = merged.with(name, value);
     arguments = merged.placed(launch.arguments.where());
   }
@@ -40,13 +42,15 @@ Value arguments_with_recipe(const Launch& launch, Translation& into) {
 
 void import_batches(ForeignKeys& arguments, const Where& fallback, Translation& into) {
   into.state_or("workload.micro_batch",
-                arguments.take({"per_device_train_batch_size", "per_gpu_train_batch_size"}), "8",
-                fallback);
+                arguments.take({"per_device_train_batch_size", "per_gpu_train_batch_size",
+                                "micro_batch_size"}),
+                "8", fallback);
   // Trainer's value replaces accelerate's.
   into.state("workload.grad_accum", arguments.take("gradient_accumulation_steps"));
   into.state("workload.seq_len",
              arguments.take({"max_seq_length", "max_length", "block_size", "model_max_length",
-                             "cutoff_len", "max_seq_len", "seq_length", "max_source_length"}));
+                             "cutoff_len", "max_seq_len", "seq_length", "sequence_len",
+                             "max_source_length"}));
   into.state("workload.target_len", arguments.take("max_target_length"));
   into.state("strategy.options.gradient_clipping", arguments.take("max_grad_norm"));
 }
@@ -56,7 +60,8 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
   const auto if_on = [&](ForeignKeys::Names names, std::string_view key, std::string_view word) {
     if (const Value flag = arguments.take(names); is_on(flag)) into.state(key, word, flag);
   };
-  if_on({"use_flash_attn", "use_flash_attention_2"}, "workload.attention", "flash");
+  if_on({"use_flash_attn", "use_flash_attention_2", "flash_attention"}, "workload.attention",
+        "flash");
   if_on({"gradient_checkpointing"}, "workload.checkpointing", "full");
   if_on({"activation_offloading"}, "strategy.offload.activations", "cpu");
   if_on({"torch_compile"}, "workload.kernels", "compiled");
@@ -64,6 +69,10 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
   if_on({"use_liger_kernel", "use_liger"}, "workload.loss", "fused_linear");
   if_on({"load_in_4bit", "use_4bit_quantization"}, "workload.quantize", "nf4");
   if_on({"load_in_8bit", "use_8bit_quantization"}, "workload.quantize", "int8");
+  if (const Value bits = arguments.take({"bits", "quantization_bit"}); !is_off(bits)) {
+    const Count width = bits.as_count(1, 32);
+    if (width <= 8) into.state("workload.quantize", width == 8 ? "int8" : "nf4", bits);
+  }
   if (const Value backend = arguments.take("torch_compile_backend"); !is_off(backend)) {
     into.state("workload.kernels", "compiled", backend);
   }
@@ -74,7 +83,7 @@ void import_lora(ForeignKeys& arguments, Translation& into) {
   const Value rank = arguments.take({"lora_r", "lora_rank"}),
               dropout = arguments.take("lora_dropout");
   Value targets = arguments.take({"lora_target_modules", "lora_target"});
-  if (switched.is_null() ? rank.is_null() : !switched.as_bool()) return;
+  if (switched.is_null() ? is_off(rank) : !switched.as_bool()) return;
   const Where fallback = default_of("TRL", switched.is_null() ? rank : switched);
   into.state_or("workload.lora.rank", rank, "16", fallback);
   into.state_or("workload.lora.dropout", dropout, "0.05", fallback);
@@ -148,13 +157,28 @@ Value with_fsdp_words(Value config, const Value& words) {
 
 void import_strategy(ForeignKeys& arguments, const Where& fallback, Translation& into) {
   const Value fsdp = arguments.take("fsdp"), fsdp_config = arguments.take("fsdp_config");
+  const Value least = arguments.take("fsdp_min_num_params");
   const Value deepspeed = arguments.take({"deepspeed_config", "deepspeed"});
-  if (!is_off(deepspeed)) into.deepspeed = deepspeed;
+  if (says(deepspeed, "true")) {
+    if (into.deepspeed.is_null()) {
+      throw InputError(deepspeed.where(),
+                       "names no file; add its path, or give it with --deepspeed FILE");
+    }
+  } else if (!is_off(deepspeed)) {
+    into.deepspeed = deepspeed;
+  }
   if (!is_off(fsdp)) {
-    into.forget("strategy");
-    import_fsdp(
-        with_fsdp_words(fsdp_config.is_null() ? Value() : read_configuration(fsdp_config), fsdp),
-        FsdpReader::trainer, fsdp, into);
+    if (into.word("strategy.framework") == "deepspeed")
+      into.agree("strategy.framework", Value::text("fsdp", fsdp.where()));
+    // Trainer builds its own FSDP plugin, whatever accelerate's file says.
+    for (const char* key :
+         {"sharding", "wrap", "init", "offload.params", "offload.optimizer", "options"}) {
+      into.forget(fmt::format("strategy.{}", key));
+    }
+    Value config = is_off(fsdp_config) ? Value() : read_configuration(fsdp_config);
+    if (!is_off(least))
+      config = config.without("fsdp_min_num_params").with("min_num_params", least);
+    import_fsdp(with_fsdp_words(config, fsdp), FsdpReader::trainer, fsdp, into);
   }
   const std::string framework = into.word("strategy.framework");
   if (framework.empty()) into.assume("strategy.init", "full", fallback);
@@ -285,12 +309,20 @@ void pass_harmless(ForeignKeys& arguments) {
                   "gradient_checkpointing_kwargs",
                   "fsdp_transformer_layer_cls_to_wrap",
                   "task_name",
+                  "group_by_length",
+                  "length_column_name",
+                  "wandb_*",
+                  "max_predict_samples",
+                  "lora_bias",
+                  "template",
+                  "plot_loss",
                   "eos_token"});
 }
 
 }  // namespace
 
 void warn_of_unread(const ForeignKeys& arguments, Translation& into) {
+  arguments.refuse_misspellings(20);
   const std::vector<Value> rest = arguments.rest();
   std::vector<std::string_view> names;
   names.reserve(rest.size());

@@ -16,7 +16,17 @@ bool mean_the_same(const std::string& one, const std::string& other) {
   return same_name(one, other) || (parse_real(one) && parse_real(one) == parse_real(other));
 }
 
+void warn_of_unassigned(const Value& count, Translation& into) {
+  into.warn(count, fmt::format("is {}, which the command does not assign, so the cluster decides; "
+                               "write the number, or set cluster.world_size",
+                               excerpt(count.as_text())));
+}
+
 }  // namespace
+
+bool is_unassigned(const Value& value) {
+  return value.kind() == Value::Kind::text && value.as_text().find('$') != std::string::npos;
+}
 
 Where default_of(std::string_view tool, const Value& document) {
   return {.source = document.where().source, .key = fmt::format("{}'s default", tool)};
@@ -62,9 +72,19 @@ std::string Translation::word(std::string_view key) const {
 }
 
 void Translation::state_world(const Value& processes, const Value& machines) {
+  if (is_unassigned(processes)) {
+    warn_of_unassigned(processes, *this);
+    state_world({}, is_unassigned(machines) ? Value() : machines);
+    return;
+  }
   if (processes.is_null() && machines.is_null()) return;
   forget("cluster");
   one_machine = {};
+  if (is_unassigned(machines)) {
+    if (processes.is_null()) warn_of_unassigned(machines, *this);
+    state("cluster.world_size", processes);
+    return;
+  }
   const Count nodes = machines.is_null() ? 1 : machines.as_count(1, limits::ranks);
   if (processes.is_null()) {
     state("cluster.nodes", machines);
@@ -82,6 +102,19 @@ void Translation::state_world(const Value& processes, const Value& machines) {
     one_machine = processes;
   } else {
     state("cluster.gpus_per_node", Value::integer(ranks / nodes, machines.where()));
+  }
+}
+
+void Translation::state_nodes(const Value& each, const Value& machines) {
+  const bool counted = !each.is_null() && !is_unassigned(each);
+  if (counted && is_unassigned(machines)) {
+    state_world({}, machines);
+    state("cluster.gpus_per_node", each);
+  } else if (counted && !machines.is_null()) {
+    const Count ranks = each.as_count(1, 1024) * machines.as_count(1, limits::ranks);
+    state_world(Value::integer(ranks, each.where()), machines);
+  } else {
+    state_world(each, machines);
   }
 }
 

@@ -13,15 +13,19 @@ namespace shardsim::input {
 /// The place of a tool's own default for something that `document` leaves out.
 Where default_of(std::string_view tool, const Value& document);
 
+/// Whether `value` holds a shell variable that the launch command does not assign.
+bool is_unassigned(const Value& value);
+
 struct Translation {
   /// Two scenario documents: what the files say, and the tools' defaults for what they leave out.
   Value stated, assumed;
   std::vector<std::string> warnings;
 
   Value deepspeed;    ///< The path or mapping of a DeepSpeed configuration that is still to read.
-  Value train_batch;  ///< DeepSpeed's `train_batch_size`, which needs the world size.
+  Value train_batch;  ///< Samples in a step, still to divide among the ranks.
   Value state_dict;   ///< How FSDP saves, should the job save.
   Value one_machine;  ///< The launcher's count of processes, where they all run on one machine.
+  bool either_half = false;  ///< Nothing chooses between bf16 and fp16.
 
   /// Sets the scenario's `key` to a foreign value, unless that is null. The parser checks it.
   void state(std::string_view key, const Value& value);
@@ -40,6 +44,8 @@ struct Translation {
 
   /// `processes` in all, spread evenly over `machines`. Either may be null.
   void state_world(const Value& processes, const Value& machines);
+  /// The same from the processes on `each` machine.
+  void state_nodes(const Value& each, const Value& machines);
 
   void warn(const Value& about, std::string_view text);
   /// Refuses the misspelt keys that are left in `keys`, and warns that the others are not modelled.

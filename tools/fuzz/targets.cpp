@@ -1,0 +1,188 @@
+// A libFuzzer target for each reader, chosen by `--target=NAME`. InputError is the one way in which
+// a reader may give up.
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <span>
+
+#include "sim/base/quantity.hpp"
+#include "sim/base/text.hpp"
+#include "sim/input/file.hpp"
+#include "sim/input/import/accelerate.hpp"
+#include "sim/input/import/deepspeed.hpp"
+#include "sim/input/import/import.hpp"
+#include "sim/input/library.hpp"
+#include "sim/input/measurements.hpp"
+#include "sim/input/oom_message.hpp"
+#include "sim/input/survey.hpp"
+#include "sim/input/yaml.hpp"
+#include "sim/model/model.hpp"
+#include "sim/output/scenario_text.hpp"
+#include "sim/scenario/parse.hpp"
+#include "sim/study/prices.hpp"
+#include "sim/study/sweep.hpp"
+#include "sim/topology/cluster.hpp"
+
+namespace shardsim::fuzz {
+namespace {
+
+/// Keeps made-up paths away from the file system.
+class PresetsOnly final : public input::StandardLibrary {
+ public:
+  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override {
+    if (!reference.is_map() && !preset(shelf, reference.as_text())) {
+      throw InputError(reference.where(), "no such preset");
+    }
+    return StandardLibrary::resolve(shelf, reference);
+  }
+};
+
+Scenario with_any_model(const Value& document) {
+  return parse_scenario(document.with("model", Value::text("gpt2")), PresetsOnly());
+}
+
+/// Importers leave most checks to the scenario's parser.
+void parse_translated(const input::Translation& translation) {
+  with_any_model(overlaid(translation.assumed, translation.stated));
+}
+
+void build_cluster(const Scenario& scenario) {
+  ensure(topology::Cluster(scenario, PresetsOnly()).world_size() > 0, "a cluster has a GPU");
+}
+
+/// Text encodings, YAML, JSON, and numbers with units.
+void read_document(const std::string& text) {
+  parse_bytes(text);
+  parse_rate(text);
+  const Value document = input::parse_yaml(text);
+  if (!document.is_map() && !document.is_list()) {
+    ensure(document.as_count(0, 1'000'000'000'000'000'000) >= 0 && document.as_bytes() >= 0,
+           "counts and sizes stay within their bounds");
+  }
+  input::parse_yaml(document.to_string());
+}
+
+/// A scenario, then one `--set` after a form feed. What `show` prints must read back the same.
+void read_scenario(const std::string& text) {
+  const PresetsOnly library;
+  const std::size_t feed = text.find('\f'), equals = text.find('=', feed);
+  Value document = overlaid({}, input::parse_yaml(text.substr(0, feed)));
+  if (equals != std::string::npos) {
+    document = with_setting(document, text.substr(feed + 1, equals - feed - 1),
+                            input::parse_yaml(text.substr(equals + 1)));
+  }
+  const Value shown = scenario_document(parse_scenario(document, library));
+  const Value again = scenario_document(
+      parse_scenario(input::parse_yaml(output::scenario_yaml(shown, true)), library));
+  for (const char* group : {"workload", "strategy", "allocator"}) {
+    ensure(again.at(group) == shown.at(group), "a shown scenario reads back the same");
+  }
+}
+
+/// An accelerate file, a DeepSpeed file, or both with a form feed between them.
+void read_configuration(const std::string& text) {
+  input::Translation translation;
+  for (const std::string_view part : split(text, '\f')) {
+    const Value config = input::parse_yaml(part);
+    (config.find("distributed_type") ? input::import_accelerate : input::import_deepspeed)(
+        config, translation);
+  }
+  parse_translated(translation);
+}
+
+/// Paths lose their folders, so that only the working directory is read.
+void read_launch(const std::string& text) {
+  std::string command = text;
+  std::replace(command.begin(), command.end(), '/', '_');
+  parse_translated(input::translate({}, {}, Value::text(command)));
+}
+
+/// A Hugging Face config or a layer graph.
+void read_model(const std::string& text) {
+  Scenario scenario = parse_scenario(Value().with("model", input::parse_yaml(text)), PresetsOnly());
+  scenario.strategy.framework = Framework::single;
+  ensure(model::Model(scenario).facts().parameters >= 0, "no count overflows");
+}
+
+/// The `cluster` of a scenario, with any topology and GPU documents inside it.
+void read_topology(const std::string& text) {
+  build_cluster(with_any_model(Value().with("cluster", input::parse_yaml(text))));
+}
+
+/// `nvidia-smi topo -m` output or NCCL's XML, and the cluster that is made of it.
+void read_survey(const std::string& text) {
+  Scenario scenario;
+  scenario.cluster.machine =
+      input::import_topology(input::decode_text(text, {}), "text", {}, PresetsOnly()).document;
+  build_cluster(scenario);
+}
+
+/// nccl-tests output, a table of timings, or reference cases that name no files.
+void read_measurements(const std::string& text) {
+  const std::string decoded = input::decode_text(text, {});
+  if (decoded.starts_with('#')) {
+    input::parse_nccl_tests(decoded, "text");
+  } else if (!decoded.starts_with('{') && !decoded.starts_with('[')) {
+    input::parse_timings(decoded, "text");
+  } else if (decoded.find_first_of("/\\") == std::string::npos) {
+    input::parse_cases(decoded, "text", PresetsOnly());
+  }
+}
+
+void read_oom_message(const std::string& text) { input::parse_oom_message(text, {}); }
+
+/// A `sweep` block with its ranges, or prices.
+void read_study(const std::string& text) {
+  const Value document = input::parse_yaml(text);
+  if (document.find("sweep")) {
+    const study::Sweep sweep(document);
+    study::point_document(sweep.base(), sweep.point(sweep.size() - 1));
+  } else {
+    const study::Prices prices(document);
+  }
+}
+
+using Target = void (*)(const std::string&);
+
+Target target_named(std::string_view name) {
+  for (const auto& [known, target] :
+       {std::pair<std::string_view, Target>{"document", read_document},
+        {"scenario", read_scenario},
+        {"configuration", read_configuration},
+        {"launch", read_launch},
+        {"model", read_model},
+        {"topology", read_topology},
+        {"survey", read_survey},
+        {"measurements", read_measurements},
+        {"oom_message", read_oom_message},
+        {"study", read_study}}) {
+    if (name == known) return target;
+  }
+  return nullptr;
+}
+
+Target chosen = nullptr;
+
+}  // namespace
+}  // namespace shardsim::fuzz
+
+extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
+  using namespace shardsim::fuzz;
+  constexpr std::string_view flag = "--target=";
+  for (const std::string_view word : std::span(*argv, static_cast<std::size_t>(*argc))) {
+    if (word.starts_with(flag)) chosen = target_named(word.substr(flag.size()));
+  }
+  if (chosen) return 0;
+  std::fputs("give --target=NAME, with the name of a folder in tools/fuzz/seeds\n", stderr);
+  std::exit(2);
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  try {
+    shardsim::fuzz::chosen(std::string(data, data + size));
+  } catch (const shardsim::InputError&) {
+    return 0;
+  }
+  return 0;
+}
