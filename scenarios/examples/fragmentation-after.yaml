@@ -1,4 +1,4 @@
-# The same job with segments that grow in place.
+# The same job with small buckets and look-ahead, and segments that grow in place.
 version: 1
 model: gemma-2-2b
 cluster: {gpu: L4-24GB, gpus_per_node: 8, intra_node: pcie}
@@ -14,4 +14,8 @@ strategy:
   zero_stage: 3
   offload: {params: cpu, optimizer: cpu}
   init: full
+  options:
+    reduce_bucket_size: 5e6
+    stage3_max_live_parameters: 1e8
+    stage3_max_reuse_distance: 0
 allocator: {expandable_segments: true}

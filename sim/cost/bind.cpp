@@ -17,7 +17,8 @@ class ClusterCosts final : public Costs {
   explicit ClusterCosts(topology::Cluster cluster)
       : cluster_(std::move(cluster)), layout_(cluster_.layout()), router_(layout_) {
     for (int type = 0; type < layout_.types(); ++type) {
-      kernels_.emplace_back(layout_.type(type).gpu, layout_.range(type).constants);
+      kernels_.emplace_back(layout_.type(type).gpu, layout_.range(type).constants,
+                            cluster_.world_size());
     }
     for (const Straggler& straggler : cluster_.settings().stragglers) {
       slowdowns_.try_emplace(straggler.rank, 1).first->second *= straggler.slowdown;

@@ -17,8 +17,9 @@ double ridge(double compute, double memory) {
 
 }  // namespace
 
-KernelModel::KernelModel(const topology::Gpu& gpu, const topology::Constants& constants)
+KernelModel::KernelModel(const topology::Gpu& gpu, const topology::Constants& constants, int ranks)
     : constants_(constants),
+      slowest_(1 + constants.gpu_spread * std::sqrt(2 * std::log(ranks))),
       sms_(gpu.sms),
       memory_bandwidth_(static_cast<double>(gpu.memory_bandwidth)) {
   for (std::size_t at = 0; at < dtype_count; ++at) {
@@ -138,7 +139,7 @@ double KernelModel::seconds(const Kernel& kernel) const {
 
 KernelTime KernelModel::time(const Kernel& kernel) const {
   return {.launch = launch_[index(kernel.dispatch)] * kernel.launches,
-          .run = from_seconds(seconds(kernel))};
+          .run = from_seconds(slowest_ * seconds(kernel))};
 }
 
 }  // namespace shardsim::cost

@@ -11,7 +11,9 @@ namespace shardsim::cost {
 
 class KernelModel {
  public:
-  KernelModel(const topology::Gpu& gpu, const topology::Constants& constants);
+  /// A job keeps the pace of the slowest of its `ranks` GPUs, which lies about sqrt(2 ln ranks)
+  /// standard deviations from the mean. `time` allows for that, and `seconds` does not.
+  KernelModel(const topology::Gpu& gpu, const topology::Constants& constants, int ranks = 1);
 
   [[nodiscard]] KernelTime time(const Kernel& kernel) const;
   /// On the GPU, alone.
@@ -26,7 +28,7 @@ class KernelModel {
   [[nodiscard]] double cache_gain(const Kernel& kernel) const;
 
   topology::Constants constants_;
-  double sms_, memory_bandwidth_;
+  double slowest_, sms_, memory_bandwidth_;
   /// FLOP/s on the best shapes, by Dtype.
   std::array<double, dtype_count> matmul_rate_{}, attention_rate_{};
   /// Whether the dtype's matmuls run on tensor cores, by Dtype.

@@ -20,6 +20,8 @@ constexpr int most_steps = 4;
 constexpr Count max_traced_layers = 40'000;
 /// Micro-batches through layers, summed over the job.
 constexpr double max_layer_passes = 2e8;
+/// The same where no pass repeats the one before, so that none can be skipped.
+constexpr double max_varying_layer_passes = 1e6;
 
 /// One section of the job, the same on every rank.
 struct Part {
@@ -57,8 +59,8 @@ Count evaluation_batches(const Workload& workload, const Mesh& mesh) {
 void check_size(const Scenario& scenario, const model::Facts& facts, const Mesh& mesh) {
   const Workload& workload = scenario.workload;
   const Count layers = std::max(facts.layers, 1);
-  const Count batches = workload.steps.value_or(most_steps) * workload.grad_accum +
-                        evaluation_batches(workload, mesh);
+  const Count evaluated = evaluation_batches(workload, mesh);
+  const Count batches = workload.steps.value_or(most_steps) * workload.grad_accum + evaluated;
   const Count passes =
       workload.mode == Mode::generate ? std::max<Count>(workload.new_tokens, 1) : 1;
   const Count distinct = std::min(batches, workload.seq_len.max - workload.seq_len.min + 1);
@@ -68,14 +70,18 @@ void check_size(const Scenario& scenario, const model::Facts& facts, const Mesh&
                      "that can be traced; lower steps, grad_accum or eval.samples",
                      distinct, layers, max_traced_layers);
   }
-  const double total = static_cast<double>(batches) * static_cast<double>(passes * layers);
-  if (total > max_layer_passes) {
-    throw InputError(
-        scenario.where("workload.grad_accum"),
-        "{} micro-batches through {} layers are more than the {:.0f} layer passes that "
-        "can be simulated; lower steps, grad_accum or eval.samples",
-        batches, layers, max_layer_passes);
-  }
+  const auto check = [&](Count count, double most) {
+    if (static_cast<double>(count) * static_cast<double>(passes * layers) <= most) return;
+    const Count steps = workload.steps.value_or(most_steps);
+    const char* key = steps > workload.grad_accum ? "workload.steps" : "workload.grad_accum";
+    if (2 * evaluated > batches) key = "workload.eval.samples";
+    throw InputError(scenario.where(key),
+                     "{} micro-batches through {} layers are more than the {:.0f} layer passes "
+                     "that can be simulated; lower steps, grad_accum or eval.samples",
+                     count, layers, most);
+  };
+  check(batches, distinct > 1 ? max_varying_layer_passes : max_layer_passes);
+  if (workload.eval && workload.eval->keep_logits) check(evaluated, max_varying_layer_passes);
 }
 
 std::vector<Part> outline(const Workload& workload, const Mesh& mesh) {

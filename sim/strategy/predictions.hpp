@@ -28,6 +28,7 @@ class Predictions {
 
   Stage& stage_;
   Pile device_, host_{Space::pageable};
+  Bytes outgrown_ = 0;  ///< The piles made on the GPU since its cache was emptied.
 };
 
 }  // namespace shardsim::strategy

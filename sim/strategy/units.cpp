@@ -20,20 +20,9 @@ std::vector<bool> wrapped_modules(const Stage& stage, bool adapters_apart) {
     if (!stage.tied(id)) unclaimed[module] += stage[id].elements;
     if (stage[id].expert || (stage[id].adapter && adapters_apart)) wrapped[module] = runs[module];
   }
-  // Under mixed precision FSDP1 wraps each batch norm alone, to keep it in fp32
-  // (MixedPrecision._module_classes_to_ignore). They hold vectors of weights beside buffers.
-  const Scenario& scenario = stage.scenario;
-  if (scenario.strategy.framework == Framework::fsdp1 && is_mixed(scenario.workload.precision) &&
-      wrap.kind != Wrap::Kind::none) {
-    for (const model::ModuleBuffer& buffer : stage.weights.buffers) {
-      const std::vector<ParamId>& own = stage.read_by(buffer.module);
-      if (!own.empty() && stage[own.front()].rows == stage[own.front()].elements) {
-        wrapped[index(buffer.module)] = runs[index(buffer.module)];
-      }
-    }
-  }
   for (std::size_t i = modules.size() - 1; i > 0; --i) {
-    const bool chosen = (wrap.kind == Wrap::Kind::layer && modules[i].layer) ||
+    const bool chosen = (wrap.kind != Wrap::Kind::none && modules[i].own_unit) ||
+                        (wrap.kind == Wrap::Kind::layer && modules[i].layer) ||
                         (wrap.kind == Wrap::Kind::min_params && unclaimed[i] >= wrap.min_params);
     if (chosen && runs[i]) wrapped[i] = true;
     if (!wrapped[i]) unclaimed[index(modules[i].parent)] += unclaimed[i];

@@ -36,6 +36,7 @@ constexpr auto fields = std::to_array<ConstantField>({
     {"sustained_fp8_ratio", &Constants::sustained_fp8_ratio, 0.05, 2},
     {"sustained_clock", &Constants::sustained_clock, 0.05, 2},
     {"power_ratio", &Constants::power_ratio, 0.05, 2},
+    {"gpu_spread", &Constants::gpu_spread, 0, 1},
     {"python_launch_us", &Constants::python_launch_us, 0, 10000},
     {"autograd_launch_us", &Constants::autograd_launch_us, 0, 10000},
     {"compiled_launch_us", &Constants::compiled_launch_us, 0, 10000},

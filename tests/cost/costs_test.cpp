@@ -4,6 +4,7 @@
 
 #include "sim/cost/bind.hpp"
 #include "sim/cost/collectives.hpp"
+#include "sim/cost/kernels.hpp"
 #include "sim/topology/layout.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/clusters.hpp"
@@ -206,7 +207,8 @@ TEST_CASE("matmuls lose efficiency as their shapes worsen") {
 
 TEST_CASE("a memory-bound kernel takes its bytes over the bandwidth, and each launch its cost") {
   const topology::Cluster cluster = test::cluster_of(
-      "{machine: dgx-a100, gpu: {base: A100-SXM-80GB, constants: {cache_mib: 0}}, stragglers: "
+      "{machine: dgx-a100, gpu: {base: A100-SXM-80GB, constants: {cache_mib: 0, gpu_spread: 0}}, "
+      "stragglers: "
       "[{rank: 3, slowdown: 1.5}]}");
   const topology::Constants& constants = cluster.layout().range(0).constants;
   const auto costs = bind(cluster);

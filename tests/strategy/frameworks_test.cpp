@@ -219,7 +219,7 @@ TEST_CASE("hybrid sharding shards within a node and all-reduces the shards betwe
                                          {"strategy.framework", GENERATE("fsdp1", "fsdp2")},
                                          {"strategy.sharding", "hybrid"}});
   CHECK(resident(job).gpu == about(16.0 / N));
-  CHECK(moved(job, TransferKind::all_reduce) == 2 * P / N);
+  CHECK(moved(job, TransferKind::all_reduce) == 2 * P / N + 4);  // And the gradient norm.
 }
 
 TEST_CASE("FSDP1's rate limiter bounds the gathers that a leading host holds") {
@@ -271,9 +271,10 @@ TEST_CASE("ZeRO-3's look-ahead stops at max_live") {
 TEST_CASE("hpZ keeps a second shard and makes a step across nodes faster") {
   const Value wide = with(
       base(), {{"cluster.nodes", "4"},
-               {"cluster.network", "{kind: ethernet, gbps_per_node: 10}"},
+               {"cluster.network", "{kind: ethernet, gbps_per_node: 1}"},
                {"strategy",
-                "{framework: deepspeed, zero_stage: 3, options: {stage3_max_reuse_distance: 0}}"}});
+                "{framework: deepspeed, zero_stage: 3, options: {stage3_max_reuse_distance: 0}}"},
+               {"strategy.options.stage3_prefetch_bucket_size", "0"}});
   const analysis::Run job = run(wide, {{"strategy.options.zero_hpz_partition_size", "8"}});
   CHECK(resident(job).gpu == about(16.0 / 32 + 2.0 / 8));
   // Two of the three trips over the network remain.

@@ -17,17 +17,33 @@ using Checks = std::vector<study::Check>;
 /// A group has its own range if it has this many measurements, from this many sources.
 constexpr std::size_t least_checks = 20, least_sources = 3;
 
+/// Rows of one source repeat each other, so an even sample of them informs the fit as well.
+std::vector<study::Case> sample(const std::vector<study::Case>& cases) {
+  constexpr std::size_t most = 12;
+  std::map<std::string, std::vector<study::Case>> sources;
+  for (const study::Case& reference : cases) {
+    if (reference.measured.find("step_time_s")) sources[reference.family].push_back(reference);
+  }
+  std::vector<study::Case> chosen;
+  for (const auto& [source, own] : sources) {
+    const std::size_t count = std::min(most, own.size());
+    for (std::size_t i = 0; i < count; ++i)
+      chosen.push_back(own[(2 * i + 1) * own.size() / (2 * count)]);
+  }
+  return chosen;
+}
+
 Knobs whole_run_knobs(const std::vector<study::Experiment>& experiments) {
   Knobs knobs(experiments);
-  knobs.add("sustained_clock", {.all = 0.1, .architecture = 0.05, .gpu = 0.04});
+  knobs.add("sustained_clock", {.all = 0.1, .architecture = 0.07, .gpu = 0.07});
   knobs.add("host_slowdown", {.architecture = 0.2});
   for (const char* name : {"sustained_fp8_ratio", "pointwise_efficiency", "strided_efficiency",
                            "reduction_efficiency"})
-    knobs.add(name, {.all = 0.1});
+    knobs.add(name, {.all = 0.2});
   for (const char* name :
        {"python_launch_us", "autograd_launch_us", "extension_launch_us", "host_op_us",
-        "overlap_drag", "overlap_floor", "core_stream_gb_s", "host_memory_efficiency"}) {
-    knobs.add(name, {.all = 0.4});
+        "overlap_drag", "overlap_floor", "collective_launch_us", "gpu_spread"}) {
+    knobs.add(name, {.all = 0.6});
   }
   return knobs;
 }
@@ -86,7 +102,7 @@ Value ranges_value(const Checks& checks, const std::set<std::string>& metrics) {
 void fit_runs(const std::vector<std::string>& case_files, const std::string& folder) {
   const std::vector<study::Case> cases = input::read_cases(case_files, input::standard_library());
   const std::vector<study::Experiment> experiments =
-      step_experiments(cases, input::standard_library());
+      step_experiments(sample(cases), input::standard_library());
   const study::Fit fit = whole_run_knobs(experiments).fit("runs");
   const std::vector<double> values = fit.problem().solve(2);
   write_constants(

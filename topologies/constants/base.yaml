@@ -43,13 +43,14 @@ all:
   sustained_clock: 0.9                 # a long job's tensor-core rate against a benchmark's; fitted
   sustained_fp8_ratio: 1.0             # FP8's against that; fitted
   power_ratio: 1.0                     # a variant's clock against its base's, from its power limit
+  gpu_spread: 0.015                    # the standard deviation of speed between GPUs; fitted
 
   # The host thread
-  python_launch_us: 12        # an eager operator, its Python included: 5 to 7 for a bare one [eager]
+  python_launch_us: 16        # an eager operator, its Python included: 5 to 7 for a bare one [eager]
   autograd_launch_us: 9       # an operator that the autograd engine calls; fitted
   compiled_launch_us: 8       # a kernel of an Inductor graph: 6.8 to 9.1 [launch]
-  extension_launch_us: 30     # a Python autograd.Function round a fused kernel; fitted
-  collective_launch_us: 40    # a torch.distributed call; assumed
+  extension_launch_us: 70     # a Python autograd.Function round a fused kernel; fitted
+  collective_launch_us: 80    # a torch.distributed call, and the Python round it; fitted
   copy_launch_us: 8           # cudaMemcpyAsync, 3 to 5, and its dispatch [eager]
   host_op_us: 4               # a small Python operation of a framework [eager]
   event_us: 2                 # recording or waiting for an event; assumed
@@ -133,6 +134,9 @@ networks:
   roce: {network_ll128_ratio: 0.7}
   efa: {network_hop_us: 20, network_step_us: 3, network_peer_us: 6}
   slingshot: {network_hop_us: 10, network_step_us: 6, network_peer_us: 10}
-  # TCP: the kernel's network stack, not the wire, limits a fast NIC; fitted.
-  ethernet: {nic_limit_gb_s: 4.6, network_hop_us: 25, network_step_us: 6, network_peer_us: 15}
+  # TCP: the kernel's network stack limits a fast NIC, which benchmarks show at 18 to 37% of its
+  # rate. None covers ports below 100 Gb/s; half of their rate is assumed, as users report.
+  ethernet:
+    {network_efficiency: 0.5, nic_limit_gb_s: 4.6, network_hop_us: 25,
+     network_step_us: 6, network_peer_us: 15}
   nvlink: {}

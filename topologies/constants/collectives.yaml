@@ -3,107 +3,107 @@
 # Written by fit_constants (docs/accuracy.md); do not edit.
 version: 1
 all:
-  collective_us: 7.274
-  send_us: 7.957
-  ll_hop_us: 1.099
-  pipeline_us: 11.73
-  ll128_hop_us: 3.54
-  simple_hop_us: 3.496
-  pcie_hop_ratio: 1.276
-  ll_ratio: 0.3775
-  ll128_ratio: 0.4195
-  nvls_us: 27.69
-  pcie_p2p_efficiency: 0.8354
-  staged_efficiency: 0.6109
-  send_ratio: 0.8934
-  tree_ratio: 0.7458
-  nvlink_efficiency: 0.8346
+  collective_us: 7.473
+  send_us: 7.988
+  ll_hop_us: 1.129
+  pipeline_us: 11.65
+  ll128_hop_us: 3.506
+  simple_hop_us: 3.53
+  pcie_hop_ratio: 1.159
+  ll_ratio: 0.403
+  ll128_ratio: 0.3962
+  nvls_us: 28.26
+  pcie_p2p_efficiency: 0.8351
+  staged_efficiency: 0.6471
+  send_ratio: 0.8793
+  tree_ratio: 0.7483
+  nvlink_efficiency: 0.8321
 architectures:
   ampere:
-    collective_us: 9.329
-    send_us: 10.23
-    ll_hop_us: 0.9453
-    pipeline_us: 22.52
-    nvlink_efficiency: 0.7818
+    collective_us: 9.385
+    send_us: 10.19
+    ll_hop_us: 0.9581
+    pipeline_us: 22.72
+    nvlink_efficiency: 0.785
   blackwell:
-    collective_us: 8.551
-    send_us: 8.865
-    ll_hop_us: 1.208
-    pipeline_us: 14.02
-    nvlink_efficiency: 0.7775
-    nvls_ratio: 0.5823
+    collective_us: 8.566
+    send_us: 8.84
+    ll_hop_us: 1.221
+    pipeline_us: 13.1
+    nvlink_efficiency: 0.7684
+    nvls_ratio: 0.601
   hopper:
-    collective_us: 5.36
-    send_us: 6.047
-    ll_hop_us: 0.7882
-    pipeline_us: 10.51
-    nvlink_efficiency: 0.8525
-    nvls_ratio: 0.8
+    collective_us: 5.386
+    send_us: 6.11
+    ll_hop_us: 0.7885
+    pipeline_us: 9.002
+    nvlink_efficiency: 0.8474
+    nvls_ratio: 0.7932
   blackwell-rtx:
-    collective_us: 4.24
-    send_us: 5.46
-    ll_hop_us: 1.089
-    pipeline_us: 5.128
-    nvlink_efficiency: 0.8343
+    collective_us: 4.345
+    send_us: 5.453
+    ll_hop_us: 1.154
+    pipeline_us: 6.046
+    nvlink_efficiency: 0.8321
   turing:
-    collective_us: 8.481
-    send_us: 10.67
-    ll_hop_us: 1.163
-    pipeline_us: 15.63
-    nvlink_efficiency: 0.8343
+    collective_us: 8.657
+    send_us: 10.83
+    ll_hop_us: 1.205
+    pipeline_us: 15.16
+    nvlink_efficiency: 0.8321
   ampere-rtx:
-    collective_us: 7.016
-    send_us: 7.956
-    ll_hop_us: 0.9604
-    pipeline_us: 12.03
-    nvlink_efficiency: 0.8343
+    collective_us: 7.143
+    send_us: 7.989
+    ll_hop_us: 0.9856
+    pipeline_us: 11.38
+    nvlink_efficiency: 0.8321
   volta:
-    collective_us: 10.56
-    send_us: 7.956
-    ll_hop_us: 1.101
-    pipeline_us: 13.16
+    collective_us: 10.47
+    send_us: 7.989
+    ll_hop_us: 1.129
+    pipeline_us: 13.17
     nvlink_efficiency: 0.9423
   ada:
-    collective_us: 6.932
-    send_us: 7.956
-    ll_hop_us: 1.853
-    pipeline_us: 8.701
-    nvlink_efficiency: 0.8343
+    collective_us: 8.062
+    send_us: 7.989
+    ll_hop_us: 1.964
+    pipeline_us: 9.313
+    nvlink_efficiency: 0.8321
 networks:
   ethernet:
-    network_efficiency: 0.9342
-    network_hop_us: 20.61
-    network_step_us: 3.897
-    network_peer_us: 10.52
-    network_simple_ratio: 6.905
-    network_ll_ratio: 0.1593
+    network_efficiency: 0.5222
+    network_hop_us: 20.39
+    network_step_us: 3.941
+    network_peer_us: 10.69
+    network_simple_ratio: 6.73
+    network_ll_ratio: 0.1569
   efa:
-    network_efficiency: 0.882
-    network_hop_us: 61.45
-    network_step_us: 1.424
+    network_efficiency: 0.8789
+    network_hop_us: 60.76
+    network_step_us: 1.396
     network_peer_us: 6
-    network_simple_ratio: 3.201
-    network_ll_ratio: 0.1351
+    network_simple_ratio: 2.62
+    network_ll_ratio: 0.1238
   infiniband:
-    network_efficiency: 0.9489
-    network_hop_us: 8.573
-    network_step_us: 1.328
-    network_peer_us: 2.938
-    network_simple_ratio: 2.543
-    network_ll_ratio: 0.09271
-    network_ll128_ratio: 0.7841
+    network_efficiency: 0.9468
+    network_hop_us: 8.54
+    network_step_us: 1.327
+    network_peer_us: 2.951
+    network_simple_ratio: 2.539
+    network_ll_ratio: 0.09288
+    network_ll128_ratio: 0.7793
   roce:
-    network_efficiency: 0.9061
-    network_hop_us: 9.943
-    network_step_us: 2.835
+    network_efficiency: 0.9064
+    network_hop_us: 10.14
+    network_step_us: 2.815
     network_peer_us: 3
-    network_simple_ratio: 2.609
-    network_ll_ratio: 0.13
-    network_ll128_ratio: 0.8591
+    network_simple_ratio: 2.67
+    network_ll_ratio: 0.1338
+    network_ll128_ratio: 0.8494
   slingshot:
-    network_efficiency: 0.8143
-    network_hop_us: 17.81
-    network_step_us: 4.649
+    network_efficiency: 0.8145
+    network_hop_us: 17.8
+    network_step_us: 4.652
     network_peer_us: 11.16
-    network_simple_ratio: 4.808
-    network_ll_ratio: 0.06504
+    network_simple_ratio: 4.806
+    network_ll_ratio: 0.06503

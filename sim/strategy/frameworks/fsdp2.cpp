@@ -246,7 +246,6 @@ class Fsdp2 final : public Wrapper {
     const Group& group = groups_[unit];
     if (std::exchange(emit_[group.gathering], 0) == 0) return;
     run_hook(unit);
-    if (forward) release_held_gather();
     const bool alone = group.shard.size == 1;
     if (alone && offload_) {
       emit_.upload(group.kept_shard, host_, label(unit, "upload weights"), Stream::compute);
@@ -258,6 +257,7 @@ class Fsdp2 final : public Wrapper {
     for (const ParamId id : unit_at(unit).parameters) emit_.fill(params_[index(id)].whole);
     emit_.pointwise(2 * emit_.bytes(group.flat), label(unit, "copy out"));
     emit_.drop(group.partial);
+    if (forward) release_held_gather();  // A local variable has held it so far.
     if (alone) return;
     out_.record(group.copied_out, Stream::compute);
     if (forward) {
