@@ -57,7 +57,9 @@ std::string entry(std::size_t number, const Suggestion& suggestion, const Summar
     text += paragraph("   - ", remedy.native.empty() ? line : line + ": " + remedy.native);
   }
   for (const std::string& warning : suggestion.summary.warnings) {
-    if (std::count(job.warnings.begin(), job.warnings.end(), warning) > 0) continue;
+    const bool is_new = std::count(job.warnings.begin(), job.warnings.end(), warning) == 0;
+    // That the old framework's options no longer apply goes without saying.
+    if (!is_new || warning.ends_with("; ignored")) continue;
     text += paragraph("   Note: ", warning);
   }
   return '\n' + text + set_flags(suggestion.set, "   ");
@@ -115,7 +117,7 @@ std::string failure_words(const Summary& summary) {
     return fmt::format("fails in {}, though its tensors need only {} of {} GiB", name_of(oom.phase),
                        gibibytes(needed), gibibytes(summary.capacity));
   }
-  return fmt::format("fails in {}, and needs {} GiB of {} where there is {}", name_of(oom.phase),
+  return fmt::format("fails in {} (needs {} GiB of {}, has {})", name_of(oom.phase),
                      gibibytes(needed), std::array{"GPU memory", "RAM", "NVMe"}[index(oom.device)],
                      gibibytes(on_gpu ? summary.capacity : usage.capacity.value_or(0)));
 }
@@ -139,7 +141,7 @@ std::string advice_report(const study::Advice& advice) {
                       "Nor does it fit with larger GPUs, more GPUs or more RAM alone. Shorten the "
                       "sample (`plan --largest seq_len`), or search clusters with `plan`.");
   }
-  text += section("Smaller jobs that fit on this cluster:", advice.other_jobs, job);
+  text += section("Other jobs that fit on this cluster:", advice.other_jobs, job);
   text += unhelpful_lines(advice) + unchecked_line(advice);
   if (advice.cut_short) {
     text += fmt::format("\nThe search stopped at its limit of work, after {} simulations.\n",

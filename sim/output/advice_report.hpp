@@ -6,7 +6,7 @@
 
 namespace shardsim::output {
 
-/// "fails in backward, and needs 93.1 GiB of GPU memory where there is 79.3"
+/// "fails in backward (needs 93.1 GiB of GPU memory, has 79.3)"
 std::string failure_words(const analysis::Summary& summary);
 
 /// What `advise` prints.

@@ -99,8 +99,8 @@ std::string conclusion(const Plan& plan, const Choices& frontier) {
 
 std::vector<Column> columns_of(const Plan& plan) {
   std::vector<Column> columns;
-  for (const char* name : {"machine", "settings", "set", "hours", "cost", "currency", "frontier",
-                           "smallest", "in_limits", "chosen"}) {
+  for (const char* name : {"machine", "settings", "set", "hours", "cost", "currency",
+                           "extrapolated", "frontier", "smallest", "in_limits", "chosen"}) {
     columns.push_back({name});
   }
   const std::size_t own = columns.size();
@@ -130,6 +130,9 @@ std::string image_of(const Plan& plan, const std::vector<Column>& columns) {
   Hdf5File file(scenario_yaml(plan.chosen ? plan.choices[*plan.chosen].scenario : plan.scenario));
   write_table(file, "/plan", columns);
   const study::PlanRequest& request = plan.request;
+  file.attribute("/plan", "model", Value::text(plan.model));
+  file.attribute("/plan", "counts", Value::text(counted(plan.takes_tokens)));
+  file.attribute("/plan", "example_prices", Value::integer(plan.example_prices ? 1 : 0));
   file.attribute("/plan", "currency", Value::text(plan.currency));
   file.attribute("/plan", "tokens", Value::real(request.tokens));
   if (request.deadline_hours) {
@@ -150,11 +153,13 @@ std::string size_line(std::string_view lead, const study::Largest::Size& size) {
 }  // namespace
 
 std::string plan_report(const Plan& plan, bool all) {
-  std::string text = paragraph(
-      "", fmt::format("{}: {} {} at a global batch of {}; {} candidates, {} simulations",
-                      plan.model, count_text(plan.request.tokens),
-                      plan.takes_tokens ? "tokens" : "samples", with_commas(plan.global_batch),
-                      with_commas(plan.candidates), with_commas(plan.simulations)));
+  std::string text =
+      paragraph("", fmt::format("{}: {} {} at a global batch of {}; {} candidates, {} simulations",
+                                plan.model, count_text(plan.request.tokens),
+                                counted(plan.takes_tokens), with_commas(plan.global_batch),
+                                with_commas(plan.candidates), with_commas(plan.simulations)));
+  if (plan.cut_short)
+    text += "The least promising candidates were not simulated; --exhaustive tries them all.\n";
   if (plan.choices.empty()) {
     return text + "\nNothing fits. Raise --max-gpus, add machines, or shorten the sample.\n";
   }
@@ -164,8 +169,9 @@ std::string plan_report(const Plan& plan, bool all) {
   text += table_of(plan, "The frontier, where less time costs more:", frontier);
   text += table_of(plan, all ? "Every cluster that fits:" : "The smallest clusters that fit:",
                    choices_where(plan, [all](const Choice& c) { return all || c.smallest; }));
-  text += fmt::format("\nPeaks are in GiB: of a GPU, and of a node's RAM and NVMe.{}\n\n",
-                      limits_text(plan).empty() ? "" : " x: not" + limits_text(plan) + '.');
+  text += fmt::format(
+      "\nPeaks are in GiB, of a GPU and of a node. Batch is micro-batch x accumulation.{}\n\n",
+      limits_text(plan).empty() ? "" : "\nx: not" + limits_text(plan) + '.');
   return text + conclusion(plan, frontier);
 }
 

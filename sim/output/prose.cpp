@@ -34,7 +34,18 @@ std::string fill(std::string_view lead, const Pieces& pieces, std::string_view s
 }  // namespace
 
 std::string paragraph(std::string_view lead, std::string_view text) {
-  return fill(lead, split(text, ' '), "");
+  // A unit stays on the line of its number.
+  std::vector<std::string> words;
+  for (const std::string_view word : split(text, ' ')) {
+    const std::string_view bare = word.substr(0, word.find_first_of(",.;:)"));
+    const bool is_unit = bare == "GiB" || bare == "MiB" || bare == "s" || bare == "ms";
+    if (is_unit && !words.empty()) {
+      words.back().append(" ").append(word);
+    } else {
+      words.emplace_back(word);
+    }
+  }
+  return fill(lead, words, "");
 }
 
 std::string paragraph(std::string_view lead, const std::vector<std::string>& items) {

@@ -19,6 +19,9 @@ std::string paragraph(std::string_view lead, const std::vector<std::string>& ite
 /// "1,234,567"
 std::string with_commas(Count number);
 
+/// What a model's throughput counts.
+inline const char* counted(bool takes_tokens) { return takes_tokens ? "tokens" : "samples"; }
+
 /// "39%", and with a decimal below ten.
 std::string percent(double part, double whole);
 

@@ -5,6 +5,7 @@
 #include "sim/analysis/step.hpp"
 #include "sim/analysis/timeline.hpp"
 #include "sim/cost/bind.hpp"
+#include "sim/output/prose.hpp"
 #include "sim/output/scenario_text.hpp"
 #include "sim/scenario/parse.hpp"
 
@@ -112,6 +113,7 @@ void write_run(Hdf5File& file, const Run& run, const analysis::Summary& summary,
   file.attribute(root, "summary", to_value(summary));
   file.attribute(root, "model", Value::text(run.setup.scenario.model.name));
   file.attribute(root, "cluster", Value::text(run.setup.cluster.describe()));
+  file.attribute(root, "counts", Value::text(counted(run.setup.model.facts().takes_tokens)));
   file.attribute(root, "reported_step",
                  Value::integer(names.step(analysis::reported_sections(run).back())));
   write_ranks(file, group + "/ranks", run);

@@ -136,11 +136,12 @@ std::vector<std::pair<const char*, Bytes>> memory_rows(const analysis::MemoryPar
 /// GPU fails, reserved memory is left out: an allocator that is given enough never flushes.
 std::string gpu_memory(const Summary& summary) {
   const bool fails = summary.gpu_verdict == Verdict::fails && summary.needed() > summary.capacity;
-  std::string text = fmt::format("{} {} of {}, in {} on rank {}\n",
-                                 fails ? "To finish, it needs at least" : "GPU memory peaks at",
-                                 format_bytes(fails ? summary.needed() : summary.peaks.device),
-                                 format_bytes(summary.capacity), name_of(summary.memory.phase),
-                                 summary.worst_rank);
+  std::string text = fmt::format(
+      "{}, in {} on rank {}\n",
+      fails ? "To finish, a GPU needs at least " + format_bytes(summary.needed())
+            : fmt::format("GPU memory peaks at {} of {}", format_bytes(summary.peaks.device),
+                          format_bytes(summary.capacity)),
+      name_of(summary.memory.phase), summary.worst_rank);
   std::vector<std::string> parts, phases;
   for (const auto& [name, bytes] : memory_rows(summary.memory, !fails)) {
     if (summary.fits()) {
@@ -188,8 +189,8 @@ std::string step_lines(const Summary& summary, bool takes_tokens) {
   return fmt::format("A step {} {}: {} {}/s per GPU, MFU {:.1f}%\n",
                      summary.fits() ? "takes" : "would take", format_seconds(summary.step_time_s),
                      rate < 100 ? fmt::format("{:.3g}", rate) : with_commas(std::llround(rate)),
-                     takes_tokens ? "tokens" : "samples", 100 * summary.mfu) +
-         paragraph("  ", parts) + paragraph("  Critical path: ", path);
+                     counted(takes_tokens), 100 * summary.mfu) +
+         (summary.fits() ? paragraph("  ", parts) : "") + paragraph("  Critical path: ", path);
 }
 
 std::string range_line(const Summary& summary) {

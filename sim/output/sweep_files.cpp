@@ -138,13 +138,17 @@ void write_timelines(Hdf5File& file, const study::Sweep& sweep, const Journal& j
   }
 }
 
-std::string sweep_image(const study::Sweep& sweep, const Journal& journal, const Library& library,
+std::string sweep_image(const study::Sweep& sweep, const study::Topic& topic,
+                        const Journal& journal, const Library& library,
                         const SweepOptions& options) {
   Value::Map block;
   for (const auto& [key, values] : sweep.axes()) block.emplace_back(key, Value::list(values));
   Hdf5File file(
       scenario_yaml(shown(sweep.base(), library).with("sweep", Value::map(std::move(block)))));
   write_points(file, sweep, journal);
+  file.attribute("/sweep", "model", Value::text(topic.model));
+  file.attribute("/sweep", "gpu", Value::text(topic.gpu));
+  file.attribute("/sweep", "counts", Value::text(counted(topic.takes_tokens)));
   if (options.timelines) write_timelines(file, sweep, journal, library, options);
   return file.image();
 }
@@ -152,8 +156,9 @@ std::string sweep_image(const study::Sweep& sweep, const Journal& journal, const
 /// Neither file replaces an earlier one until both are written.
 SweepOutcome write_outputs(const study::Sweep& sweep, const Journal& journal,
                            const Library& library, const SweepOptions& options) {
+  const study::Topic topic = study::topic_of(sweep, library);
   const std::string image =
-      options.hdf5.empty() ? "" : sweep_image(sweep, journal, library, options);
+      options.hdf5.empty() ? "" : sweep_image(sweep, topic, journal, library, options);
   std::optional<AtomicFile> csv;
   if (!options.csv.empty()) {
     Value::List names;
@@ -161,7 +166,7 @@ SweepOutcome write_outputs(const study::Sweep& sweep, const Journal& journal,
     for (const std::string& name : summary_columns()) names.push_back(Value::text(name));
     csv.emplace(options.csv).write(csv_line(names));
   }
-  SweepReport report(sweep);
+  SweepReport report(sweep, counted(topic.takes_tokens));
   for (std::size_t index = 0; index < sweep.size(); ++index) {
     const Value point = sweep.point(index);
     Value::List cells = journal.scalars(index);

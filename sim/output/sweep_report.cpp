@@ -22,7 +22,7 @@ std::string heading_of(const std::string& key, const study::Sweep& sweep) {
                                                                    : key.substr(key.find('.') + 1);
 }
 
-std::vector<TextTable::Heading> headings_of(const study::Sweep& sweep) {
+std::vector<TextTable::Heading> headings_of(const study::Sweep& sweep, const std::string& unit) {
   using enum TextTable::Align;
   std::vector<TextTable::Heading> headings;
   for (const study::Sweep::Axis& axis : sweep.axes()) {
@@ -31,7 +31,7 @@ std::vector<TextTable::Heading> headings_of(const study::Sweep& sweep) {
   }
   headings.insert(
       headings.end(),
-      {{"verdict", left}, {"GPU GiB"}, {"of"}, {"host GiB"}, {"step"}, {"tokens/s/GPU"}, {"MFU"}});
+      {{"verdict", left}, {"GPU GiB"}, {"of"}, {"host GiB"}, {"step"}, {unit + "/s/GPU"}, {"MFU"}});
   return headings;
 }
 
@@ -91,7 +91,8 @@ std::string points_text(std::size_t count) {
 
 }  // namespace
 
-SweepReport::SweepReport(const study::Sweep& sweep) : table_(headings_of(sweep)) {}
+SweepReport::SweepReport(const study::Sweep& sweep, std::string unit)
+    : unit_(std::move(unit)), table_(headings_of(sweep, unit_)) {}
 
 void SweepReport::add(const Value& point, const Value::List& summary, const std::string& warnings) {
   const Cells cells(summary);
@@ -152,7 +153,7 @@ std::string SweepReport::text() const {
   std::vector<std::string> settings;
   for (const auto& [key, value] : best_.entries())
     settings.push_back(key + '=' + plain_text(value));
-  return text + paragraph("Most tokens/s per GPU with room to spare: ", settings);
+  return text + paragraph(fmt::format("Most {}/s per GPU with room to spare: ", unit_), settings);
 }
 
 std::vector<std::string> SweepReport::warnings() const {

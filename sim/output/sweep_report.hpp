@@ -14,7 +14,8 @@ namespace shardsim::output {
 /// Takes the points in order, and keeps a bounded amount of them.
 class SweepReport {
  public:
-  explicit SweepReport(const study::Sweep& sweep);
+  /// `unit` is what throughput counts.
+  SweepReport(const study::Sweep& sweep, std::string unit);
 
   /// `cells` are `summary_cells`; `warnings` has one a line.
   void add(const Value& point, const Value::List& cells, const std::string& warnings);
@@ -31,6 +32,7 @@ class SweepReport {
 
   [[nodiscard]] std::string tally_line() const;
 
+  std::string unit_;
   TextTable table_;
   std::size_t points_ = 0, fitting_ = 0, marginal_ = 0, invalid_ = 0, defects_ = 0;
   Tally errors_, warnings_;

@@ -30,7 +30,7 @@ class TraceWriter {
     next_pid_ += tracks_per_class;
     const std::string title =
         ranks.ranks == 1 ? fmt::format("rank {}", ranks.first_rank)
-                         : fmt::format("rank {} and {} like it", ranks.first_rank, ranks.ranks - 1);
+                         : fmt::format("rank {} (+{} alike)", ranks.first_rank, ranks.ranks - 1);
     label("process_name", pid_, title);
     label("thread_name", pid_, "phase");
     for (const engine::PhaseSpan& span : ranks.phase_spans) {

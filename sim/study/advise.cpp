@@ -114,6 +114,22 @@ void look_further(Advice& advice, const Subject& subject, Count work) {
   }
 }
 
+/// Inference needs no wrapper at all. The simulator then follows one of the independent processes.
+void drop_ddp(Advice& advice, const Subject& subject) {
+  const Scenario& scenario = subject.setup.scenario;
+  if (scenario.workload.mode == Mode::train || scenario.strategy.framework != Framework::ddp)
+    return;
+  const Value::Map set{{"strategy.framework", Value::text("single")},
+                       {"cluster.world_size", Value::integer(1)},
+                       {"workload.grad_accum", Value::integer(scenario.workload.grad_accum)}};
+  const std::optional<analysis::Summary> summary = summary_with(subject, set);
+  if (!summary || !summary->fits()) return;
+  advice.other_jobs.push_back({{{"run a process on each GPU, without DDP",
+                                 "model.to(device), with no accelerator.prepare(model)"}},
+                               set,
+                               *summary});
+}
+
 Value remedy_value(const Remedy& remedy) {
   const auto text = [](const std::string& words) {
     return words.empty() ? Value() : Value::text(words);
@@ -173,7 +189,10 @@ Advice advise(const Value& document, const Library& library, Effort effort) {
        shortlist(found, job, quick ? quick_suggestions : full_suggestions)) {
     advice.suggestions.push_back(suggestion_of(subject, *trial));
   }
-  if (!quick && !job->summary.fits() && !has_exact(found)) look_further(advice, subject, work);
+  if (!quick && !job->summary.fits()) {
+    drop_ddp(advice, subject);
+    if (!has_exact(found)) look_further(advice, subject, work);
+  }
   advice.simulations = trials.simulations();
   advice.cut_short = trials.cut_short();
   advice.warnings = trials.defects();

@@ -36,10 +36,11 @@ struct Advice {
   std::vector<Suggestion> suggestions;
   /// What people try first, where that alone does not fit or is no faster.
   std::vector<Suggestion> unhelpful;
-  // Only where every suggestion alters the numerics, or there is none:
-  std::vector<Suggestion> hardware;    ///< Clusters on which the job fits.
-  std::vector<Suggestion> other_jobs;  ///< Training adapters instead of the whole model.
-  std::vector<std::string> warnings;   ///< Of the search itself.
+  /// Clusters on which the job fits; only where every suggestion alters the numerics, if any.
+  std::vector<Suggestion> hardware;
+  /// Inference without DDP; and where there is `hardware`, training adapters only.
+  std::vector<Suggestion> other_jobs;
+  std::vector<std::string> warnings;  ///< Of the search itself.
   int simulations = 0;
   bool cut_short = false;  ///< The search ran out of work before it ran out of ideas.
 };

@@ -1,13 +1,16 @@
 // Best-first branch and bound. Every candidate has a lower bound on its step time. The one with the
 // lowest is looked at more closely, which raises its bound or rules it out, until the lowest is a
-// step that was simulated whole.
+// step whose time is known.
 #include "sim/study/cluster_search.hpp"
 
 #include <algorithm>
+#include <array>
+#include <memory>
 #include <numeric>
-#include <set>
 
 #include "sim/study/evaluate.hpp"
+#include "sim/study/extrapolate.hpp"
+#include "sim/study/trials.hpp"
 #include "sim/topology/layout.hpp"
 
 namespace shardsim::study {
@@ -18,23 +21,71 @@ constexpr double least_bubble_share = 0.9;
 /// A shortened step is simulated first where the whole one has this many times its micro-batches.
 constexpr Count worth_shortening = 3;
 
-/// The same but for offload, which only ever makes a job slower.
-auto without_offload(const Candidate& candidate) {
-  Distribution d = candidate.distribution;
-  d.optimizer = d.params = Tier::none;
-  return std::tuple(d, candidate.checkpointing.to_string(), candidate.micro_batch);
+/// A step that takes more work than this to simulate is extrapolated from two shorter ones.
+constexpr Count most_step_work = 6000;
+/// Once a candidate with a pipeline fits, so much more work goes to others with one, and the same
+/// holds for those without. The best comes early; most of the work only shows that it is the best.
+constexpr Count most_further_work = 10'000;
+
+Count work_with(analysis::Setup bare, Count micro_batches) {
+  bare.scenario.workload.grad_accum = micro_batches;
+  return work_of(bare);
+}
+
+/// 0 for none and 2 for every layer; the kinds between cannot be compared.
+int recomputed(const Candidate& candidate) {
+  const Value& kind = candidate.checkpointing;
+  return kind == Value::text("none") ? 0 : kind == Value::text("full") ? 2 : 1;
+}
+
+/// Whether `heavy` is `light` with more checkpointing or offload, which only ever cost time.
+bool only_adds_to(const Candidate& heavy, const Candidate& light) {
+  Distribution resident = heavy.distribution;
+  resident.optimizer = resident.params = Tier::none;
+  return (light.distribution == heavy.distribution || light.distribution == resident) &&
+         light.micro_batch == heavy.micro_batch &&
+         (light.checkpointing == heavy.checkpointing || recomputed(light) < recomputed(heavy));
+}
+
+/// Whether `deep` is `shallow` cut into more stages, so that a micro-batch takes no less GPU time.
+bool only_deepens(const Candidate& deep, const Candidate& shallow) {
+  Distribution d = deep.distribution;
+  const Distribution& s = shallow.distribution;
+  const bool deeper = d.pp >= s.pp && d.virtual_stages >= s.virtual_stages;
+  d.pp = s.pp;
+  d.virtual_stages = s.virtual_stages;
+  return deeper && d == s && deep.micro_batch == shallow.micro_batch &&
+         deep.checkpointing == shallow.checkpointing;
 }
 
 }  // namespace
 
 struct MachineSearch::Lead {
-  double seconds = 0;  ///< The bound, and in the end the step time.
-  std::size_t order = 0;
   Candidate candidate;
-  double each = 0;        ///< What a micro-batch adds at the least.
-  Count simulated = 0;    ///< Micro-batches in the longest step that was simulated,
-  double short_step = 0;  ///< and its time.
-  std::optional<analysis::Summary> summary;  ///< Of the whole step.
+  std::size_t order = 0;
+  double each = 0;                                   ///< What a micro-batch adds at the least.
+  double seconds = 0;                                ///< The bound, and in the end the step time.
+  int simulations = 0;                               ///< Of ever longer steps, the last with
+  Count simulated = 0;                               ///< so many micro-batches and
+  std::shared_ptr<const analysis::Summary> summary;  ///< this result.
+  bool extrapolated = false;
+
+  [[nodiscard]] bool is_final() const { return extrapolated || simulated == candidate.grad_accum; }
+
+  /// Whether this raises the bound.
+  bool raise_each(double least) {
+    if (least <= each || simulations > 1 || is_final()) return false;
+    each = least;
+    estimate();
+    return true;
+  }
+
+  void estimate() {
+    const Distribution& d = candidate.distribution;
+    const double bubble = least_bubble_share * (d.pp - 1) / d.virtual_stages;
+    seconds = each * static_cast<double>(candidate.grad_accum - simulated) +
+              (summary ? summary->step_time_s : each * bubble);
+  }
 };
 
 std::optional<PassCost> MachineSearch::pass_of(const Candidate& candidate) {
@@ -73,15 +124,14 @@ std::optional<MachineSearch::Lead> MachineSearch::bound(const analysis::Setup& b
   const Bytes activations = d.pp == 1 ? pass->peak : pass->saved_in_layers / layers * held;
   const StateBytes state = state_bytes(bare, d);
   const bool gradients_wait = candidate.grad_accum > d.pp || d.framework == Framework::megatron;
-  if (state.resting + (gradients_wait ? state.gradients : 0) + static_cast<double>(activations) >
+  if (state.resting + state.gathered + (gradients_wait ? state.gradients : 0) +
+          static_cast<double>(activations) >
       static_cast<double>(bare.cluster.layout().type(0).gpu.memory)) {
     return std::nullopt;
   }
-  const double each = pass->seconds / d.pp;
-  const double bubble = least_bubble_share * (d.pp - 1) / d.virtual_stages;
-  return Lead{.seconds = each * (static_cast<double>(candidate.grad_accum) + bubble),
-              .candidate = candidate,
-              .each = each};
+  Lead lead{.candidate = candidate};
+  lead.raise_each(pass->seconds / d.pp);
+  return lead;
 }
 
 /// Unset unless the candidate fits as surely as the request asks.
@@ -105,31 +155,37 @@ std::optional<analysis::Summary> MachineSearch::simulate(int world_size, const C
 
 /// Simulates a step with enough micro-batches to fill the pipeline, then one with twice as many,
 /// which shows what each adds, and then the whole one. False once the candidate is ruled out.
-bool MachineSearch::refine(int world_size, Lead& lead, ClusterResult& result) const {
+bool MachineSearch::refine(const analysis::Setup& bare, Lead& lead, ClusterResult& result) const {
   const Count whole = lead.candidate.grad_accum;
   const Count shortest = std::max(2, lead.candidate.distribution.pp);
   Candidate trial = lead.candidate;
   trial.grad_accum = lead.simulated + shortest;
-  if (request_.exhaustive || lead.simulated > shortest ||
-      trial.grad_accum * worth_shortening > whole) {
+  const bool is_long = work_with(bare, whole) > most_step_work;
+  if (request_.exhaustive || lead.simulations == 2 ||
+      trial.grad_accum * (is_long ? 1 : worth_shortening) > whole) {
     trial.grad_accum = whole;
   }
-  std::optional<analysis::Summary> summary = simulate(world_size, trial, result);
+  std::optional<analysis::Summary> summary = simulate(bare.cluster.world_size(), trial, result);
+  result.work += work_with(bare, trial.grad_accum);
   if (!summary) return false;
-  const double step = summary->step_time_s;
-  if (lead.simulated > 0) lead.each = (step - lead.short_step) / static_cast<double>(shortest);
-  lead.seconds = step + lead.each * static_cast<double>(whole - trial.grad_accum);
+  if (++lead.simulations == 2 && trial.grad_accum < whole) {
+    lead.each = (summary->step_time_s - lead.summary->step_time_s) / static_cast<double>(shortest);
+    lead.extrapolated = is_long;
+  }
   lead.simulated = trial.grad_accum;
-  lead.short_step = step;
-  if (trial.grad_accum == whole) lead.summary = std::move(summary);
+  if (lead.extrapolated) {
+    summary =
+        extrapolate(*lead.summary, *summary,
+                    static_cast<double>(whole - lead.simulated) / static_cast<double>(shortest));
+    lead.simulated = whole;
+  }
+  lead.summary = std::make_shared<const analysis::Summary>(*std::move(summary));
+  lead.estimate();
   return true;
 }
 
-ClusterResult MachineSearch::search(int world_size) {
-  const analysis::Setup bare = space_.bare(machine_, world_size);
-  const std::vector<Candidate> candidates = space_.candidates(bare);
-  ClusterResult result{.candidates = std::ssize(candidates)};
-
+std::vector<MachineSearch::Lead> MachineSearch::leads_of(const analysis::Setup& bare,
+                                                         const std::vector<Candidate>& candidates) {
   std::vector<Lead> leads;
   bool has_memory = true;
   for (std::size_t i = 0; i < candidates.size(); ++i) {
@@ -148,27 +204,79 @@ ClusterResult MachineSearch::search(int world_size) {
     leads.push_back(*std::move(lead));
   }
 
+  return leads;
+}
+
+/// What the search of one cluster has found out so far.
+struct MachineSearch::Findings {
+  std::vector<Candidate> fitting;
+  std::vector<Lead> measured;  ///< Even pipelines of which it is known what a micro-batch adds.
+  /// The work done since the first that fitted: without a pipeline, and with one.
+  std::array<std::optional<Count>, 2> further_work;
+};
+
+/// Raises the lead's bound, from what is known or else by simulating. False once it is ruled out.
+bool MachineSearch::advance(const analysis::Setup& bare, Lead& lead, Findings& known,
+                            ClusterResult& result) const {
+  const Candidate& candidate = lead.candidate;
+  const Distribution& d = candidate.distribution;
+  const auto is_lighter = [&](const Candidate& other) { return only_adds_to(candidate, other); };
+  const bool is_new = lead.simulations == 0;
+  if (is_new && std::any_of(known.fitting.begin(), known.fitting.end(), is_lighter)) return false;
+
+  bool teaches = d.framework == Framework::megatron &&
+                 bare.model.facts().layers % (d.pp * d.virtual_stages) == 0;
+  for (const Lead& other : known.measured) {
+    if (!only_deepens(candidate, other.candidate)) continue;
+    if (lead.raise_each(other.each * other.candidate.distribution.pp / d.pp)) return true;
+    teaches = false;
+  }
+  std::optional<Count>& further_work = known.further_work[d.pp > 1 ? 1 : 0];
+  if (is_new && further_work > most_further_work) {
+    result.cut_short = true;
+    return false;
+  }
+
+  const Count work_before = result.work;
+  bool fits = refine(bare, lead, result);
+  // The first of its kind is measured at once, since that spares the deeper ones.
+  if (fits && teaches && lead.simulations == 1 && !lead.is_final()) {
+    fits = refine(bare, lead, result);
+    if (fits && (lead.extrapolated || !lead.is_final())) known.measured.push_back(lead);
+  }
+  if (further_work) *further_work += result.work - work_before;
+  if (fits && (d.pp == 1 || lead.simulations > 1 || lead.is_final())) {
+    known.fitting.push_back(candidate);
+    if (!further_work && d.tier() == Tier::none) further_work = 0;
+  }
+  return fits;
+}
+
+ClusterResult MachineSearch::search(int world_size) {
+  const analysis::Setup bare = space_.bare(machine_, world_size);
+  const std::vector<Candidate> candidates = space_.candidates(bare);
+  ClusterResult result{.candidates = std::ssize(candidates)};
+  std::vector<Lead> leads = leads_of(bare, candidates);
+  Findings known;
+
   const auto later = [](const Lead& a, const Lead& b) {
     return std::pair(a.seconds, a.order) > std::pair(b.seconds, b.order);
   };
   std::make_heap(leads.begin(), leads.end(), later);
-  std::set<decltype(without_offload({}))> fit_resident;
-  while (!leads.empty() && !leads.front().summary) {
+  while (!leads.empty() && !leads.front().is_final()) {
     std::pop_heap(leads.begin(), leads.end(), later);
     Lead& lead = leads.back();
-    const bool offloads = lead.candidate.distribution.tier() != Tier::none;
-    const bool needless = offloads && fit_resident.contains(without_offload(lead.candidate));
-    if (needless || !refine(world_size, lead, result)) {
+    if (request_.exhaustive ? refine(bare, lead, result) : advance(bare, lead, known, result)) {
+      std::push_heap(leads.begin(), leads.end(), later);
+    } else {
       leads.pop_back();
-      continue;
     }
-    if (!offloads && !request_.exhaustive) fit_resident.insert(without_offload(lead.candidate));
-    std::push_heap(leads.begin(), leads.end(), later);
   }
   if (result.simulations > 0) result.refusal.clear();
   if (leads.empty()) return result;
   result.best = leads.front().candidate;
   result.summary = *leads.front().summary;
+  result.extrapolated = leads.front().extrapolated;
   return result;
 }
 

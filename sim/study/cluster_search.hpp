@@ -14,7 +14,9 @@ namespace shardsim::study {
 struct ClusterResult {
   std::optional<Candidate> best;
   analysis::Summary summary;  ///< Of `best`.
-  Count candidates = 0, simulations = 0;
+  bool extrapolated = false;  ///< Its times are, from steps with fewer micro-batches.
+  Count candidates = 0, simulations = 0, work = 0;
+  bool cut_short = false;     ///< Candidates that might be faster were left at the limit of work.
   bool saw_marginal = false;  ///< A candidate was passed over for being marginal.
   std::string refusal;        ///< Why the first that was refused was, if none was simulated.
   std::vector<std::string> defects;
@@ -31,6 +33,7 @@ class MachineSearch {
 
  private:
   struct Lead;
+  struct Findings;
   using PassKey = std::tuple<Framework, int, int, int, Count, std::string>;
 
   /// Unset for a candidate that is refused. The same on every cluster, and so kept.
@@ -38,7 +41,11 @@ class MachineSearch {
   std::optional<Lead> bound(const analysis::Setup& bare, const Candidate& candidate);
   std::optional<analysis::Summary> simulate(int world_size, const Candidate& candidate,
                                             ClusterResult& result) const;
-  bool refine(int world_size, Lead& lead, ClusterResult& result) const;
+  std::vector<Lead> leads_of(const analysis::Setup& bare, const std::vector<Candidate>& candidates);
+  bool refine(const analysis::Setup& bare, Lead& lead, ClusterResult& result) const;
+
+  bool advance(const analysis::Setup& bare, Lead& lead, Findings& known,
+               ClusterResult& result) const;
 
   const PlanSpace& space_;
   const PlanSpace::Machine& machine_;

@@ -286,13 +286,16 @@ StateBytes state_bytes(const analysis::Setup& setup, const Distribution& d) {
   return {
       .resting = on(Tier::none),
       .gradients = d.optimizer == Tier::none ? trained * kept / gradient_ranks : 0,
+      .gathered =
+          d.is_fsdp() && d.sharding == Sharding::grad_op && trained > 0 ? all * frozen / split : 0,
       .host = on(Tier::cpu) * std::min(world, per_node) * setup.scenario.strategy.options.ratio};
 }
 
 bool has_room(const analysis::Setup& setup, const Distribution& d, double share) {
   const topology::NodeType& node = setup.cluster.layout().type(0);
   const StateBytes state = state_bytes(setup, d);
-  return state.resting + state.gradients <= share * static_cast<double>(node.gpu.memory) &&
+  return state.resting + std::max(state.gradients, state.gathered) <=
+             share * static_cast<double>(node.gpu.memory) &&
          (!node.host_memory || state.host <= static_cast<double>(*node.host_memory));
 }
 

@@ -48,6 +48,7 @@ std::vector<Distribution> distributions(const analysis::Setup& setup);
 struct StateBytes {
   double resting = 0;  ///< Weights, master weights and optimizer state on a GPU.
   double gradients = 0;
+  double gathered = 0;  ///< Whole weights that FSDP keeps from forward to backward.
   double host = 0;
 };
 StateBytes state_bytes(const analysis::Setup& setup, const Distribution& distribution);

@@ -161,13 +161,9 @@ std::optional<Suggestion> on_twice_the_gpus(const Subject& subject) {
   Upgrade upgrade = more_ranks(subject, 2 * subject.setup.cluster.world_size());
   upgrade.set.emplace_back("workload.grad_accum",
                            Value::integer(subject.setup.scenario.workload.grad_accum));
-  try {
-    const Value document = with_settings(subject.document, upgrade.set);
-    return Suggestion{
-        {upgrade.remedy}, upgrade.set, analysis::summarize(evaluate(document, subject.library))};
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
+  const std::optional<analysis::Summary> summary = summary_with(subject, upgrade.set);
+  if (!summary) return std::nullopt;
+  return Suggestion{{upgrade.remedy}, upgrade.set, *summary};
 }
 
 }  // namespace shardsim::study

@@ -8,11 +8,13 @@
 #include "sim/study/cluster_search.hpp"
 #include "sim/study/parallel.hpp"
 #include "sim/study/prices.hpp"
+#include "sim/study/trials.hpp"
 
 namespace shardsim::study {
 namespace {
 
 constexpr double seconds_an_hour = 3600;
+constexpr Count most_confirming_work = 30'000;
 
 struct Site {
   std::size_t machine = 0;
@@ -56,7 +58,8 @@ Choice choice_at(const Site& site, const PlanSpace& space, const PlanRequest& re
       .set = space.settings(machine, site.world_size, best),
       .scenario = scenario_document(space.prepare(machine, site.world_size, best).scenario),
       .summary = summary,
-      .hours = steps * summary.step_time_s / seconds_an_hour};
+      .hours = steps * summary.step_time_s / seconds_an_hour,
+      .extrapolated = site.result.extrapolated};
   choice.cost = choice.hours * rate.per_hour * (rate.by_node ? summary.nodes : summary.world_size);
   choice.in_limits = choice.hours <= request.deadline_hours.value_or(choice.hours) &&
                      choice.cost <= request.budget.value_or(choice.cost);
@@ -83,6 +86,38 @@ std::optional<std::size_t> choose(const Plan& plan) {
     if (choice.in_limits && (!chosen || merit(choice) < merit(plan.choices[*chosen]))) chosen = i;
   }
   return chosen;
+}
+
+void list_choices(Plan& plan, const std::vector<Site>& sites, const PlanSpace& space,
+                  const std::vector<Prices::Rate>& rates) {
+  plan.choices.clear();
+  for (const Site& site : sites) {
+    if (!site.result.best) continue;
+    Choice choice = choice_at(site, space, plan.request, rates[site.machine]);
+    choice.smallest = plan.choices.empty() || plan.choices.back().machine != choice.machine;
+    plan.choices.push_back(std::move(choice));
+  }
+  mark_frontier(plan.choices);
+  plan.chosen = choose(plan);
+}
+
+/// Simulates the whole step of the chosen cluster, which people will act on. False if that was
+/// done already, or would take too long.
+bool confirm_choice(const Plan& plan, std::vector<Site>& sites, const PlanSpace& space) {
+  if (!plan.chosen || !plan.choices[*plan.chosen].extrapolated) return false;
+  std::size_t position = 0;
+  Site& site = *std::find_if(sites.begin(), sites.end(), [&](const Site& other) {
+    return other.result.best && position++ == *plan.chosen;
+  });
+  ClusterResult& result = site.result;
+  analysis::Setup setup =
+      space.prepare(space.machines()[site.machine], site.world_size, *result.best);
+  if (work_of(setup) > most_confirming_work) return false;
+  result.summary = analysis::summarize(analysis::simulate(std::move(setup)));
+  result.extrapolated = false;
+  ++result.simulations;
+  if (!result.summary.fits()) result.best.reset();
+  return true;
 }
 
 /// Why a machine has no choice, or none on a size that was asked for.
@@ -134,24 +169,22 @@ Plan plan(const Value& document, const PlanRequest& request, const Library& libr
             .global_batch = space.global_batch(),
             .takes_tokens = bare.model.facts().takes_tokens,
             .currency = prices.currency(),
+            .example_prices = prices.are_examples(),
             .warnings = space.warnings()};
   if (prices.are_examples()) {
     plan.warnings.emplace_back(
         "the prices are examples, not quotes; copy the file and enter yours");
   }
-  const std::vector<Site> sites = search_sites(space, request, progress);
+  std::vector<Site> sites = search_sites(space, request, progress);
+  list_choices(plan, sites, space, rates);
+  while (confirm_choice(plan, sites, space)) list_choices(plan, sites, space, rates);
   for (const Site& site : sites) {
     plan.candidates += site.result.candidates;
     plan.simulations += site.result.simulations;
+    plan.cut_short |= site.result.cut_short;
     plan.warnings.insert(plan.warnings.end(), site.result.defects.begin(),
                          site.result.defects.end());
-    if (!site.result.best) continue;
-    Choice choice = choice_at(site, space, request, rates[site.machine]);
-    choice.smallest = plan.choices.empty() || plan.choices.back().machine != choice.machine;
-    plan.choices.push_back(std::move(choice));
   }
-  mark_frontier(plan.choices);
-  plan.chosen = choose(plan);
   explain_gaps(plan, sites, space);
   return plan;
 }
@@ -165,6 +198,7 @@ Value to_value(const Plan& plan) {
                    {"hours", Value::real(choice.hours)},
                    {"cost", Value::real(choice.cost)},
                    {"currency", Value::text(plan.currency)},
+                   {"extrapolated", Value::boolean(choice.extrapolated)},
                    {"frontier", Value::boolean(choice.frontier)},
                    {"smallest", Value::boolean(choice.smallest)},
                    {"in_limits", Value::boolean(choice.in_limits)},

@@ -36,6 +36,8 @@ struct Choice {
   Value scenario;        ///< Complete, as `show` prints it.
   analysis::Summary summary;
   double hours = 0, cost = 0;
+  bool extrapolated =
+      false;              ///< Its step is too long to simulate, and follows from two shorter ones.
   bool frontier = false;  ///< No other choice is both faster and cheaper.
   bool smallest = false;  ///< The fewest GPUs of its machine that fit.
   bool in_limits = true;  ///< Meets the deadline and the budget.
@@ -48,11 +50,13 @@ struct Plan {
   Count global_batch = 0;
   bool takes_tokens = true;
   std::string currency;
+  bool example_prices = false;
   std::vector<Choice> choices;  ///< By machine, then by world size.
   /// The fastest within a budget, otherwise the cheapest within the deadline, if any.
   std::optional<std::size_t> chosen;
   std::vector<std::string> warnings;
   Count candidates = 0, simulations = 0;
+  bool cut_short = false;  ///< The search of some cluster stopped at its limit of work.
 };
 
 /// Told of clusters searched and clusters in all, by one thread at a time.
@@ -63,7 +67,7 @@ Plan plan(const Value& document, const PlanRequest& request, const Library& libr
           const Progress& progress = {});
 
 /// What `plan --json` prints: each choice's summary, with `machine`, `settings`, `set`, `hours`,
-/// `cost`, `currency`, `frontier`, `smallest`, `in_limits` and `chosen`.
+/// `cost`, `currency`, `extrapolated`, `frontier`, `smallest`, `in_limits` and `chosen`.
 Value to_value(const Plan& plan);
 
 }  // namespace shardsim::study

@@ -40,6 +40,15 @@ Count global_batch_in(const Value& document, const Scenario& given, const Librar
   return global_batch_of(analysis::prepare(given, library));
 }
 
+/// Whether what `spread` puts on NVMe would take at most half of a node's RAM, which leaves room
+/// for its gradients and buffers too.
+bool has_ample_ram(const analysis::Setup& bare, Distribution spread) {
+  spread.optimizer = std::min(spread.optimizer, Tier::cpu);
+  spread.params = std::min(spread.params, Tier::cpu);
+  const std::optional<Bytes> ram = bare.cluster.layout().type(0).host_memory;
+  return !ram || 2 * state_bytes(bare, spread).host <= static_cast<double>(*ram);
+}
+
 Value::List checkpointing_choices(const analysis::Setup& bare) {
   if (bare.scenario.workload.mode != Mode::train) return {Value()};
   Value::List choices{Value::text("none")};
@@ -193,11 +202,18 @@ std::vector<Candidate> PlanSpace::candidates(const analysis::Setup& bare) const 
   std::vector<Candidate> all;
   for (const Distribution& spread : spreads) {
     if (!agrees(spread) || global_batch_ % spread.replicas(world) != 0) continue;
+    const bool is_kept = keeps("strategy.offload.optimizer") || keeps("strategy.offload.params");
+    if (spread.tier() == Tier::nvme && !is_kept && has_ample_ram(bare, spread)) continue;
     const Count samples = global_batch_ / spread.replicas(world);
     const std::vector<Count> sizes = keeps("workload.micro_batch")
                                          ? std::vector{workload.micro_batch}
                                          : micro_batch_sizes(samples);
     for (const Value& checkpointing : recomputes) {
+      // Megatron's selective kind recomputes attention's scores, which fused attention never keeps.
+      const bool saves_nothing = spread.framework == Framework::megatron &&
+                                 checkpointing == Value::text("selective") &&
+                                 workload.attention != Attention::eager;
+      if (saves_nothing && recomputes.size() > 1) continue;
       for (const Count size : sizes) {
         const Count steps = samples / size;
         if (samples % size != 0 || steps > limits::micro_batches) continue;

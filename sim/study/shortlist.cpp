@@ -7,6 +7,8 @@ namespace {
 
 /// A trial that another beats is still listed for variety, unless it is this many times slower.
 constexpr double most_slowdown = 3;
+/// A list is filled up to this length even with trials that others beat.
+constexpr std::size_t fewest_listed = 3;
 
 /// What a reader weighs a trial by, beside its speed. Less is better in each.
 struct Burden {
@@ -102,11 +104,15 @@ Found shortlist(const Found& found, const TrialPtr& job, std::size_t count) {
   // A single change is listed even when it is beaten: the reader may prefer it for reasons that
   // the simulator does not know.
   const Found all = worthwhile(found, job);
+  const bool has_plain = std::any_of(all.begin(), all.end(), [&](const TrialPtr& trial) {
+    const Burden b(*trial, *job);
+    return !b.marginal && !b.approximate && !b.rewrites;
+  });
   Found rest;
   std::copy_if(all.begin(), all.end(), std::back_inserter(rest), [&](const TrialPtr& trial) {
     const TrialPtr better = better_than(trial, all, *job);
-    return !better ||
-           (trial->changes.size() == 1 && seconds(trial) < most_slowdown * seconds(better));
+    if (trial->changes.size() > 1) return !better && !(has_plain && Burden(*trial, *job).marginal);
+    return !better || seconds(trial) < most_slowdown * seconds(better);
   });
 
   Found chosen;
@@ -119,24 +125,27 @@ Found shortlist(const Found& found, const TrialPtr& job, std::size_t count) {
     return std::tuple(b.approximate, b.marginal, b.rewrites, b.changes + (b.migrates ? 1 : 0),
                       seconds(trial));
   });
-  // Those that ask much get a quarter of the places for each kind, unless they are all there is.
-  const auto has_place = [&](const TrialPtr& trial, bool Burden::* kind) {
+  // Those that ask much get few places, unless they are all there is.
+  const auto has_place = [&](const TrialPtr& trial, bool Burden::* kind, std::ptrdiff_t places) {
     const auto is_of_kind = [&](const TrialPtr& other) { return Burden(*other, *job).*kind; };
-    const auto taken = std::count_if(chosen.begin(), chosen.end(), is_of_kind);
-    return !is_of_kind(trial) || static_cast<std::size_t>(4 * taken) < count ||
+    return !is_of_kind(trial) || std::count_if(chosen.begin(), chosen.end(), is_of_kind) < places ||
            std::all_of(rest.begin(), rest.end(), is_of_kind);
   };
-  sort_by(rest, [&](const TrialPtr& trial) {
-    const Burden b(*trial, *job);
-    return std::tuple(better_than(trial, all, *job) && b.migrates, b.marginal, b.rewrites,
-                      b.approximate, b.changes, seconds(trial));
-  });
-  for (const TrialPtr& trial : rest) {
-    if (chosen.size() < count && std::count(chosen.begin(), chosen.end(), trial) == 0 &&
-        has_place(trial, &Burden::approximate) && has_place(trial, &Burden::rewrites)) {
-      chosen.push_back(trial);
+  const auto fill = [&](Found from, std::size_t size) {
+    sort_by(from, [&](const TrialPtr& trial) {
+      const Burden b(*trial, *job);
+      return std::tuple(b.migrates && better_than(trial, all, *job), b.marginal, b.rewrites,
+                        b.approximate, b.rewrites ? 0 : b.changes, seconds(trial));
+    });
+    for (const TrialPtr& trial : from) {
+      if (chosen.size() < size && std::count(chosen.begin(), chosen.end(), trial) == 0 &&
+          has_place(trial, &Burden::approximate, 2) && has_place(trial, &Burden::rewrites, 1)) {
+        chosen.push_back(trial);
+      }
     }
-  }
+  };
+  fill(rest, count);
+  fill(all, std::min(count, fewest_listed));
   sort_by(chosen, seconds);
   return chosen;
 }

@@ -15,6 +15,9 @@ namespace {
 /// Whole numbers up to this are exact in a double.
 constexpr double largest_exact = 9e15;
 
+/// A sweep's topic is that of the first of so many points that is valid.
+constexpr std::size_t points_asked = 100;
+
 struct Range {
   double first = 0, last = 0, step = 1;
   bool geometric = false;
@@ -191,6 +194,26 @@ Value point_document(const Value& base, const Value& point) {
   Value document = base;
   for (const auto& [key, value] : point.entries()) document = with_setting(document, key, value);
   return document;
+}
+
+Topic topic_of(const Sweep& sweep, const Library& library) {
+  const auto varies = [&sweep](std::initializer_list<std::string_view> keys) {
+    return std::any_of(sweep.axes().begin(), sweep.axes().end(), [&](const Sweep::Axis& axis) {
+      return axis.values.size() > 1 && std::count(keys.begin(), keys.end(), axis.key) > 0;
+    });
+  };
+  for (std::size_t index = 0; index < std::min(sweep.size(), points_asked); ++index) {
+    try {
+      const analysis::Setup setup = analysis::prepare(
+          parse_scenario(point_document(sweep.base(), sweep.point(index)), library), library);
+      return {varies({"model"}) ? "" : setup.scenario.model.name,
+              varies({"cluster", "cluster.machine", "cluster.gpu"}) ? "" : setup.cluster.gpu_name(),
+              setup.model.facts().takes_tokens};
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return {};
 }
 
 Value simulate_point(const Value& base, const Value& point, const Library& library) {

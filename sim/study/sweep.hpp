@@ -40,6 +40,13 @@ class Sweep {
   std::size_t size_ = 1;
 };
 
+/// What the points of a sweep have in common, for headings.
+struct Topic {
+  std::string model, gpu;  ///< Empty where it varies, or where the first points are all invalid.
+  bool takes_tokens = true;
+};
+Topic topic_of(const Sweep& sweep, const Library& library);
+
 /// `base` with the keys of `point` set.
 Value point_document(const Value& base, const Value& point);
 

@@ -103,6 +103,15 @@ Value with_settings(Value document, const Value::Map& settings) {
   return document;
 }
 
+std::optional<analysis::Summary> summary_with(const Subject& subject, const Value::Map& settings) {
+  try {
+    return analysis::summarize(
+        evaluate(with_settings(subject.document, settings), subject.library));
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 Subject::Subject(Value given, const Library& shelves)
     : document(std::move(given)),
       library(shelves),

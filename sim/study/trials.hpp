@@ -104,5 +104,7 @@ class Trials {
 Value::Map settings_of(const Changes& changes);
 /// `document` with `settings` set.
 Value with_settings(Value document, const Value::Map& settings);
+/// The simulation of the job with `settings`, unless they are refused.
+std::optional<analysis::Summary> summary_with(const Subject& subject, const Value::Map& settings);
 
 }  // namespace shardsim::study

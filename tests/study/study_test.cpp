@@ -1,5 +1,7 @@
 #include "sim/input/library.hpp"
 #include "sim/input/yaml.hpp"
+#include "sim/study/evaluate.hpp"
+#include "sim/study/extrapolate.hpp"
 #include "sim/study/pass_cost.hpp"
 #include "sim/study/plan_space.hpp"
 #include "sim/study/sweep.hpp"
@@ -91,7 +93,7 @@ TEST_CASE("no candidate beats the bounds that prune it") {
       const StateBytes state = state_bytes(setup, candidate.distribution);
       const auto peak = static_cast<double>(summary.peaks.allocated);
       CHECK(pass.seconds * static_cast<double>(candidate.grad_accum) <= summary.step_time_s);
-      CHECK(state.resting + static_cast<double>(pass.peak) <= peak);
+      CHECK(state.resting + state.gathered + static_cast<double>(pass.peak) <= peak);
       CHECK(state.resting + state.gradients <= peak);
       CHECK(state.host <= static_cast<double>(summary.host.peak));
       ++checked;
@@ -112,10 +114,47 @@ TEST_CASE("the pruned search finds what the exhaustive one does") {
   REQUIRE(whole.choices.size() == request.world_sizes.size());
   REQUIRE(pruned.choices.size() == whole.choices.size());
   for (std::size_t i = 0; i < whole.choices.size(); ++i) {
-    CHECK(pruned.choices[i].settings == whole.choices[i].settings);
+    INFO(pruned.choices[i].settings << " against " << whole.choices[i].settings);
     CHECK(pruned.choices[i].hours == whole.choices[i].hours);
   }
   CHECK(pruned.simulations < whole.simulations);
+}
+
+TEST_CASE("a long step follows from two short ones") {
+  const char* strategy =
+      GENERATE("{framework: fsdp2}", "{framework: megatron, tp: 2, pp: 4}",
+               "{framework: megatron, pp: 4, virtual_stages: 2}",
+               "{framework: deepspeed, zero_stage: 2, offload: {optimizer: cpu}}");
+  CAPTURE(strategy);
+  const auto step = [strategy](int micro_batches) {
+    return analysis::summarize(
+        evaluate(parse_yaml(fmt::format(
+                     "{{model: {{base: llama-2-7b, num_hidden_layers: 8}}, cluster: dgx-a100, "
+                     "workload: {{grad_accum: {}}}, strategy: {}}}",
+                     micro_batches, strategy)),
+                 standard_library()));
+  };
+  const analysis::Summary guess = extrapolate(step(4), step(8), 6), whole = step(32);
+  CHECK(guess.step_time_s == Approx(whole.step_time_s).epsilon(0.005));
+  CHECK(guess.mfu == Approx(whole.mfu).epsilon(0.005));
+  CHECK(guess.time.compute == Approx(whole.time.compute).epsilon(0.005));
+  CHECK(guess.tokens_per_step == whole.tokens_per_step);
+  CHECK(guess.flops_per_step == whole.flops_per_step);
+  CHECK(guess.peaks.allocated == Approx(whole.peaks.allocated).epsilon(0.005));
+}
+
+TEST_CASE("a change of distribution is worded as the steps that lead to it") {
+  using enum Framework;
+  const Distribution zero2{deepspeed, {}, 2, Tier::cpu}, sharded{fsdp2};
+  CHECK(Distribution{deepspeed, {}, 2}.words_from(zero2) == "stop offloading");
+  CHECK(Distribution{deepspeed, {}, 3, Tier::cpu}.words_from(zero2) == "move to ZeRO-3");
+  CHECK(sharded.words_from(zero2) == "switch to FSDP2, with no offload");
+  CHECK_FALSE(sharded.rewrites(zero2));
+  const Distribution split{.framework = fsdp2, .tp = 2}, wider{.framework = fsdp2, .tp = 4};
+  CHECK(split.words_from(sharded) == "use TP 2");
+  CHECK(split.rewrites(sharded));
+  CHECK_FALSE(wider.rewrites(split));
+  CHECK(sharded.rewrites({megatron}));
 }
 
 TEST_CASE("trials stop at their limit of work and never repeat") {

@@ -68,7 +68,12 @@ class Run:
             self.scenario = str(root.attrs.get("scenario", root.file.attrs["scenario"]))
             self.model = str(root.attrs["model"])
             self.cluster = str(root.attrs["cluster"])
+            self.counts = str(root.attrs["counts"])
             self.reported_step = int(root.attrs["reported_step"])
+
+    def __getitem__(self, key: str) -> Any:
+        """A figure of the summary."""
+        return self.summary[key]
 
     def __repr__(self) -> str:
         return (

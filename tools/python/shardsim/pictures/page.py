@@ -14,6 +14,7 @@ import pandas as pd
 import vl_convert
 
 from shardsim.pictures.charts import charts
+from shardsim.pictures.run import outgrows_gpu
 from shardsim.pictures.style import GIB, bytes_text, seconds_text
 from shardsim.pictures.sweep import words
 from shardsim.results import Run
@@ -50,14 +51,15 @@ def _tiles(figures: Mapping[str, str]) -> str:
 
 def _run_overview(run: Run) -> str:
     summary = run.summary
-    peak, capacity = summary["peak_device_bytes"], summary["capacity_bytes"]
+    peak = summary["needed_bytes" if outgrows_gpu(summary) else "peak_device_bytes"]
+    capacity = summary["capacity_bytes"]
     html = _tiles(
         {
             "Verdict": summary["verdict"],
             "GPU memory": f"{bytes_text(peak)} of {bytes_text(capacity)}",
             "Host RAM": bytes_text(summary["host_peak_bytes"]),
             "Step": seconds_text(summary["step_time_s"]),
-            "Tokens/s per GPU": f"{summary['tokens_per_s_per_gpu']:,.0f}",
+            f"{run.counts.capitalize()}/s per GPU": f"{summary['tokens_per_s_per_gpu']:,.0f}",
             "MFU": f"{summary['mfu']:.1%}",
         }
     )
@@ -92,7 +94,7 @@ def _study_table(table: pd.DataFrame) -> str:
     columns = {key: list(table[key].map(words)) for key in keys if key in table}
     for key, (name, pattern) in FIGURES.items():
         if key in table and table[key].fillna(0).astype(bool).any():
-            columns[name] = _cells(table[key], pattern)
+            columns[name.replace("tokens", table.attrs["counts"])] = _cells(table[key], pattern)
     rows = "".join(f"<tr>{_tag('td', row)}</tr>" for row in zip(*columns.values(), strict=True))
     header = _tag("th", (name.split(".")[-1] for name in columns))
     return f"<h2>{heading}</h2><section><table><tr>{header}</tr>{rows}</table></section>"

@@ -28,7 +28,10 @@ def plan_charts(table: pd.DataFrame) -> dict[str, Chart]:
         raise InputError("the plan found no cluster that fits, so there is nothing to draw")
     currency = table.attrs["currency"]
     choices = table[COLUMNS].assign(host=table["host_peak_bytes"] / GIB).sort_values("hours")
-    subtitle = "Each point is a cluster with its fastest settings, labelled with its GPUs."
+    work = f"{style.count_text(table.attrs['tokens'])} {table.attrs['counts']}"
+    subtitle = f"{table.attrs['model']}, {work}"
+    subtitle += ", at example prices. " if table.attrs["example_prices"] else ". "
+    subtitle += "Each point is a cluster with its fastest settings, labelled with its GPUs."
     for row in choices[choices["chosen"]].itertuples():
         subtitle += f" The ring marks the choice: {row.world_size} GPUs of {row.machine}, "
         subtitle += f"{row.settings}."

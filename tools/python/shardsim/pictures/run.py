@@ -49,6 +49,18 @@ WORK = {
 WORK_OF = {kind: work for work, (_, kinds) in WORK.items() for kind in kinds.split()}
 WORK_COLOURS = {work: colour for work, (colour, _) in WORK.items()}
 
+PART_WORDS = {
+    "ring_exchange": "ring exchange",
+    "send_receive": "send and receive",
+    "host_to_device": "copies to the GPU",
+    "device_to_host": "copies to the host",
+    "nvme_read": "NVMe reads",
+    "nvme_write": "NVMe writes",
+    "cpu_optimizer": "CPU optimizer and casts",
+    "launch": "launch overhead",
+    "other_ranks": "waiting for other ranks",
+}
+
 MEMORY_BINS, TIMELINE_BINS, RANK_BINS = 480, 1440, 240
 MOST_RANKS_DRAWN = 16
 
@@ -70,10 +82,18 @@ def thinned(memory: pd.DataFrame) -> pd.DataFrame:
     return memory.loc[sorted(kept | set(groups.tail(1).index))]
 
 
+def outgrows_gpu(summary: dict[str, Any]) -> bool:
+    """Reserved memory then means little: an allocator that is given enough never flushes."""
+    return bool(summary["needed_bytes"] > summary["capacity_bytes"])
+
+
 def _memory_verdict(summary: dict[str, Any]) -> str:
-    peak = f"peaks at {style.bytes_text(summary['peak_device_bytes'])} in all"
+    peak = f"peaks at {style.bytes_text(summary['peak_device_bytes'])}"
+    if outgrows_gpu(summary):
+        peak = f"would need {style.bytes_text(summary['needed_bytes'])}"
     if oom := summary["oom"]:
-        return f"Out of {oom['device']} memory in {oom['phase']}. Given enough, the GPU {peak}."
+        place = {"gpu": "GPU memory", "host": "host RAM", "nvme": "NVMe space"}[oom["device"]]
+        return f"Out of {place} in {oom['phase']}; drawn as if there were enough. The GPU {peak}."
     return f"The job {'fits' if summary['verdict'] == 'fits' else 'barely fits'}, and {peak}."
 
 
@@ -166,12 +186,17 @@ def memory_over_time(run: Run) -> Chart:
     size_name, unit = style.byte_unit(capacity)
 
     outside = summary["memory_bytes"]["context"] + summary["memory_bytes"]["communicators"]
+    if outgrows_gpu(summary):
+        memory["reserved_bytes"] = memory["allocated_bytes"]
     layers, time = _memory_layers(memory, outside) / unit, memory["time_s"] / tick
-    top = 1.07 * max(capacity, summary["peak_device_bytes"]) / unit
+    top = 1.07 * max(capacity / unit, layers.sum(axis="columns").max())
     areas = _bands(layers, time).encode(
-        x=alt.X("time:Q", title=f"time on the host ({time_name})")
+        x=alt.X(
+            "time:Q",
+            title=f"time ({time_name}) on the host, which allocates ahead of the GPU and then waits for it",
+        )
         .scale(domain=[0, end / tick], nice=False)
-        .axis(grid=False),
+        .axis(grid=False, tickCount=10),
         y=alt.Y("high:Q", title=f"GPU memory ({size_name})").scale(domain=[0, top], nice=False),
     )
     most, when = memory["allocated_bytes"].max(), time.iloc[memory["allocated_bytes"].argmax()]
@@ -219,6 +244,8 @@ def peaks_by_rank(run: Run) -> Chart:
         label=[f"capacity {style.bytes_text(size)}" for size in groups["capacity_bytes"]],
     )
     allocated, reserved, device = (groups[peak] / unit for peak in PEAKS)
+    if outgrows_gpu(run.summary):
+        reserved, device = allocated, allocated + device - reserved
     over = "over capacity"
     parts: dict[str, tuple[str, Any, Any]] = {
         "allocated": (style.BLUE, 0, allocated),
@@ -313,9 +340,9 @@ def step_timeline(run: Run) -> Chart:
         chart_of(bars)
         .mark_bar(clip=True, minBandSize=0)
         .encode(
-            x=alt.X("start:Q", title=f"time in the step ({name})").scale(
-                domain=[0, length / tick], nice=False
-            ),
+            x=alt.X("start:Q", title=f"time in the step ({name})")
+            .scale(domain=[0, length / tick], nice=False)
+            .axis(tickCount=10),
             x2="end:Q",
             y=alt.Y("stream:N", title="stream").scale(domain=streams, paddingInner=0.2),
             color=style.colours("work", WORK_COLOURS, bars["work"]),
@@ -344,16 +371,16 @@ def time_breakdown(run: Run) -> Chart:
     name, tick = style.time_unit(step)
     bars = pd.DataFrame(
         {
-            "part": path["part"].str.replace("_", " "),
+            "part": path["part"].map(lambda part: PART_WORDS.get(part, part.replace("_", "-"))),
             "time": path["time_s"] / tick,
             "colour": path["part"].map(WORK_OF).map(WORK_COLOURS).fillna(style.GREY),
             "label": [f"{style.seconds_text(s)}  ({s / step:.1%})" for s in path["time_s"]],
         }
     )
     base = chart_of(bars).encode(
-        x=alt.X("time:Q", title=f"time on the critical path ({name})").scale(
-            domain=[0, 1.18 * bars["time"].max()], nice=False
-        ),
+        x=alt.X("time:Q", title=f"time on the critical path ({name})")
+        .scale(domain=[0, 1.18 * bars["time"].max()], nice=False)
+        .axis(tickCount=8),
         y=alt.Y("part:N", title=None).scale(domain=list(bars["part"]), paddingInner=0.25),
         tooltip=[alt.Tooltip("part:N"), alt.Tooltip("label:N", title="time")],
     )
@@ -364,8 +391,8 @@ def time_breakdown(run: Run) -> Chart:
         width=style.WIDTH,
         height=alt.Step(30),
         title=style.title(
-            f"Where the step's {style.seconds_text(step)} go",
-            f"On rank {run.summary['time_split']['rank']}. Transfers count only for the time "
-            "that compute waits for them.",
+            f"Where a step of {style.seconds_text(step)} goes",
+            f"{run.model} on {run.cluster}, rank {run.summary['time_split']['rank']}. Transfers "
+            "count only for the time that compute waits for them.",
         ),
     )

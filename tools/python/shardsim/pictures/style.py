@@ -80,13 +80,20 @@ def byte_unit(largest: float) -> tuple[str, int]:
 
 
 def time_unit(longest: float) -> tuple[str, float]:
-    return ("s", 1.0) if longest >= 2 else ("ms", 1e-3)
+    return ("s", 1.0) if longest >= 1 else ("ms", 1e-3)
 
 
 def seconds_text(seconds: float) -> str:
     if seconds >= 99.95:
         return f"{seconds:,.0f} s"
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
+
+
+def count_text(count: float) -> str:
+    for size, name in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
+        if count >= size:
+            return f"{count / size:,.4g} {name}"
+    return f"{count:,.0f}"
 
 
 def bytes_text(size: float) -> str:

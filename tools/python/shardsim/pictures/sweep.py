@@ -114,9 +114,15 @@ def _points(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             "rate": number("tokens_per_s_per_gpu"),
         }
     )
+    # Where a GPU fails, only the least that it needs is certain.
+    least = np.maximum(number("needed_bytes") / GIB, points["capacity"])
+    points["peak"] = points["peak"].mask(column("oom_device") == "gpu", least)
     points["throughput"] = points["rate"] * points["gpus"]
     for limit, name in (("capacity", "capacity"), ("ram", "RAM")):
-        points[f"{limit}_label"] = [f"{name} {size:,.1f} GiB" for size in points[limit]]
+        points[f"{limit}_label"] = [
+            f"{name} {size:,.4g} GiB" if size >= 100 else f"{name} {size:.1f} GiB"
+            for size in points[limit]
+        ]
     return points
 
 
@@ -138,13 +144,13 @@ def with_efficiency(points: pd.DataFrame) -> pd.DataFrame:
 class Curves:
     """Charts of one figure against the x key."""
 
-    def __init__(self, points: pd.DataFrame, layout: Layout) -> None:
+    def __init__(self, points: pd.DataFrame, layout: Layout, topic: str) -> None:
         points = points[points["verdict"] != "invalid"]
         self.against = AXIS_TITLES.get(layout.x, layout.x)
         self.by_size = layout.x in SIZE_KEYS
         if self.by_size:
             points, self.against = points.assign(x=points["gpus"]), AXIS_TITLES[SIZE_KEYS[0]]
-        self.note = ""
+        self.topic, self.note = topic, ""
         if points["panel"].nunique() > MOST_PANELS:
             points = _best(points, ["x", "series"]).assign(panel="")
             self.note = f" Each point is the fastest that fits over {', '.join(layout.others)}."
@@ -163,28 +169,38 @@ class Curves:
         ticks: dict[str, Any] = {"values": values} if len(values) <= 16 else {}
         return alt.X("x:Q", title=self.against, scale=scale).axis(format=",~g", **ticks)
 
+    def _y(self, field: str, axis: str, limit: str) -> alt.Y:
+        """From zero, or logarithmic where the small values would be lost."""
+        values = self.points[field].dropna()
+        bound = self.points[limit].max() if limit else np.nan
+        low, high = values.min(), np.nanmax([values.max(), bound])
+        spread = {"throughput": high / 30 > low, "peak": high / 3 > bound}.get(field, False)
+        if not (spread and low > 0):
+            y = alt.Y(f"{field}:Q", title=axis).scale(domain=[0, 1.08 * high or 1], nice=False)
+            return y.axis(format="~s" if high >= 1e5 else ",~r", tickCount=8)
+        low, high = low / 1.3, high * 1.3
+        ticks = [step * 10.0**power for power in range(-2, 12) for step in (1, 2, 5)]
+        y = alt.Y(f"{field}:Q", title=f"{axis}, log scale")
+        return y.scale(type="log", domain=[low, high], nice=False).axis(
+            format="~s" if high >= 1e4 else ",~r", values=[t for t in ticks if low <= t <= high]
+        )
+
     def draw(self, field: str, axis: str, heading: str, subtitle: str, limit: str = "") -> Chart:
         points = self.points
-        base = chart_of(points)
-        largest = np.nanmax([points[field].max(), points[limit].max() if limit else 0])
-        y = alt.Y(f"{field}:Q", title=axis).scale(domain=[0, 1.08 * largest or 1], nice=False)
-        if field == "throughput" and self.by_size and points[field].min() > 0:
-            y = alt.Y(f"{field}:Q", title=f"{axis}, log scale").scale(
-                type="log", nice=False, padding=16
-            )
+        base, series = chart_of(points), list(points["series"].unique())
         marks = base.encode(
             x=self._x(),
-            y=y.axis(format="~s" if field == "throughput" else ",~r"),
-            color=style.series_colours(
-                "series", list(points["series"].unique()), ", ".join(self.layout.series)
-            ),
+            y=self._y(field, axis, limit),
+            color=style.series_colours("series", series, ", ".join(self.layout.series)),
         )
+        # Later series are smaller, so that one that lies on another does not hide it.
+        areas = np.linspace(200, 50, len(series)).tolist() if len(series) > 1 else [110]
+        size = alt.Size("series:N", legend=None).scale(domain=series, range=areas)
         layers = [
             marks.mark_line(strokeDash=[2, 3], strokeWidth=1.2),
             marks.transform_filter("datum.verdict != 'fails'").mark_line(strokeWidth=2),
-            marks.mark_point(
-                filled=True, opacity=1, size=110, stroke="white", strokeWidth=0.6
-            ).encode(
+            marks.mark_point(filled=True, opacity=1, stroke="white", strokeWidth=0.6).encode(
+                size=size,
                 shape=style.verdict_shapes(points["verdict"]),
                 tooltip=[
                     alt.Tooltip("point:N"),
@@ -196,7 +212,7 @@ class Curves:
         if limit:
             layers.append(style.limit_line(base, limit, f"{limit}_label"))
         chart = alt.layer(*layers)
-        title = style.title(heading, subtitle + self.note)
+        title = style.title(heading, f"{self.topic} {subtitle}{self.note}".strip())
         panels = list(points["panel"].unique())
         if len(panels) == 1:
             return chart.properties(width=style.WIDTH - 80, height=style.HEIGHT, title=title)
@@ -209,8 +225,10 @@ class Curves:
         )
 
 
-def fits_map(points: pd.DataFrame, layout: Layout) -> Chart:
-    subtitle = "A cell that fits gives its peak GPU memory; one that fails, the phase."
+def fits_map(points: pd.DataFrame, layout: Layout, topic: str) -> Chart:
+    subtitle = (
+        f"{topic} A cell that fits gives its peak GPU memory; one that fails, the phase.".strip()
+    )
     keys = layout.series + layout.others
     if points["row"].nunique() > MOST_MAP_ROWS:
         points = _best(points, ["x", "series"]).assign(row=lambda best: best["series"])
@@ -257,24 +275,27 @@ def fits_map(points: pd.DataFrame, layout: Layout) -> Chart:
 def sweep_charts(table: pd.DataFrame) -> dict[str, Chart]:
     layout = Layout.of(table)
     points = _points(table, layout)
-    charts = {"fits": fits_map(points, layout)}
+    topic = " on ".join(filter(None, (table.attrs.get("model"), table.attrs.get("gpu"))))
+    topic += "." if topic else ""
+    charts = {"fits": fits_map(points, layout, topic)}
     if (points["verdict"] == "invalid").all():
         return charts
 
-    curves = Curves(points, layout)
-    given = "A point that fails is drawn as it would run with enough memory."
+    curves = Curves(points, layout, topic)
+    fails = (points["verdict"] == "fails").any()
+    given = "A point that fails is drawn as it would run with enough memory." if fails else ""
+    least = "A point that fails is drawn at the least that it needs." if fails else ""
+    rate = f"throughput of the job ({table.attrs.get('counts', 'tokens')}/s)"
     figures = {
-        "memory": ("peak", "peak GPU memory (GiB)", "Peak GPU memory", given, "capacity"),
+        "memory": ("peak", "peak GPU memory (GiB)", "Peak GPU memory", least, "capacity"),
         "step-time": ("step", "step time (s)", "Step time", given),
-        "throughput": ("throughput", "throughput of the job (tokens/s)", "Throughput", given),
+        "throughput": ("throughput", rate, "Throughput", given),
         "host": ("host", "peak host RAM of a node (GiB)", "Host RAM", given, "ram"),
     }
     if curves.by_size and curves.points["efficiency"].notna().any():
-        figures["scaling"] = (
-            "efficiency",
-            "scaling efficiency (%)",
-            "Scaling efficiency",
-            "Speed per GPU, against the smallest job of the same series that fits.",
-        )
+        against = "Speed per GPU, against the smallest job of the same series that fits."
+        if curves.points["efficiency"].max() > 110:
+            against += " It passes 100% where more GPUs leave each less state to update or offload."
+        figures["scaling"] = ("efficiency", "scaling efficiency (%)", "Scaling efficiency", against)
     drawn = {name: curves.draw(*figure) for name, figure in figures.items()}
     return {"memory": drawn.pop("memory")} | charts | drawn
