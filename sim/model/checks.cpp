@@ -128,6 +128,10 @@ void warn_of_substitutes(const Scenario& scenario, Facts& facts) {
   };
   warn(workload.checkpointing.kind != Checkpointing::Kind::none && facts.layers == 0,
        "workload.checkpointing has no effect: the model has no blocks to checkpoint");
+  warn(facts.takes_tokens && !workload.input_shape.empty(),
+       "workload.input_shape has no effect: the model takes tokens, which workload.seq_len counts");
+  warn(!facts.takes_tokens && workload.seq_len.max > 0,
+       "workload.seq_len has no effect: the model takes no tokens; set workload.input_shape");
   warn(workload.attention == Attention::flash && compute_dtype(workload.precision) == Dtype::fp32 &&
            facts.heads > 0,
        "workload.attention: FlashAttention takes only 16-bit inputs; an fp32 kernel like it is "

@@ -1,5 +1,6 @@
 #include "sim/model/config.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace shardsim::model {
@@ -41,10 +42,14 @@ const Value* Config::find(const Key& key) const {
   if (!document_.is_map()) return nullptr;
   for (const char* name : key.names) {
     const Value* value = name != nullptr ? document_.find(name) : nullptr;
-    if (value != nullptr && !value->is_null()) return value;
+    if (value == nullptr || value->is_null()) continue;
+    read_.emplace_back(name);
+    return value;
   }
   return nullptr;
 }
+
+bool Config::was_read(std::string_view key) const { return std::ranges::count(read_, key) > 0; }
 
 bool Config::is_null(const char* key) const {
   const Value* value = document_.is_map() ? document_.find(key) : nullptr;

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "sim/base/value.hpp"
 #include "sim/model/ops/ops.hpp"
@@ -42,8 +43,12 @@ class Config {
   /// `whole / parts`, refusing a remainder in the name of `key`, which gave `parts`.
   [[nodiscard]] Count divide(Count whole, Count parts, const Key& key) const;
 
+  /// Whether the key has been asked for.
+  [[nodiscard]] bool was_read(std::string_view key) const;
+
  private:
   Value document_;
+  mutable std::vector<std::string_view> read_;
 };
 
 /// By its name in transformers' ACT2FN.

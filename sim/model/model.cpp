@@ -63,7 +63,6 @@ void generate(Trace& trace, const Network& network) {
     trace.next_pass();
   }
   trace.drop_caches();
-  trace.weight_casts().clear();
 }
 
 void train_or_evaluate(Trace& trace, const Network& network) {
@@ -77,7 +76,7 @@ void train_or_evaluate(Trace& trace, const Network& network) {
     if (output.loss) trace.tape().loss = trace.give_away(output.loss);
   }
   output.logits = {};
-  trace.weight_casts().clear();
+  trace.drop_caches();
   if (trace.training()) trace.layers().run_backward(output.loss);
 }
 

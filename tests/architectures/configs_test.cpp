@@ -12,7 +12,9 @@ Count parameters(const std::string& model) { return summary_of(model, "{mode: ev
 TEST_CASE("every preset runs") {
   for (const std::string& name : input::standard_library().names(Shelf::model)) {
     INFO(name);
-    CHECK(summary_of(name).flops_per_step > 0);
+    const analysis::Summary summary = summary_of(name);
+    CHECK(summary.flops_per_step > 0);
+    CHECK_THAT(warnings_of(summary), !mentions("has no effect"));
   }
 }
 
@@ -21,7 +23,9 @@ TEST_CASE("every sample config runs") {
   if (!folder) return;
   for (const auto& sample : std::filesystem::directory_iterator(*folder)) {
     INFO(sample.path().string());
-    CHECK(summary_of(job(Value::text(sample.path().string()))).parameters > 80'000'000);
+    const analysis::Summary summary = summary_of(job(Value::text(sample.path().string())));
+    CHECK(summary.parameters > 80'000'000);
+    CHECK_THAT(warnings_of(summary), !mentions("has no effect"));
   }
 }
 
@@ -92,7 +96,21 @@ TEST_CASE("keys that are not modelled are named when they are on") {
                            !mentions("layerdrop"));
 }
 
+TEST_CASE("a key that the architecture does not read is named if it could be meant to matter") {
+  const auto warnings = [](const char* model, const char* workload = "{}") {
+    return warnings_of(summary_of(model, workload));
+  };
+  CHECK_THAT(warnings("{model_type: llama, num_hidden_layers: 1, d_ff: 64, rope_theta: 500}"),
+             mentions("'d_ff'") && !mentions("rope_theta") && !mentions("num_hidden_layers"));
+  CHECK_THAT(warnings("{base: gpt2, depth: 2, n_layer: 3}"),
+             mentions("'depth'") && !mentions("n_layer"));
+  CHECK_THAT(warnings("gpt2", "{target_len: 5, input_shape: [3, 4, 4], head: masked_lm}"),
+             mentions("target_len") && mentions("input_shape") && mentions("masked_lm"));
+  CHECK_THAT(warnings("mnist", "{seq_len: 5}"), mentions("seq_len"));
+}
+
 TEST_CASE("a bad config is refused by key") {
+  CHECK_THROWS_WITH(summary_of("model_type: lama"), mentions("did you mean 'llama'"));
   CHECK_THROWS_WITH(summary_of("model_type: mamba"),
                     mentions("gpt_neox") && mentions("docs/layer-graphs.md"));
   CHECK_THROWS_WITH(summary_of("hidden_size: 64"), mentions("model_type"));

@@ -6,11 +6,13 @@
 namespace shardsim::test {
 namespace {
 
-/// The first reference model of each `model_type`.
+/// The first reference model of each `model_type` whose heads two ranks can share.
 std::map<std::string, Value> one_of_each() {
   std::map<std::string, Value> models;
   for (const Value& reference : read_cases("pytorch-extra.jsonl")) {
     const Value& model = reference.at("scenario").at("model");
+    const Value* kv_heads = model.find("num_key_value_heads");
+    if (kv_heads != nullptr && kv_heads->as_count(1, 64) == 3) continue;
     if (const Value* type = model.find("model_type")) models.emplace(type->as_text(), model);
   }
   REQUIRE(models.size() == 25);

@@ -33,9 +33,10 @@ def autocast_to_fp32(name: str, *args: Any, **kwargs: Any) -> Tensor:
     ):
         if name in CUDA_CASTS_INPUTS:
             args = tuple(a.float() if getattr(a, "dtype", None) in HALVES else a for a in args)
-        elif args[0].dtype in HALVES:
-            if not any(isinstance(a, torch.dtype) for a in (*args, *kwargs.values())):
-                kwargs["dtype"] = torch.float32
+        elif args[0].dtype in HALVES and not any(
+            isinstance(a, torch.dtype) for a in (*args, *kwargs.values())
+        ):
+            kwargs["dtype"] = torch.float32
         return op(*args, **kwargs)
 
 
@@ -93,9 +94,12 @@ def cuda_behaviour(fake: bool) -> Iterator[set[str]]:
     )  # overriding is the point
     with torch.library._scoped_library("aten", "IMPL") as library:
         for name in torch._C._dispatch_get_all_op_names():
-            if name.startswith("aten::") and has_kernel(name, "AutocastCPU"):
-                if not has_kernel(name, "AutocastCUDA"):
-                    library.impl(name, torch.library.fallthrough_kernel, "AutocastCPU")
+            if (
+                name.startswith("aten::")
+                and has_kernel(name, "AutocastCPU")
+                and not has_kernel(name, "AutocastCUDA")
+            ):
+                library.impl(name, torch.library.fallthrough_kernel, "AutocastCPU")
         for name in CUDA_CASTS_INPUTS + CUDA_SETS_DTYPE:
             library.impl(name, partial(autocast_to_fp32, name), "AutocastCPU")
         library.impl("dropout", cuda_dropout, "AutogradCPU")

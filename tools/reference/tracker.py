@@ -60,7 +60,8 @@ class Tracker(TorchDispatchMode):
         elif isinstance(value, DTensor):
             self.track(value._local_tensor)
         elif isinstance(value, Tensor) and not value.is_meta:
-            if self.phase != "optimizer" or value.dim() > 0:  # step counters stay on the host
+            is_step_counter = self.phase == "optimizer" and value.dim() == 0  # it stays on the host
+            if not is_step_counter:
                 self._update(value.untyped_storage())
 
     @contextmanager

@@ -93,6 +93,7 @@ class Mpt : public Transformer {
     Attended result = self_attend(
         heads, {.mask = alibi.mask,
                 .dropout = attention_dropout_,
+                .transformers_flash = false,  // Only llm-foundry has it.
                 .eager = [=, this](auto& q, auto& k, auto& v) { return eager({q, k, v}, alibi); }});
     result.output = block.out(result.output);
     return result;

@@ -89,6 +89,62 @@ void warn_about_unmodelled(const Config& config, Facts& facts) {
   }
 }
 
+/// Sizes under the names that one architecture or another has for them.
+constexpr auto size_keys = std::to_array<std::string_view>({"num_hidden_layers",
+                                                            "num_layers",
+                                                            "n_layer",
+                                                            "n_layers",
+                                                            "hidden_size",
+                                                            "n_embd",
+                                                            "d_model",
+                                                            "num_attention_heads",
+                                                            "num_heads",
+                                                            "n_head",
+                                                            "n_heads",
+                                                            "num_key_value_heads",
+                                                            "num_kv_heads",
+                                                            "intermediate_size",
+                                                            "ffn_dim",
+                                                            "ffn_hidden_size",
+                                                            "d_ff",
+                                                            "n_inner",
+                                                            "num_experts",
+                                                            "num_local_experts"});
+
+/// A config.json is full of keys that cannot matter. A size may, as may a key added over the file.
+void warn_about_unread(const Value& settings, const Config& config, Facts& facts) {
+  const auto source = [](const Value& value) {
+    return value.where().source ? std::string_view(*value.where().source) : "";
+  };
+  const auto respelt = [&](const Value& size) {  // Some files give a size under two names.
+    return std::ranges::any_of(settings.entries(), [&](const auto& other) {
+      return other.second == size && config.was_read(other.first);
+    });
+  };
+  const std::string_view file = source(settings.at("model_type"));
+  for (const auto& [key, value] : settings.entries()) {
+    if (value.is_null() || key == "model_type" || key == "name" || key == "_name_or_path" ||
+        config.was_read(key))
+      continue;
+
+    if (source(value) != file || (std::ranges::count(size_keys, key) > 0 && !respelt(value)))
+      facts.warnings.push_back(
+          fmt::format("the model's {} has no effect on the memory or time of {}; check its name "
+                      "against that architecture's config.json",
+                      excerpt(key), facts.architecture));
+  }
+}
+
+/// Of the workload's keys that only some architectures have. `build` is null for a layer graph.
+void warn_about_workload(const Workload& workload, Builder* build, Facts& facts) {
+  if (workload.target_len && build != build_t5)
+    facts.warnings.emplace_back(
+        "workload.target_len has no effect: the model is no encoder-decoder");
+  if (facts.head == Head::masked_lm && build != build_bert && build != build_roberta)
+    facts.warnings.emplace_back(
+        "workload.head: the model has no masked_lm head; its language-model head stands in");
+}
+
 const Architecture& find_architecture(const Value& type) {
   const std::string written = type.as_text();
   std::string_view name = written;
@@ -99,10 +155,13 @@ const Architecture& find_architecture(const Value& type) {
     if (same_name(architecture.name, name)) return architecture;
     names.push_back(architecture.name);
   }
+  const std::string_view nearest = nearest_name(written, names);
   throw InputError(type.where(),
-                   "{} is not a supported model_type; these are: {}. Describe any other model as "
+                   "{} is not a supported model_type{}; these are: {}. Describe any other model as "
                    "a layer graph (docs/layer-graphs.md)",
-                   excerpt(written), joined(names));
+                   excerpt(written),
+                   nearest.empty() ? "" : fmt::format(" (did you mean '{}'?)", nearest),
+                   joined(names));
 }
 
 /// The `text_config` of a multimodal model. It inherits the keys that transformers reads from the
@@ -136,6 +195,7 @@ std::unique_ptr<Network> build_network(const Scope& root, const Value& document)
                        "a model needs `model_type` (a Hugging Face config) or `layers` (a layer "
                        "graph, docs/layer-graphs.md)");
     facts.architecture = "layer graph";
+    warn_about_workload(root.workload(), nullptr, facts);
     return build_layer_graph(root, document);
   }
   Value settings = document;
@@ -145,9 +205,13 @@ std::unique_ptr<Network> build_network(const Scope& root, const Value& document)
   }
   const Architecture& architecture = find_architecture(settings.at("model_type"));
   const Config config(settings);
+
   warn_about_unmodelled(config, facts);
   facts.architecture = architecture.name;
-  return architecture.build(root, config);
+  std::unique_ptr<Network> network = architecture.build(root, config);
+  warn_about_unread(settings, config, facts);
+  warn_about_workload(root.workload(), architecture.build, facts);
+  return network;
 }
 
 }  // namespace shardsim::model

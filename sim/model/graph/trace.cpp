@@ -135,6 +135,11 @@ Tensor Trace::parameter(ParamId id) {
 
 Tensor& Trace::cache(ModuleId module, int slot) { return caches_[{module, slot}]; }
 
+void Trace::drop_caches() {
+  while (!caches_.empty()) caches_.erase(caches_.begin());
+  while (!weight_casts_.empty()) weight_casts_.erase(weight_casts_.begin());
+}
+
 Tensor Trace::receive(const Shape& shape, Dtype dtype, const char* name) {
   Tensor tensor = make(shape, dtype, name, Storage::Kind::external);
   describe(*tensor.storage.get());

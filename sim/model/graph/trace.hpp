@@ -125,7 +125,8 @@ class Trace {
   /// Closes and opens backward brackets until `call` is the innermost; `CallId{}` closes all.
   void move_to(CallId call);
   void next_pass() { ++pass_; }
-  void drop_caches() { caches_.clear(); }
+  /// Frees the caches and the weight casts, each in layer order, as `expand_repeat` expects.
+  void drop_caches();
   void begin_backward();
   /// A tensor that the caller allocates and frees.
   Tensor receive(const Shape& shape, Dtype dtype, const char* name);

@@ -94,6 +94,10 @@ Attended extension_attention(Tensor q, Tensor k, Tensor v, const AttentionOption
     const Shape traded{x->size(0), x->size(2) * ranks, ceil_div(x->size(1), ranks), x->size(3)};
     *x = transpose(all_to_all(transpose(*x, 1, 2), traded, Axis::context), 1, 2);
   }
+  // _flash_attention_forward reads whether the batch is packed, or how long its samples are.
+  if (options.transformers_flash && ranks == 1 && !trace.blueprint().megatron() &&
+      trace.workload().kernels != Kernels::compiled)
+    trace.host_sync();
   const Tensor output = token_major(fused_attention(q, k, v, autocast_down(options.bias),
                                                     {.kind = FusedAttention::Kind::extension,
                                                      .causal = options.causal,

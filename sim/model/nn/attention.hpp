@@ -44,6 +44,7 @@ struct AttentionOptions {
   Count window = 0;
   double dropout = 0;
   bool cached = true;  ///< While generating, `k` and `v` extend the calling module's cache.
+  bool transformers_flash = true;  ///< Whether `attention: flash` goes through transformers' code.
   // The shared eager path.
   bool scaled = true;
   bool softcap = false;

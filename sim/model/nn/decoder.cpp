@@ -99,8 +99,7 @@ class DecoderNetwork final : public Network {
  private:
   Tensor hidden_states(Trace& trace) const {
     const Call call(trace, body_);
-    Tensor embedded = embedding_(trace.input({trace.batch(), trace.tokens()}));
-    if (d_.scaled_embedding) embedded = embedded * trace.empty({}, embedded.dtype, "scale");
+    Tensor embedded = embedding_(trace.input({trace.batch(), trace.tokens()}), d_.scaled_embedding);
     const Tensor positions = filled(trace, {1, trace.tokens()}, Dtype::int64, "positions");
 
     // Each is indexed by whether a layer slides.

@@ -21,7 +21,7 @@ Embedding::Embedding(const Scope& parent, std::string_view name, Count rows, Cou
                             Shape::product(rows, width));
 }
 
-Tensor Embedding::operator()(const Tensor& ids) const {
+Tensor Embedding::operator()(const Tensor& ids, bool scaled) const {
   Trace& trace = ids.trace();
   const Call call(trace, id_);
   Tensor rows = embedding(trace.parameter(weight_), ids);
@@ -30,6 +30,7 @@ Tensor Embedding::operator()(const Tensor& ids) const {
   // VocabParallelEmbedding scatters the sequence at once, unless positions are still to be added.
   trace.sequence_split = trace.splits_sequence() && trace.blueprint().facts.max_positions == 0;
   rows = leave_tensor_parallel(rows);
+  if (scaled) rows = rows * trace.empty({}, rows.dtype, "scale");
 
   // gradient_checkpointing_enable calls enable_input_require_grads.
   if (trace.modes.grad && !trace.modes.muted && !rows.requires_grad() &&

@@ -16,7 +16,8 @@ class Embedding {
   Embedding(const Scope& parent, std::string_view name, Count rows, Count width, Kind kind);
 
   explicit operator bool() const { return id_ != no<ModuleId>; }
-  Tensor operator()(const Tensor& ids) const;
+  /// `scaled` multiplies a vocabulary's rows by a constant, as Gemma does.
+  Tensor operator()(const Tensor& ids, bool scaled = false) const;
   [[nodiscard]] ParamId weight() const { return weight_; }
 
  private:

@@ -220,6 +220,9 @@ std::vector<Tensor> Linear::in_chunks(const Tensor& x, Count chunks) const {
 Tensor Linear::local_product(const Tensor& x) const {
   Affine weights = affine(x.trace());
   const Tensor later_bias = options_.separate_bias ? std::exchange(weights.bias, {}) : Tensor{};
+  // Autocast caches the casts of parameters, and `w.T` is none.
+  if (options_.separate_bias && x.trace().modes.autocast)
+    weights.weight = reshape(weights.weight, weights.weight.shape);
   Tensor result = quantised_ ? multiply_quantised(x, weights, options_.transposed)
                              : std::move(multiply(x, {&weights, 1}, how(Split::none))[0]);
   if (later_bias) result = result + later_bias;
