@@ -130,14 +130,17 @@ std::string read_text(const std::string& path, const Where& named_at) {
   std::array<char, 16 * KiB> chunk{};
   while (const std::size_t length = std::fread(chunk.data(), 1, chunk.size(), file)) {
     bytes.append(chunk.data(), length);
-    if (std::ssize(bytes) > max_file_bytes) {
-      throw InputError(place,
-                       "the file is over the limit of {} MiB; check that it is the right one",
-                       max_file_bytes / MiB);
-    }
+    check_length(bytes, max_file_bytes, *place.source);
   }
   if (std::ferror(file)) throw unreadable();
   return decode_text(bytes, place);
+}
+
+void check_length(std::string_view text, Bytes limit, const std::string& source) {
+  if (std::ssize(text) <= limit) return;
+  throw InputError(place_of(source),
+                   "the file is over the limit of {} MiB; check that it is the right one",
+                   limit / MiB);
 }
 
 std::string source_name(const std::string& path) { return path == "-" ? "standard input" : path; }

@@ -19,6 +19,9 @@ std::string decode_text(std::string_view bytes, const Where& where);
 /// The decoded text of a file, or of standard input for "-". Errors are laid at `named_at`.
 std::string read_text(const std::string& path, const Where& named_at = {});
 
+/// Refuses a text of more than `limit`, which is a whole number of MiB.
+void check_length(std::string_view text, Bytes limit, const std::string& source);
+
 /// The name that messages give to `path`.
 std::string source_name(const std::string& path);
 

@@ -21,13 +21,9 @@ namespace {
 
 constexpr Count max_dimension = Count{1} << 24;
 constexpr double max_flops = 1e18;
-constexpr std::size_t most_rows = 100'000;
+
 /// The column that every table has.
 constexpr std::string_view landmark = "time_us";
-
-[[noreturn]] void refuse_rows(const Where& where) {
-  throw InputError(where, "the file is over the limit of {} rows; keep fewer", most_rows);
-}
 
 std::vector<std::string> cells_of(std::string_view line, char separator) {
   using Separator = boost::escaped_list_separator<char>;
@@ -85,7 +81,7 @@ Value::List records_in(std::string_view text, Where where) {
       throw InputError(where, "found {}; expected a whole JSON object on each line",
                        excerpt(content));
     }
-    if (records.size() == most_rows) refuse_rows(where);
+
     records.push_back(parse_yaml_at(line, where));
   }
   return records;
@@ -192,6 +188,7 @@ decltype(study::Timing::work) work_of(const Value& row) {
 }  // namespace
 
 std::vector<Value> parse_csv(std::string_view text, const std::string& source) {
+  check_length(text, max_measurement_bytes, source);
   Where where = place_of(source);
   std::optional<CsvHeader> header;
   std::vector<Value> rows;
@@ -216,7 +213,7 @@ std::vector<Value> parse_csv(std::string_view text, const std::string& source) {
       row.emplace_back(names[i], Value::text(with_decimal_point(cells[i], header->separator),
                                              {where.source, where.line, names[i]}));
     }
-    if (rows.size() == most_rows) refuse_rows(where);
+
     rows.push_back(Value::map(std::move(row), where));
   }
   if (!header) {
@@ -255,6 +252,7 @@ std::vector<study::Experiment> parse_timings(std::string_view text, const std::s
 
 std::vector<study::Case> parse_cases(std::string_view text, const std::string& source,
                                      const Library& library) {
+  check_length(text, max_measurement_bytes, source);
   std::vector<study::Case> cases;
   for (const Value& record : records_in(text, place_of(source))) {
     const Value *id = record.find("id"), *family = record.find("family");

@@ -5,6 +5,8 @@
 
 namespace shardsim::input {
 
+inline constexpr Bytes max_measurement_bytes = 4 * MiB;
+
 // All of these throw InputError. `source` names the text in messages.
 
 /// One mapping for each row of a table, without its empty cells. The header is the first line that

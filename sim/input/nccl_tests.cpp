@@ -119,6 +119,7 @@ study::Experiment experiment_of(const Run& run) {
 }  // namespace
 
 std::vector<study::Experiment> parse_nccl_tests(std::string_view text, const std::string& source) {
+  check_length(text, max_measurement_bytes, source);
   Where where = place_of(source);
   std::vector<Run> runs(1);
   for (const std::string_view line : split(text, '\n')) {

@@ -19,7 +19,6 @@ using Group = std::vector<int>;
 
 constexpr int max_devices = 256;
 constexpr Count max_cpu = 16'383;
-constexpr Bytes longest_paste = 1 * MiB;
 
 enum class Distance : std::uint8_t { self, one_switch, switches, socket, system, hidden };
 
@@ -227,10 +226,6 @@ std::optional<int> count_cores(const Matrix& matrix) {
 
 Survey parse_nvidia_smi(std::string_view text, const std::string& source) {
   Survey survey{.where = place_of(source), .tool = "nvidia-smi topo -m"};
-  if (std::ssize(text) > longest_paste) {
-    throw InputError(survey.where, "the text is over the limit of {} MiB; keep only the matrix",
-                     longest_paste / MiB);
-  }
   const std::string clean = without_marks(text);
   const Matrix matrix = MatrixReader(clean, survey.where).read();
   Group devices(matrix.devices);

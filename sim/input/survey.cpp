@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/base/text.hpp"
+#include "sim/input/file.hpp"
 #include "sim/topology/machine_document.hpp"
 
 namespace shardsim::input {
@@ -128,6 +129,7 @@ void set_tree(const Survey& survey, NodeType& node, Assumptions& assumptions) {
 
 ImportedTopology import_topology(std::string_view text, const std::string& source, const Value& gpu,
                                  const Library& library) {
+  check_length(text, 1 * MiB, source);
   const bool is_xml =
       trimmed(text).starts_with('<') || text.find("<system") != std::string_view::npos;
   const Survey survey = is_xml ? parse_nccl_xml(text, source) : parse_nvidia_smi(text, source);
