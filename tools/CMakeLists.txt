@@ -14,3 +14,15 @@ if(SHARDSIM_TESTS)
   target_link_libraries(fit_constants PRIVATE shardsim_input shardsim_output)
   set_target_properties(fit_constants PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
+
+# The figures of docs/performance.md.
+if(SHARDSIM_TESTS)
+  find_package(benchmark REQUIRED)
+  file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.cpp)
+  add_executable(benchmarks ${benchmark_sources})
+  shardsim_unity(benchmarks)
+  target_link_libraries(benchmarks PRIVATE shardsim_input shardsim_output benchmark::benchmark)
+  target_compile_definitions(benchmarks PRIVATE
+    SHARDSIM_BENCHMARKS_DIR="${CMAKE_CURRENT_SOURCE_DIR}/benchmarks")
+  set_target_properties(benchmarks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

@@ -7,6 +7,9 @@
 namespace shardsim::analysis {
 namespace {
 
+/// A rank that is simulated by itself takes about a quarter of a MiB.
+constexpr int max_unfolded_ranks = 8192;
+
 strategy::Platform platform_of(const topology::Cluster& cluster) {
   return {cluster.world_size(), cluster.gpus_per_node(), cluster.blas_workspace(),
           cluster.gpu_memory()};
@@ -36,6 +39,12 @@ Setup prepare(Scenario scenario, const Library& library) {
 }
 
 Run simulate(Setup setup, const RunOptions& options) {
+  if (!options.fold && setup.cluster.world_size() > max_unfolded_ranks) {
+    throw InputError(setup.scenario.where("cluster"),
+                     "without folding, at most {} ranks can be simulated, not {}; leave out "
+                     "--no-fold, which changes no result",
+                     max_unfolded_ranks, setup.cluster.world_size());
+  }
   strategy::Job job = strategy::lower(setup.scenario, setup.model, setup.platform());
   if (options.timelines) check_recordable(setup.scenario, job.program, options.fold);
   const auto costs = cost::bind(setup.cluster);

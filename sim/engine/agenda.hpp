@@ -21,6 +21,17 @@ class Agenda {
     return place_[actor] == absent ? never : heap_[place_[actor]].time;
   }
 
+  /// Visits the actors that are due at `time`, which is not after `next()`, and leaves them in.
+  template <typename Visit>
+  void each_due(Duration time, Visit visit, std::size_t place = 0) const {
+    for (; place < heap_.size() && heap_[place].time == time; place = 2 * place + 1) {
+      visit(heap_[place].actor);
+      if (2 * place + 2 < heap_.size() && heap_[2 * place + 2].time == time) {
+        each_due(time, visit, 2 * place + 2);
+      }
+    }
+  }
+
   std::uint32_t pop() {
     const std::uint32_t actor = heap_.front().actor;
     set(actor, never);

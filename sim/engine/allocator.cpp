@@ -15,25 +15,10 @@ constexpr Bytes own_segment_from = 10 * MiB, segment_unit = 2 * MiB;
 /// The addresses of an expandable segment. PyTorch's are finite, and it then opens another.
 constexpr Bytes expandable_range = Bytes{1} << 54;
 
-using Key = __uint128_t;
-constexpr int chunk_bits = 26, size_shift = 78;
-
-constexpr Key smallest_key(Bytes size) { return Key(size / min_block) << size_shift; }
-constexpr Chunk chunk_of(Key key) { return Chunk(std::uint32_t(key) & ((1U << chunk_bits) - 1)); }
 constexpr std::size_t pool_for(Bytes size, std::size_t stream) {
   return 2 * stream + (size > small_request ? 1 : 0);
 }
 constexpr bool is_large(std::size_t pool) { return pool % 2 == 1; }
-
-/// std::lower_bound without the branches, which no predictor learns here.
-std::size_t first_at_least(const std::vector<Key>& keys, Key key) {
-  if (keys.empty()) return 0;
-  const Key* base = keys.data();
-  for (std::size_t count = keys.size(); count > 1; count -= count / 2) {
-    base += static_cast<std::size_t>(base[count / 2 - 1] < key) * (count / 2);
-  }
-  return base - keys.data() + static_cast<std::size_t>(*base < key);
-}
 
 }  // namespace
 
@@ -43,8 +28,11 @@ CachingAllocator::CachingAllocator(const AllocatorSettings& settings, Bytes capa
       divisions_(settings.roundup_power2_divisions),
       max_split_(settings.max_split_size_mb ? *settings.max_split_size_mb * MiB : unlimited),
       max_rounding_(settings.max_non_split_rounding_mb * MiB),
-      large_segment_(settings.large_segment_size_mb * MiB),
-      pools_(2 * streams) {
+      large_segment_(settings.large_segment_size_mb * MiB) {
+  pools_.reserve(2 * streams);
+  for (std::size_t pool = 0; pool < 2 * streams; ++pool) {
+    pools_.push_back({FreeList(is_large(pool) ? small_request : min_block)});
+  }
   if (!settings.per_process_memory_fraction || capacity == unlimited) return;
   allowed_ = Bytes(*settings.per_process_memory_fraction * double(capacity));
   if (settings.garbage_collection_threshold > 0) {
@@ -71,9 +59,9 @@ CachingAllocator::DriverCalls CachingAllocator::take_driver_calls() {
 void CachingAllocator::describe(Snapshot& state) const {
   state.add(layout_version_ + calls_.mallocs + calls_.frees);
   for (const Pool& pool : pools_) {
-    state.add(pool.free.size());
-    for (const Key listed : pool.free) {
-      const Block& block = (*this)[chunk_of(listed)];
+    state.add(-1);
+    for (const Chunk chunk : pool.free.ascending()) {
+      const Block& block = (*this)[chunk];
       state.add(block.address, block.size, searches_ - block.cached_at);
     }
   }
@@ -81,27 +69,25 @@ void CachingAllocator::describe(Snapshot& state) const {
 
 // Lists of blocks.
 
-inline Key CachingAllocator::key(Chunk chunk) const {
-  const Block& block = (*this)[chunk];
-  return smallest_key(block.size) | Key(block.address / min_block) << chunk_bits | index(chunk);
-}
-
 inline Chunk CachingAllocator::create(const Block& block) {
-  if (spare_.empty()) return append<Chunk>(blocks_, block);
-  const Chunk chunk = spare_.back();
-  spare_.pop_back();
+  if (spare_ == no<Chunk>) [[unlikely]]
+    spare_ = append<Chunk>(blocks_, Block{});
+  const Chunk chunk = std::exchange(spare_, at(spare_).next);
   at(chunk) = block;
   return chunk;
 }
 
+inline void CachingAllocator::discard(Chunk chunk) {
+  at(chunk).next = std::exchange(spare_, chunk);
+}
+
 /// Cuts a block after `size` bytes and gives the upper part.
 inline Chunk CachingAllocator::split(Chunk chunk, Bytes size) {
-  Block upper = at(chunk);
-  upper.address += size;
-  upper.size -= size;
-  upper.previous = chunk;
-  const Chunk rest = create(upper);
-  if (upper.next != no<Chunk>) at(upper.next).previous = rest;
+  const Block& whole = at(chunk);
+  const Chunk next = whole.next;
+  const Chunk rest = create({whole.address + size, whole.size - size, chunk, next, whole.cached_at,
+                             whole.pool, whole.state});
+  if (next != no<Chunk>) at(next).previous = rest;
   at(chunk).next = rest;
   at(chunk).size = size;
   return rest;
@@ -109,23 +95,22 @@ inline Chunk CachingAllocator::split(Chunk chunk, Bytes size) {
 
 inline void CachingAllocator::absorb_next(Chunk chunk) {
   Block& block = at(chunk);
-  spare_.push_back(block.next);
-  block.size += at(block.next).size;
-  block.next = at(block.next).next;
+  const Chunk absorbed = block.next;
+  block.size += at(absorbed).size;
+  block.next = at(absorbed).next;
+  discard(absorbed);
   if (block.next != no<Chunk>) at(block.next).previous = chunk;
 }
 
 inline void CachingAllocator::list(Chunk chunk) {
-  at(chunk).state = State::free;
-  at(chunk).cached_at = searches_;
-  std::vector<Key>& keys = pools_[at(chunk).pool].free;
-  const Key listed = key(chunk);
-  keys.insert(keys.begin() + first_at_least(keys, listed), listed);
+  Block& block = at(chunk);
+  block.state = State::free;
+  block.cached_at = searches_;
+  pools_[block.pool].free.insert(block.size, block.address, chunk);
 }
 
 inline void CachingAllocator::unlist(Chunk chunk) {
-  std::vector<Key>& keys = pools_[at(chunk).pool].free;
-  keys.erase(keys.begin() + first_at_least(keys, key(chunk)));
+  pools_[at(chunk).pool].free.erase(at(chunk).size, chunk);
 }
 
 /// free_block and try_merge_blocks.
@@ -162,17 +147,21 @@ void CachingAllocator::claim(Chunk chunk, Bytes size) {
 Chunk CachingAllocator::reuse(Bytes size, std::size_t stream) {
   const std::size_t pool = pool_for(size, stream);
   if (collect_above_ != unlimited && is_large(pool)) ++searches_;
-  std::vector<Key>& keys = pools_[pool].free;
-  std::size_t best = first_at_least(keys, smallest_key(size));
-  if (best == keys.size()) return no<Chunk>;
-  while (expandable_ && best + 1 < keys.size() &&
-         growable_size(chunk_of(keys[best + 1])) < growable_size(chunk_of(keys[best]))) {
-    ++best;
+  FreeList& blocks = pools_[pool].free;
+  FreeList::Place best = blocks.first_at_least(size);
+  if (best.entry == nullptr) return no<Chunk>;
+  while (expandable_) {
+    const FreeList::Place next = blocks.after(best);
+    if (next.entry == nullptr ||
+        growable_size(next.entry->chunk) >= growable_size(best.entry->chunk)) {
+      break;
+    }
+    best = next;
   }
-  const Chunk chunk = chunk_of(keys[best]);
+  const Chunk chunk = best.entry->chunk;
   if (at(chunk).size >= (size < max_split_ ? max_split_ : size + max_rounding_)) return no<Chunk>;
 
-  keys.erase(keys.begin() + best);
+  blocks.erase(best);
   if (taken(chunk, size) < at(chunk).size) list(split(chunk, size));
   at(chunk).state = State::used;
   return chunk;
@@ -213,14 +202,13 @@ Chunk CachingAllocator::add_segment(Bytes address, Bytes size, std::size_t strea
 void CachingAllocator::release_segment(Chunk chunk) {
   unlist(chunk);
   reserved_ -= at(chunk).size;
-  spare_.push_back(chunk);
+  discard(chunk);
   ++calls_.frees;
 }
 
 void CachingAllocator::release_cached() {
   for (const Pool& pool : pools_) {
-    for (const Key listed : std::vector(pool.free)) {
-      const Chunk chunk = chunk_of(listed);
+    for (const Chunk chunk : pool.free.ascending()) {
       if (expandable_) {
         unmap(chunk);
       } else if (at(chunk).whole_segment()) {
@@ -234,8 +222,8 @@ void CachingAllocator::release_cached() {
 void CachingAllocator::collect_garbage() {
   std::vector<Chunk> idle;
   for (std::size_t pool = 1; pool < pools_.size(); pool += 2) {
-    for (const Key listed : pools_[pool].free) {
-      if (at(chunk_of(listed)).whole_segment()) idle.push_back(chunk_of(listed));
+    for (const Chunk chunk : pools_[pool].free.ascending()) {
+      if (at(chunk).whole_segment()) idle.push_back(chunk);
     }
   }
   const auto age = [&](Chunk chunk) { return Count{searches_ - at(chunk).cached_at}; };
@@ -255,12 +243,14 @@ void CachingAllocator::collect_garbage() {
 bool CachingAllocator::release_oversize(Bytes size, std::size_t pool) {
   if (max_split_ == unlimited || expandable_) return false;
   const Bytes wanted = std::max(size, max_split_);
-  const std::vector<Key>& keys = pools_[pool].free;
+  const std::vector<Chunk> chunks = pools_[pool].free.ascending();
   Bytes released = 0;
   // The smallest block that is enough by itself, or else the largest ones.
-  std::size_t end = std::min(first_at_least(keys, smallest_key(wanted)) + 1, keys.size());
+  const auto enough = std::partition_point(chunks.begin(), chunks.end(),
+                                           [&](Chunk chunk) { return at(chunk).size < wanted; });
+  std::size_t end = std::min<std::size_t>(enough - chunks.begin() + 1, chunks.size());
   for (; end > 0 && released < wanted; --end) {
-    const Chunk chunk = chunk_of(keys[end - 1]);
+    const Chunk chunk = chunks[end - 1];
     if (at(chunk).size < max_split_) break;
     if (!at(chunk).whole_segment()) continue;
     released += at(chunk).size;

@@ -5,8 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "sim/base/ids.hpp"
-#include "sim/base/units.hpp"
+#include "sim/engine/free_list.hpp"
 
 namespace shardsim {
 struct AllocatorSettings;
@@ -16,8 +15,6 @@ namespace shardsim::engine {
 
 inline constexpr Bytes unlimited = std::numeric_limits<Bytes>::max() / 4;
 inline constexpr Bytes min_block = 512;
-
-enum class Chunk : std::uint32_t {};
 
 struct Snapshot;
 
@@ -73,21 +70,19 @@ class CachingAllocator {
 
  private:
   using State = Block::State;
-  /// Size, address and chunk in one number, which sorts as BlockComparatorSize does.
-  using Key = __uint128_t;
   struct Pool {
-    std::vector<Key> free;        ///< Ascending.
+    FreeList free;
     std::vector<Chunk> unmapped;  ///< By address.
   };
 
   Block& at(Chunk chunk) { return blocks_[index(chunk)]; }
-  [[nodiscard]] Key key(Chunk chunk) const;
   [[nodiscard]] bool is(Chunk chunk, State state) const {
     return chunk != no<Chunk> && (*this)[chunk].state == state;
   }
   [[nodiscard]] Bytes rounded_to_division(Bytes bytes) const;
   [[nodiscard]] Bytes taken(Chunk chunk, Bytes size) const;
   Chunk create(const Block& block);
+  void discard(Chunk chunk);
   Chunk split(Chunk chunk, Bytes size);
   void absorb_next(Chunk chunk);
   void list(Chunk chunk);
@@ -110,7 +105,7 @@ class CachingAllocator {
   Bytes allowed_ = unlimited, collect_above_ = unlimited;
 
   std::vector<Block> blocks_;
-  std::vector<Chunk> spare_;
+  Chunk spare_ = no<Chunk>;  ///< The first unused entry of `blocks_`; `next` leads to the others.
   std::vector<Pool> pools_;
   Bytes reserved_ = 0, next_address_ = 0;
   std::uint32_t searches_ = 0;

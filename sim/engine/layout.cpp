@@ -125,7 +125,56 @@ void connect_ports(Layout& layout, const Parties& parties, const Classes& classe
   }
 }
 
+/// The times of a channel's plans on idle links, as Network would find them. None if one is so long
+/// that a queue of them could overflow the clock.
+std::vector<Duration> times_alone(const Layout& layout, const ChannelClass& channel) {
+  std::vector<Duration> times;
+  for (const cost::Plan& plan : layout.tariffs[channel.tariff].plans) {
+    const Rate rate = std::min(plan.cap, layout.route(channel, plan.pattern).alone);
+    if (rate <= 0 || plan.work / rate > 60) return {};
+    const auto flowing = (__int128_t{plan.work} * Duration::period::den + rate - 1) / rate;
+    times.push_back(std::max(plan.latency + Duration(std::int64_t(flowing)), Duration{1}));
+  }
+  return times;
+}
+
+void time_private_channels(Layout& layout, const Parties& parties) {
+  constexpr int nobody = -1, several = -2;
+  std::vector<int> user(layout.link_rates.size(), nobody);
+  const auto each_link = [&](int id, auto visit) {
+    const ChannelClass& channel = layout.channels[id];
+    if (channel.members == 0) return;
+    for (const cost::Pattern pattern : layout.tariffs[channel.tariff].patterns) {
+      for (const cost::Load& load : layout.route(channel, pattern).loads) {
+        visit(user[index(load.link)]);
+      }
+    }
+  };
+  for (int id = 0; id < std::ssize(layout.channels); ++id) {
+    each_link(id, [&](int& by) { by = by == nobody || by == id ? id : several; });
+  }
+  for (int id = 0; id < std::ssize(layout.channels); ++id) {
+    ChannelClass& channel = layout.channels[id];
+    bool alone = channel.members > 0 && !layout.tariffs[channel.tariff].patterns.empty();
+    each_link(id, [&](int by) { alone = alone && by == id; });
+    if (alone) channel.times = times_alone(layout, channel);
+  }
+  for (const RankClass& rank : layout.ranks) {
+    for (const Family& family : parties.families) {
+      if (family.kind != Family::Kind::collective || !family.follows_compute) continue;
+      ChannelClass& channel = layout.channels[rank.channel_of_port[family.first_port]];
+      channel.solo = channel.members == 1 && !channel.times.empty();
+    }
+  }
+}
+
 }  // namespace
+
+const Route& Layout::route(const ChannelClass& channel, cost::Pattern pattern) const {
+  const std::vector<cost::Pattern>& patterns = tariffs[channel.tariff].patterns;
+  const auto place = std::find(patterns.begin(), patterns.end(), pattern) - patterns.begin();
+  return routes[channel.first_route + place];
+}
 
 Layout::Layout(const program::Program& source, cost::Costs& costs, bool fold) : program(source) {
   std::vector<cost::RankPlace> places(program.role_of_rank.size());
@@ -144,6 +193,7 @@ Layout::Layout(const program::Program& source, cost::Costs& costs, bool fold) : 
   split_by = std::move(partition.split_by);
   bindings = std::move(parties.bindings);
   tariffs = std::move(parties.tariffs);
+  time_private_channels(*this, parties);
 }
 
 }  // namespace shardsim::engine

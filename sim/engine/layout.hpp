@@ -30,6 +30,11 @@ struct ChannelClass {
   std::uint32_t tariff = 0;
   std::uint32_t first_route = 0;  ///< It has one for each of its tariff's patterns.
   std::uint32_t members = 0;      ///< The ports of rank classes that lead to it.
+  /// How long each plan takes, if no other channel loads its links; otherwise empty.
+  std::vector<Duration> times;
+  /// It has `times` and one member, whose other streams reach a transfer only after the compute
+  /// stream has finished those before it.
+  bool solo = false;
 };
 
 /// A buffer and where a rank keeps its state.
@@ -52,6 +57,8 @@ struct RoleSlots {
 
 struct Layout {
   Layout(const program::Program& source, cost::Costs& costs, bool fold);
+
+  [[nodiscard]] const Route& route(const ChannelClass& channel, cost::Pattern pattern) const;
 
   const program::Program& program;
   std::vector<RankClass> ranks;

@@ -17,9 +17,9 @@ auto burden(const cost::Plan& plan) {
 
 }  // namespace
 
-Network::Network(const Layout& layout, bool incremental)
+Network::Network(const Layout& layout, bool shortcuts)
     : layout_(layout),
-      incremental_(incremental),
+      shortcuts_(shortcuts),
       channels_(layout.channels.size()),
       agenda_(channels_.size()),
       shares_(layout.link_rates, channels_.size()) {}
@@ -29,13 +29,15 @@ Duration Network::earliest_end(std::uint32_t id, Duration now) const {
   const cost::Plan& plan = *channel.plan;
   // Until all have arrived, another member's plan may yet replace this one.
   if (channel.stage == Channel::Stage::gathering) return now;
+  if (channel.stage == Channel::Stage::timed) return agenda_.due(id);
   const double flowing = 0.999 * std::min(double(plan.work) / double(plan.cap), 1e3);
   return channel.start + plan.latency + from_seconds(flowing);
 }
 
 void Network::arrive(std::uint32_t id, Arrival arrival, const cost::Plan& plan) {
   Channel& channel = channels_[id];
-  if (channel.arrivals.empty() || burden(plan) > burden(*channel.plan)) channel.plan = &plan;
+  if (channel.arrivals.empty() || (&plan != channel.plan && burden(plan) > burden(*channel.plan)))
+    channel.plan = &plan;
   channel.arrivals.push_back(arrival);
   if (channel.arrivals.size() == layout_.channels[id].members) ready_.push_back(id);
 }
@@ -44,7 +46,11 @@ void Network::start(std::uint32_t id, Duration now) {
   Channel& channel = channels_[id];
   channel.start = now;
   channel.stage = Channel::Stage::latency;
-  if (channel.plan->latency == Duration{} && channel.plan->work > 0) {
+  if (const std::vector<Duration>& times = layout_.channels[id].times;
+      shortcuts_ && !times.empty()) {
+    channel.stage = Channel::Stage::timed;
+    agenda_.set(id, now + times[channel.plan - tariff(id).plans.data()]);
+  } else if (channel.plan->latency == Duration{} && channel.plan->work > 0) {
     flow(id, now);
   } else {
     // No transfer ends in the instant that it starts, so ranks may take an instant in any order.
@@ -58,11 +64,7 @@ void Network::flow(std::uint32_t id, Duration now) {
   channel.left = channel.plan->work * ticks_per_second;
   channel.rate = 0;
   channel.updated = now;
-  std::uint32_t route = layout_.channels[id].first_route;
-  for (auto pattern = tariff(id).patterns.begin(); *pattern != channel.plan->pattern; ++pattern) {
-    ++route;
-  }
-  shares_.add(id, layout_.routes[route], channel.plan->cap);
+  shares_.add(id, layout_.route(layout_.channels[id], channel.plan->pattern), channel.plan->cap);
   unsolved_ = true;
 }
 
@@ -72,7 +74,7 @@ bool Network::ends(std::uint32_t id, Duration now) {
   if (channel.stage == Channel::Stage::flowing) {
     shares_.remove(id);
     unsolved_ = true;
-  } else if (channel.plan->work > 0) {
+  } else if (channel.stage == Channel::Stage::latency && channel.plan->work > 0) {
     flow(id, now);
     return false;
   }
@@ -84,7 +86,7 @@ bool Network::ends(std::uint32_t id, Duration now) {
 void Network::share(Duration now) {
   unsolved_ = false;
   ++solves_;
-  for (const std::uint32_t id : incremental_ ? shares_.solve() : shares_.solve_in_full()) {
+  for (const std::uint32_t id : shortcuts_ ? shares_.solve() : shares_.solve_in_full()) {
     Channel& channel = channels_[id];
     const Rate rate = shares_.rate(id);
     ensure(rate > 0, "every flow advances");
@@ -102,7 +104,7 @@ void Network::describe(Snapshot& state) const {
     const Channel& channel = channels_[id];
     if (channel.stage == Channel::Stage::gathering) continue;
     state.add(id, channel.stage, channel.start, agenda_.due(id));
-    if (channel.stage == Channel::Stage::latency) continue;
+    if (channel.stage != Channel::Stage::flowing) continue;
     const __int128_t left =
         channel.left - __int128_t{channel.rate} * (state.now - channel.updated).count();
     state.add(left, left >> 64);

@@ -18,7 +18,7 @@ struct Arrival {
 
 class Network {
  public:
-  Network(const Layout& layout, bool incremental);
+  Network(const Layout& layout, bool shortcuts);
 
   [[nodiscard]] const Tariff& tariff(std::uint32_t channel) const {
     return layout_.tariffs[layout_.channels[channel].tariff];
@@ -65,7 +65,7 @@ class Network {
 
  private:
   struct Channel {
-    enum class Stage : std::uint8_t { gathering, latency, flowing } stage = Stage::gathering;
+    enum class Stage : std::uint8_t { gathering, latency, flowing, timed } stage = Stage::gathering;
     std::int64_t turn = 0;
     std::vector<Arrival> arrivals;
     const cost::Plan* plan = nullptr;
@@ -80,7 +80,7 @@ class Network {
   void share(Duration now);
 
   const Layout& layout_;
-  bool incremental_;
+  bool shortcuts_;
   std::vector<Channel> channels_;
   std::vector<std::uint32_t> ready_;
   Agenda agenda_;

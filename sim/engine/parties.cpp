@@ -72,13 +72,25 @@ class Binder {
     const auto [entry, added] = plans_.try_emplace(
         {number, op.transfer.kind, op.transfer.bytes, op.transfer.averages}, into.transfers.size());
     if (added) into.transfers.push_back(op.transfer);
-    return {.port = into.first_port, .plan = entry->second, .kind = kind};
+    return {.port = into.first_port,
+            .plan = entry->second,
+            .family = std::uint32_t(number),
+            .kind = kind};
   }
 
   const program::Program& program_;
   Parties& parties_;
   std::map<std::tuple<std::size_t, TransferKind, Bytes, bool>, std::uint32_t> plans_;
 };
+
+bool follows_compute(const program::Block& block, std::size_t transfer) {
+  const program::Stream stream = block[transfer].stream;
+  if (stream == program::Stream::compute) return true;
+  if (transfer < 2) return false;
+  const program::Instruction &record = block[transfer - 2], &wait = block[transfer - 1];
+  return record.op == Op::record_event && record.stream == program::Stream::compute &&
+         wait.op == Op::wait_event && wait.stream == stream && wait.a == record.a;
+}
 
 Tariff make_tariff(const Family& family, cost::Shape shape, cost::Costs& costs) {
   Tariff tariff;
@@ -113,10 +125,12 @@ Parties::Parties(const program::Program& program, cost::Costs& costs)
     : bindings(2 * program.transfers.size()) {
   Binder binder(program, *this);
   for (const program::Block& block : program.blocks) {
-    for (const program::Instruction& instruction : block) {
+    for (std::size_t i = 0; i < block.size(); ++i) {
+      const program::Instruction& instruction = block[i];
       if (instruction.op != Op::transfer && instruction.op != Op::receive) continue;
       Binding& binding = bindings[binding_index(instruction)];
       if (binding.kind == Binding::Kind::unused) binding = binder.bind(instruction);
+      if (!follows_compute(block, i)) families[binding.family].follows_compute = false;
     }
   }
 

@@ -17,6 +17,8 @@ struct Family {
   program::GroupId group = no<program::GroupId>;
   int stride = 1, size = 1, offset = 0;
   std::vector<Transfer> transfers;  ///< Distinct.
+  /// Each of them is on the compute stream, or directly follows a wait for it.
+  bool follows_compute = true;
   /// A rank issues transfers through a port, in order. A local family has one for each stream, a
   /// collective one, and a send family one for sending and one for receiving.
   std::uint32_t first_port = 0;
@@ -32,6 +34,7 @@ struct Binding {
   std::uint32_t port = 0;   ///< For a local transfer, that of the first stream.
   std::uint32_t plan = 0;   ///< Its place in the family's `transfers`.
   std::uint32_t group = 0;  ///< The port of its group's collectives.
+  std::uint32_t family = 0;
   enum class Kind : std::uint8_t { unused, local, shared, alone } kind = Kind::unused;
 };
 

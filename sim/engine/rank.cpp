@@ -119,8 +119,16 @@ Rank::Flow Rank::launch_transfer(const Instruction& instruction) {
   const std::uint32_t channel = self_.channel_of_port[port];
   clock_ += network_.tariff(channel).plans[binding.plan].launch;
   if (binding.kind == Binding::Kind::alone) return Flow::next;
+  Mark& latest = ports_[port].latest;
+  const bool in_turn =
+      latest.stream == Stream::compute || latest.position <= joined_[index(latest.stream)];
+  if (shortcuts_ && stream == Stream::compute && in_turn && layout_.channels[channel].solo) {
+    streams_.push_solo(clock_, layout_.channels[channel].times[binding.plan], instruction);
+    return Flow::next;
+  }
   streams_.push(stream, {clock_, ports_[port].issued++, &instruction, channel, Kind::transfer});
-  return stream != Stream::host || await(streams_.mark(stream)) ? Flow::next : Flow::pause;
+  latest = streams_.mark(stream);
+  return stream != Stream::host || await(latest) ? Flow::next : Flow::pause;
 }
 
 inline Rank::Flow Rank::wait_event(const Instruction& instruction) {
@@ -128,6 +136,9 @@ inline Rank::Flow Rank::wait_event(const Instruction& instruction) {
   if (instruction.stream == Stream::host) return synchronize(event);
   if (!await(streams_.room(instruction.stream))) return Flow::retry;
   clock_ += self_.device.event_op;
+  if (instruction.stream == Stream::compute) {
+    joined_[index(event.stream)] = std::max(joined_[index(event.stream)], event.position);
+  }
   streams_.push(instruction.stream,
                 {clock_, event.position, &instruction, std::uint32_t(event.stream), Kind::wait});
   return Flow::next;

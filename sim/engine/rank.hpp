@@ -67,6 +67,7 @@ class Rank {
   struct Port {
     std::int64_t issued = 0;
     bool connected = false;
+    Mark latest;  ///< The end of the latest transfer that went through its channel.
   };
   /// What became of an instruction.
   enum class Flow : std::uint8_t {
@@ -111,6 +112,8 @@ class Rank {
   bool looped_ = false;
   std::vector<Mark> events_;
   std::vector<Port> ports_;
+  /// For each stream, the position that the compute stream has been told to wait for.
+  std::array<std::int64_t, program::stream_count> joined_{};
   Mark awaited_;
   Duration resume_at_ = never;  ///< Set while it waits for the global clock to reach its own.
   bool flushing_ = false;       ///< The allocation in progress has failed once.

@@ -108,7 +108,7 @@ void Simulation::run_instant() {
     ranks_[member.rank]->streams().finish_transfer(member.stream, start, now_);
     touch(member.rank, member.stream == Stream::compute ? woken : woken | drag_changed);
   });
-  while (agenda_.next() == now_) touch(agenda_.pop(), woken);
+  agenda_.each_due(now_, [&](std::uint32_t rank) { touch(rank, woken); });
 
   events_ += Count(touched_.size());
   for (const std::uint32_t rank : touched_) {

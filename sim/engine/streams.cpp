@@ -14,6 +14,12 @@ constexpr Duration dragged(std::int64_t work, int drag) {
   return Duration(work + work / 1000 * drag);
 }
 
+/// time x 1000 / (1000 + drag), without overflow.
+constexpr std::int64_t undragged(std::int64_t time, int drag) {
+  const int pace = 1000 + drag;
+  return drag == 0 ? time : time / pace * 1000 + time % pace * 1000 / pace;
+}
+
 Mark awaited(const Streams::Item& wait) { return {Stream(wait.target), wait.amount}; }
 
 }  // namespace
@@ -73,7 +79,8 @@ inline void Streams::plan_run(Stream stream, Duration now) {
   std::int64_t position = own.items.head();
   while (position < own.items.tail() && own.items[position].kind == Kind::kernel) {
     const Item& kernel = own.items[position++];
-    const Duration time = drag == 0 ? Duration(kernel.amount) : dragged(kernel.amount, drag);
+    const Duration time =
+        drag == 0 || kernel.solo ? Duration(kernel.amount) : dragged(kernel.amount, drag);
     end = std::max(end, kernel.issued) + time;
     work += time;
     if (kernel.marked) break;
@@ -88,17 +95,17 @@ inline void Streams::plan_run(Stream stream, Duration now) {
 /// Takes the run forward to `now` kernel by kernel, and cuts the one in progress.
 void Streams::retire_kernels(Stream stream, Duration now) {
   Queue& own = queue(stream);
-  const int drag = drag_on(stream);
   Duration clock = own.since, worked{};
   for (; own.items.head() < own.run_end; own.items.pop()) {
     Item& kernel = own.items.front();
+    const int drag = kernel.solo ? 0 : drag_on(stream);
     const Duration start = std::max(clock, kernel.issued);
     clock = start + dragged(kernel.amount, drag);
     if (clock > now && start >= now) break;
     own.head_started = std::min(own.head_started, start);
     worked += std::min(clock, now) - start;
     if (clock > now) {
-      kernel.amount -= std::int64_t(__int128_t{(now - start).count()} * 1000 / (1000 + drag));
+      kernel.amount -= undragged((now - start).count(), drag);
       break;
     }
     if (timeline_ != nullptr) {
@@ -124,7 +131,7 @@ inline void Streams::finish_run(Stream stream) {
 
 void Streams::apply_drag(Duration now) {
   int drag = 0;
-  for (StreamSet rest = busy_ & ~only(Stream::compute); rest != 0; rest &= rest - 1) {
+  for (StreamSet rest = dragging_; rest != 0; rest &= rest - 1) {
     drag = std::max(drag, queue(first_of(rest)).drag);
   }
   if (drag == drag_) return;
@@ -136,7 +143,10 @@ void Streams::apply_drag(Duration now) {
 
 // Transfers and waits.
 
-void Streams::begin_transfer(Stream stream, int drag) { queue(stream).drag = drag; }
+void Streams::begin_transfer(Stream stream, int drag) {
+  queue(stream).drag = drag;
+  dragging_ |= only(stream);
+}
 
 void Streams::finish_transfer(Stream stream, Duration start, Duration now) {
   Queue& own = queue(stream);
@@ -146,6 +156,8 @@ void Streams::finish_transfer(Stream stream, Duration start, Duration now) {
   own.items.pop();
   own.state = Queue::State::idle;
   own.drag = 0;
+  arrived_ &= ~only(stream);
+  dragging_ &= ~only(stream);
 }
 
 /// Tells whether the stream stopped at a wait.
@@ -176,6 +188,7 @@ inline bool Streams::advance(Stream stream, Duration now) {
       network_.arrive(item.target, {rank_, stream},
                       network_.tariff(item.target).plans[binding.plan]);
       own.state = Queue::State::arrived;
+      arrived_ |= only(stream);
     }
   }
   return false;
@@ -183,7 +196,7 @@ inline bool Streams::advance(Stream stream, Duration now) {
 
 void Streams::advance(Duration now) {
   StreamSet waiting = 0;
-  for (StreamSet due = busy_; due != 0;) {
+  for (StreamSet due = busy_ & ~arrived_; due != 0;) {
     for (; due != 0; due &= due - 1) {
       if (advance(first_of(due), now)) waiting |= only(first_of(due));
     }
@@ -196,7 +209,7 @@ void Streams::advance(Duration now) {
 
 Duration Streams::next() const {
   Duration next = never;
-  for (StreamSet rest = busy_; rest != 0; rest &= rest - 1) {
+  for (StreamSet rest = busy_ & ~arrived_; rest != 0; rest &= rest - 1) {
     next = std::min(next, queue(first_of(rest)).wake);
   }
   return next;
@@ -249,7 +262,7 @@ void Streams::describe(const Queue& own, Snapshot& state) const {
 
   for (std::int64_t position = head; position < own.items.tail(); ++position) {
     const Item& item = own.items[position];
-    state.add(item.source, item.issued, item.marked);
+    state.add(item.source, item.issued, int{item.marked} + 2 * int{item.solo});
     if (item.kind == Kind::wait) {
       describe(awaited(item), state);
     } else {

@@ -33,6 +33,7 @@ class Streams {
     std::uint32_t target = 0;  ///< A transfer's channel, or the stream awaited.
     Kind kind = Kind::kernel;
     bool marked = false;  ///< Somebody may ask when it ends, so a run of kernels stops after it.
+    bool solo = false;    ///< A transfer that runs as a kernel does, but feels no drag.
   };
 
   /// `timeline` may be null.
@@ -50,6 +51,14 @@ class Streams {
     queue(stream).items.push(item);
     --queue(stream).batch_left;
     busy_ |= only(stream);
+  }
+  /// Queues on the compute stream a transfer whose time is known.
+  void push_solo(Duration issued, Duration time, const program::Instruction& source) {
+    push(program::Stream::compute,
+         {.issued = issued, .amount = time.count(), .source = &source, .solo = true});
+    // Its run will count it as compute.
+    split_.compute -= time;
+    split_.exposed[index(layout_.program.transfers[source.a].transfer.kind)] += time;
   }
   /// An event for all that is queued on `stream`.
   Mark mark(program::Stream stream) {
@@ -95,17 +104,18 @@ class Streams {
   void repeat_split(const TimeSplit& earlier, Count times);
 
  private:
-  struct Queue {
+  /// What every event reads fills one cache line.
+  struct alignas(64) Queue {
     Ring<Item> items;
-    Ring<std::int64_t> batch_ends;
+    Duration wake = never;  ///< The end of the run, or the issue of a transfer.
     int batch_left = 0;
     int drag = 0;  ///< Of its transfer in progress.
     enum class State : std::uint8_t { idle, running, arrived } state = State::idle;
-    Duration wake = never;  ///< The end of the run, or the issue of a transfer.
     // The run of kernels in progress.
-    Duration since{}, work{};
     std::int64_t run_end = 0;
+    Duration since{}, work{};
     Duration head_started = never;  ///< Set when a change of pace has cut the first kernel.
+    Ring<std::int64_t> batch_ends;
   };
 
   Queue& queue(program::Stream stream) { return queues_[index(stream)]; }
@@ -128,10 +138,9 @@ class Streams {
   std::uint32_t section_ = 0;
 
   StreamSet busy_ = 0;
+  StreamSet arrived_ = 0;  ///< Those that wait for the network.
+  StreamSet dragging_ = 0;
   int drag_ = 0;
-  std::array<Queue, program::stream_count> queues_;
-
-  TimeSplit split_;
   Duration charged_{};
   /// Idle time is the host's fault before `blamed_from_`, and then that of a transfer's kind or of
   /// one of these.
@@ -139,6 +148,8 @@ class Streams {
                                not_idle = busy_host + 1;
   std::size_t blamed_ = busy_host;
   Duration blamed_from_{};
+  TimeSplit split_;
+  std::array<Queue, program::stream_count> queues_;
 };
 
 }  // namespace shardsim::engine

@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <set>
 
 #include "sim/engine/fair_share.hpp"
+#include "sim/engine/free_list.hpp"
 #include "sim/program/verify.hpp"
 #include "tests/engine/toy.hpp"
 #include "tests/support/catch.hpp"
@@ -89,18 +91,20 @@ TEST_CASE("the incremental solve equals the full one") {
 /// global order, so that no program deadlocks.
 class RandomJob : public Job {
  public:
-  static RandomJob from(int seed) {
+  /// An `orderly` job has only collectives of one group, each issued behind the compute stream.
+  static RandomJob from(int seed, bool orderly = false) {
     Dice dice{std::mt19937(seed)};
     const int inner = dice.pick({1, 2, 4}), outer = dice.pick({1, 2, 3, 4});
-    return {dice, inner, outer, dice.pick({1, 1, 2, 3})};
+    return {dice, inner, outer, dice.pick({1, 1, 2, 3}), orderly};
   }
 
  private:
-  RandomJob(Dice dice, int inner, int outer, int stages)
+  RandomJob(Dice dice, int inner, int outer, int stages, bool orderly)
       : Job(inner * outer * stages, stages, [=](int rank) { return rank / (inner * outer); }),
         groups_{group("inner", 1, inner), group("outer", inner, outer),
                 group("stages", inner * outer, stages)},
-        stages_(stages) {
+        stages_(stages),
+        orderly_(orderly) {
     choose_hardware(dice);
     for (int i = 0; i < 3; ++i) {
       const unsigned seed = dice.engine();
@@ -148,12 +152,16 @@ class RandomJob : public Job {
       if (choice < 3) compute(dice.below(4) * (stage + 1) * 250us);
       if (choice == 3) compute(dice.below(3) * 100us, on);
       if (choice == 4) wait(on, stream());
-      if (choice == 5) {
+      if (choice == 5 && !orderly_) {
         copy(dice.pick({upload, download, host_stream}), bytes, dice.one_in(5) ? Stream::host : on);
       }
-      if (choice == 6)
-        transfer({dice.pick({all_gather, all_to_all}), bytes}, {}, on, groups_[dice.below(3)]);
-      if (choice == 7) write_send(dice, stage, bytes, on);
+      if (choice == 6 || (orderly_ && choice == 5)) {
+        if (orderly_) wait(on, Stream::compute);
+        transfer({dice.pick({all_gather, all_to_all}), bytes}, {}, on,
+                 groups_[orderly_ ? 0 : dice.below(3)]);
+      }
+      if (choice == 7 && !orderly_) write_send(dice, stage, bytes, on);
+      if (choice == 7 && orderly_) wait(Stream::compute, on);
       if (choice == 8) dice.one_in(4) ? sync(on) : host_ops(dice.below(5));
       if (choice == 9) phase(dice.pick({Phase::forward, Phase::backward}));
       if (choice == 10 || choice == 11) {
@@ -184,6 +192,7 @@ class RandomJob : public Job {
 
   std::array<GroupId, 3> groups_;
   int stages_;
+  bool orderly_;
 };
 
 bool same_span(const Span& a, const Span& b) {
@@ -256,6 +265,46 @@ TEST_CASE("the shortcuts change no result, and the parts of a section add up to 
     }
   }
   CHECK(skipped > 15);
+}
+
+TEST_CASE("collectives that have their links to themselves need fewer events, to the same effect") {
+  int fewer = 0;
+  for (int seed = 500; seed < 650; ++seed) {
+    CAPTURE(seed);
+    RandomJob job = RandomJob::from(seed, true);
+    const Result fast = job.run();
+    job.options.shortcuts = false;
+    const Result plain = job.run();
+    require_same(fast, plain);
+    fewer += int{fast.stats.solves == 0 && plain.stats.solves > 0};
+  }
+  CHECK(fewer > 50);
+}
+
+TEST_CASE("a free list gives what an ordered set gives") {
+  Dice dice{std::mt19937(GENERATE(range(0, 10)))};
+  const auto any_size = [&] { return Bytes{1 + dice.below(12)} << dice.pick({9, 10, 20, 21, 45}); };
+  FreeList fast(dice.pick({Bytes{512}, MiB}));
+  std::set<std::tuple<Bytes, Bytes, Chunk>> plain;
+  for (int step = 0; step < 2000; ++step) {
+    const Bytes size = any_size();
+    const auto expected = plain.lower_bound({size, 0, Chunk{}});
+    const FreeList::Place found = fast.first_at_least(size);
+    REQUIRE((found.entry == nullptr) == (expected == plain.end()));
+    if (found.entry != nullptr) REQUIRE(found.entry->chunk == std::get<Chunk>(*expected));
+    if (found.entry != nullptr && dice.one_in(3)) {
+      dice.one_in(2) ? fast.erase(found) : fast.erase(found.entry->size, found.entry->chunk);
+      plain.erase(expected);
+    } else {
+      const Bytes address = dice.below(1000) * 2000 + step;
+      fast.insert(size, address, Chunk(step));
+      plain.emplace(size, address, Chunk(step));
+    }
+  }
+  std::vector<Chunk> in_order;
+  in_order.reserve(plain.size());
+  for (const auto& block : plain) in_order.push_back(std::get<Chunk>(block));
+  CHECK(fast.ascending() == in_order);
 }
 
 TEST_CASE("a million equal rounds are not run one by one") {

@@ -1,0 +1,94 @@
+#include "tools/benchmarks/jobs.hpp"
+
+#include <benchmark/benchmark.h>
+
+#include "sim/input/library.hpp"
+#include "sim/input/yaml.hpp"
+#include "sim/output/atomic_file.hpp"
+#include "sim/output/json.hpp"
+#include "sim/output/run_file.hpp"
+#include "sim/output/sweep_files.hpp"
+#include "sim/study/evaluate.hpp"
+
+namespace shardsim::benchmarks {
+namespace {
+
+Value on_a100(const char* model, int ranks, const std::string& workload,
+              const std::string& strategy) {
+  return input::parse_yaml(fmt::format(
+      "{{model: {}, cluster: {{machine: dgx-a100, world_size: {}}}, workload: {{{}}}, strategy: "
+      "{{{}}}}}",
+      model, ranks, workload, strategy));
+}
+
+Value under_megatron(const char* model, int ranks, int stages, int length, int micro_batches) {
+  return on_a100(
+      model, ranks,
+      fmt::format("seq_len: {}, grad_accum: {}, kernels: fused", length, micro_batches),
+      fmt::format("framework: megatron, zero_stage: 1, tp: 8, sequence_parallel: true, pp: {}",
+                  stages));
+}
+
+void sweep(const Value& scenario, const Value::Map& vary, output::SweepOptions options) {
+  options.on_row = [](const std::string& row) {
+    if (row.find("\"error\":") != std::string::npos) throw std::runtime_error(row);
+  };
+  output::run_sweep(study::Sweep(scenario, vary), input::standard_library(), options);
+}
+
+}  // namespace
+
+Value fsdp_7b(int ranks) {
+  return on_a100("llama-2-7b", ranks, "seq_len: 4096", "framework: fsdp2");
+}
+
+Value fsdp_70b(int ranks) {
+  return on_a100("llama-2-70b", ranks, "seq_len: 4096, checkpointing: full", "framework: fsdp2");
+}
+
+Value megatron_70b(int micro_batches) {
+  return under_megatron("llama-2-70b", 512, 4, 4096, micro_batches);
+}
+
+Value megatron_175b() { return under_megatron("gpt-3-175b", 4096, 8, 2048, 32); }
+
+Value deep_7b(int layers) {
+  const Value model = input::standard_library().resolve(Shelf::model, Value::text("llama-2-7b"));
+  return fsdp_7b(8).with("model", model.with("num_hidden_layers", Value::integer(layers)));
+}
+
+Value uneven_zero3(int ranks) {
+  Value::List stragglers;
+  for (int rank = 0; rank < ranks; ++rank) {
+    // Spread over 1 to 1.2 in no order, as the prime 7,919 divides no count of ranks.
+    const double slowdown = 1 + 0.2 * (rank * 7919 % ranks) / ranks;
+    stragglers.push_back(
+        Value::map({{"rank", Value::integer(rank)}, {"slowdown", Value::real(slowdown)}}));
+  }
+  return on_a100("llama-2-7b", ranks, "seq_len: 4096",
+                 "framework: deepspeed, zero_stage: 3, offload: {optimizer: cpu, params: cpu}")
+      .with("cluster.stragglers", Value::list(std::move(stragglers)));
+}
+
+void sweep_lengths(const Value& scenario, int points, int threads) {
+  const Count longest = scenario.at("workload").at("seq_len").as_count(1, 1 << 20);
+  const std::string range = fmt::format("{}..{}:8", longest - Count{8} * (points - 1), longest);
+  sweep(scenario, {{"workload.seq_len", Value::text(range)}}, {.jobs = threads});
+}
+
+void sweep_small(int points, const std::string& hdf5) {
+  sweep(input::parse_yaml("{model: mnist, cluster: {machine: dgx-a100, world_size: 1}}"),
+        {{"workload.micro_batch", Value::text(fmt::format("1..{}", points / 100))},
+         {"cluster.cpu_cores", Value::text("1..100")}},
+        {.hdf5 = hdf5, .jobs = 1});
+}
+
+void run_once(const Value& scenario, bool fold, const std::string& hdf5) {
+  const analysis::Run run = study::evaluate(scenario, input::standard_library(),
+                                            {.fold = fold, .timelines = !hdf5.empty()});
+  const analysis::Summary summary = analysis::summarize(run);
+  if (!hdf5.empty()) output::write_file(hdf5, output::run_image(run, summary));
+  benchmark::DoNotOptimize(output::to_json(to_value(summary), true));
+}
+
+}  // namespace shardsim::benchmarks
