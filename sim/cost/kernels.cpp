@@ -116,6 +116,10 @@ double KernelModel::seconds(const Kernel& kernel) const {
   const auto total = [&](double extra_us, double body) {
     return kernel.launches * (constants_.kernel_us + extra_us) * microsecond + body;
   };
+  const auto streamed = [&](double efficiency) {
+    if (kernel.dispatch == Dispatch::extension) efficiency = constants_.extension_efficiency;
+    return total(0, traffic * cache_gain(kernel) / efficiency);
+  };
   switch (kernel.kind) {
     case KernelClass::matmul:
     case KernelClass::convolution:
@@ -126,11 +130,11 @@ double KernelModel::seconds(const Kernel& kernel) const {
       return total(constants_.attention_us,
                    ridge(attention_seconds(kernel), traffic / constants_.matmul_memory_efficiency));
     case KernelClass::pointwise:
-      return total(0, traffic * cache_gain(kernel) / constants_.pointwise_efficiency);
+      return streamed(constants_.pointwise_efficiency);
     case KernelClass::strided:
-      return total(0, traffic * cache_gain(kernel) / constants_.strided_efficiency);
+      return streamed(constants_.strided_efficiency);
     case KernelClass::reduction:
-      return total(0, traffic * cache_gain(kernel) / constants_.reduction_efficiency);
+      return streamed(constants_.reduction_efficiency);
     case KernelClass::optimizer:
       return total(0, traffic / constants_.optimizer_efficiency);
   }

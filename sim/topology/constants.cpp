@@ -30,6 +30,7 @@ constexpr auto fields = std::to_array<ConstantField>({
     {"pointwise_efficiency", &Constants::pointwise_efficiency, 0.01, 1.5},
     {"strided_efficiency", &Constants::strided_efficiency, 0.01, 1.5},
     {"reduction_efficiency", &Constants::reduction_efficiency, 0.01, 1.5},
+    {"extension_efficiency", &Constants::extension_efficiency, 0.01, 1.5},
     {"optimizer_efficiency", &Constants::optimizer_efficiency, 0.01, 1.5},
     {"cache_mib", &Constants::cache_mib, 0, 10000},
     {"cache_speedup", &Constants::cache_speedup, 1, 100},

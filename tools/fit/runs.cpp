@@ -38,7 +38,7 @@ Knobs whole_run_knobs(const std::vector<study::Experiment>& experiments) {
   knobs.add("sustained_clock", {.all = 0.1, .architecture = 0.07, .gpu = 0.07});
   knobs.add("host_slowdown", {.architecture = 0.2});
   for (const char* name : {"sustained_fp8_ratio", "pointwise_efficiency", "strided_efficiency",
-                           "reduction_efficiency"})
+                           "reduction_efficiency", "extension_efficiency"})
     knobs.add(name, {.all = 0.2});
   for (const char* name :
        {"python_launch_us", "autograd_launch_us", "extension_launch_us", "host_op_us",

@@ -34,9 +34,10 @@ all:
   attention_backward_ratio: 0.9        # of attention_efficiency; fitted
   tuned_attention_ratio: 1.0           # cuDNN and FlashAttention-3 against FlashAttention-2; fitted
   tuned_attention_backward_ratio: 1.0  # likewise; fitted
-  pointwise_efficiency: 0.85           # of memory bandwidth, in contiguous kernels; assumed
-  strided_efficiency: 0.55             # through broadcasts, transposes and gathers; assumed
-  reduction_efficiency: 0.6            # norms, softmax and sums; assumed
+  pointwise_efficiency: 0.85           # of memory bandwidth, in contiguous kernels; fitted
+  strided_efficiency: 0.55             # through broadcasts, transposes and gathers; fitted
+  reduction_efficiency: 0.6            # norms, softmax and sums; fitted
+  extension_efficiency: 0.75           # any of those three, written and fused by hand; fitted
   optimizer_efficiency: 0.75           # multi-tensor kernels; assumed
   cache_mib: 6                         # the L2 cache, from the makers' architecture papers
   cache_speedup: 3                     # its bandwidth against device memory's; assumed
@@ -46,7 +47,7 @@ all:
   gpu_spread: 0.015                    # the standard deviation of speed between GPUs; fitted
 
   # The host thread
-  python_launch_us: 16        # an eager operator, its Python included: 5 to 7 for a bare one [eager]
+  python_launch_us: 22        # an eager operator, its Python included: 5 to 7 for a bare one [eager]
   autograd_launch_us: 9       # an operator that the autograd engine calls; fitted
   compiled_launch_us: 8       # a kernel of an Inductor graph: 6.8 to 9.1 [launch]
   extension_launch_us: 70     # a Python autograd.Function round a fused kernel; fitted
@@ -61,8 +62,8 @@ all:
   # Device memory that holds no tensor
   context_mib: 520            # the CUDA context and loaded kernels: users report 300 to 800
   blas_workspace_mib: 8.125   # [blas]
-  communicator_mib: 60        # NCCL's kernels, stacks and queues; assumed
-  channel_mib: 12             # a channel's send and receive buffers [nccl]
+  communicator_mib: 120       # NCCL's kernels, stacks and queues; assumed
+  channel_mib: 20             # a channel's buffers: 12 for its ring, 36 with its trees [nccl]
   nvls_mib: 256               # multicast buffers [nccl]
 
   # Copies, host work and disks

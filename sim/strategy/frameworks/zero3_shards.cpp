@@ -175,8 +175,26 @@ void Shards::add_gradients(const std::vector<ParamId>& ids, bool first, bool bou
   }
 }
 
+// has_overflow calls isinf (abs, then a comparison), isnan and two `any` on all the gradient
+// shards, where they are.
+void Shards::check_overflow() {
+  const Label label = unscoped("overflow check");
+  const Bytes size = size_of(accumulation_dtype(stage_));
+  const Bytes traffic = owned_ * (4 * size + 4);
+  if (offload_.optimizer != Tier::none) {
+    emit_.on_host(TransferKind::host_stream, traffic, label);
+    return;
+  }
+  const BufferId magnitudes = emit_.out.alloc({owned_ * size, label, Category::buffers});
+  const BufferId flags = emit_.out.alloc({owned_, label, Category::buffers});
+  emit_.pointwise(traffic, label, Stream::compute, 5);
+  emit_.out.free(magnitudes);
+  emit_.out.free(flags);
+}
+
 void Shards::step() {
   if (groups_.empty()) return;
+  if (stage_.dtypes.kept.trainable == Dtype::fp16) check_overflow();
   if (offload_.optimizer == Tier::none) {
     gradient_norm(stage_, owned_, largest_, std::ssize(stage_.trained));
   } else {

@@ -40,6 +40,7 @@ class Shards {
   void partition(ParamId id, BufferId whole);
   void flatten();
   void build_optimizer();
+  void check_overflow();
   void step_on_device(SubGroup& group);
   void swap(const SubGroup& group, TransferKind kind, bool pipelined);
 
