@@ -30,7 +30,10 @@ Verdict of_gpu(const Summary& summary, double margin) {
 
 }  // namespace
 
-Margins margins(const Setup& setup) { return {.gpu = 1 - 1 / setup.ranges.device.high}; }
+// Where device memory has been further off than the tensors, the excess was cache, which gives way.
+Margins margins(const Setup& setup) {
+  return {.gpu = 1 - 1 / std::min(setup.ranges.device.high, setup.ranges.allocated.high)};
+}
 
 Bytes headroom(const engine::ClassResult& ranks, const AllocatorSettings& allocator) {
   // Paged memory fills what room there is, and gives way.

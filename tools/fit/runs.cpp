@@ -15,7 +15,7 @@ namespace {
 using Checks = std::vector<study::Check>;
 
 /// A group has its own range if it has this many measurements, from this many sources.
-constexpr std::size_t least_checks = 20, least_sources = 3;
+constexpr std::size_t least_checks = 20, least_sources = 5;
 
 /// Rows of one source repeat each other, so an even sample of them informs the fit as well.
 std::vector<study::Case> sample(const std::vector<study::Case>& cases) {

@@ -163,8 +163,8 @@ void Shards::add_gradients(const std::vector<ParamId>& ids, bool first, bool bou
                     unscoped("accumulate gradient"), stream, std::ssize(ids));
     return;
   }
-  const Bytes each =
-      size_of(accumulation_dtype(stage_)) + (boundary ? size_of(master_dtype(stage_)) : 0);
+  const Bytes each = size_of(accumulation_dtype(stage_)) +
+                     (boundary ? size_of(Dtype::fp64) + size_of(master_dtype(stage_)) : 0);
   const BufferId staged =
       emit_.out.alloc({largest * each, unscoped("staged gradient"), Category::buffers}, stream);
   offload_gradients(stage_, count, true, boundary, stream);
