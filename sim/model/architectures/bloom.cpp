@@ -49,7 +49,10 @@ class Bloom : public Transformer {
     block.mlp = Mlp(scope, {"mlp", "dense_h_to_4h", "dense_4h_to_h"}, sizes_, linear);
   }
 
-  [[nodiscard]] Attended eager(const Heads& heads, const Alibi& alibi) const {
+  /// Variables of BloomAttention.forward, which outlive the output projection.
+  using Locals = std::vector<Tensor>;
+
+  [[nodiscard]] Attended eager(const Heads& heads, const Alibi& alibi, Locals* locals) const {
     const auto flat = [](const Tensor& x) { return reshape(x, {-1, x.size(2), x.size(3)}); };
     const Tensor q = flat(heads.q);
     const Tensor k = flat(heads.k);
@@ -60,6 +63,7 @@ class Bloom : public Transformer {
     Tensor weights = to(softmax(masked, Dtype::fp32), q.dtype);
     weights = dropout(weights, attention_dropout_);
     const Tensor context = reshape(matmul(flat(weights), v), heads.q.shape);
+    if (locals != nullptr) *locals = {scores, masked};
     return {transpose(context, 1, 2), weights};
   }
 
@@ -68,10 +72,13 @@ class Bloom : public Transformer {
     const Call call(x.trace(), block.attention);
     const Tensor fused = block.qkv(x);
     Heads heads = block.qkv.split_interleaved(fused, true);
+    const auto locals = std::make_shared<Locals>();  // Gone if the core is recomputed later.
     Attended result = self_attend(
         heads, {.mask = alibi.mask,
                 .dropout = attention_dropout_,
-                .eager = [=, this](auto& q, auto& k, auto& v) { return eager({q, k, v}, alibi); }});
+                .eager = [this, alibi, held = std::weak_ptr(locals)](auto& q, auto& k, auto& v) {
+                  return eager({q, k, v}, alibi, held.lock().get());
+                }});
     const Tensor projected = block.dense(result.output);
     return {residual + dropout(projected, hidden_dropout_), result.weights};
   }
