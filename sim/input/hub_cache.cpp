@@ -32,7 +32,7 @@ std::optional<std::string> config_in(const fs::path& repository) {
   if (fs::exists(repository / "refs/main", ignored)) {
     const std::string revision = read_text(repository / "refs/main");
     const fs::path config = repository / "snapshots" / trimmed(revision) / "config.json";
-    if (fs::exists(config, ignored)) return config;
+    if (fs::exists(config, ignored)) return config.string();
   }
   std::optional<std::string> newest;
   for (const auto& snapshot : fs::directory_iterator(repository / "snapshots", ignored)) {

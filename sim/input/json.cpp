@@ -29,7 +29,7 @@ struct LineCounter {
   }
   bool operator==(const LineCounter& other) const { return at == other.at; }
 
-  const char* at = nullptr;
+  std::string_view::const_iterator at{};
   int* line = nullptr;
   int newlines = 0;
 };
@@ -85,9 +85,9 @@ struct JsonEvents {
 
 JsonOutcome parse_json(std::string_view text, const Where& place) {
   JsonEvents events{DocumentBuilder(place)};
-  const bool parsed = Json::sax_parse(
-      LineCounter{text.data(), &events.line}, LineCounter{text.data() + text.size()}, &events,
-      Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
+  const bool parsed =
+      Json::sax_parse(LineCounter{text.begin(), &events.line}, LineCounter{text.end()}, &events,
+                      Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
   if (parsed) return {.document = events.builder.document()};
   return {.error_place = events.builder.place_at(events.line), .error = events.error};
 }

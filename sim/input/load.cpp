@@ -118,6 +118,16 @@ Value fitted_to_cluster(Value document, const Value& given, Translation& imports
   return with_train_batch(document, given, replicas, imports);
 }
 
+/// Trainer's defaults hold for its own choices, and not for others that a setting makes.
+Value applicable(Value assumed, const Value& given) {
+  const Value framework = value_at(given, "strategy.framework");
+  if (says(framework, "deepspeed")) assumed = assumed.without("strategy.no_sync");
+  const Value optimizer = value_at(given, "workload.optimizer");
+  if (!optimizer.is_null() && !says(optimizer, "adamw"))
+    assumed = assumed.without("workload.optimizer_impl");
+  return assumed;
+}
+
 Value with_warnings(const Value& document, const std::vector<std::string>& warnings) {
   if (warnings.empty()) return document;
   const Value earlier = value_at(document, "warnings");
@@ -155,7 +165,7 @@ Value load_scenario(const ScenarioSources& sources, const Library& library) {
   const Value merged =
       from_flags ? overlaid(document, imports.stated) : overlaid(imports.stated, document);
   const Value given = with_settings(merged, late);
-  document = with_settings(overlaid(imports.assumed, merged), late);
+  document = with_settings(overlaid(applicable(imports.assumed, given), merged), late);
 
   const Value save = value_at(document, "workload.save");
   if (!imports.state_dict.is_null() && (save.is_map() || !is_off(save)) &&

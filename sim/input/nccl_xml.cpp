@@ -33,7 +33,7 @@ bool has_class(const pugi::xml_node& element, const char* attribute, std::string
 /// 2.5, 5, 8, 16, 32 and 64 GT/s are generations 1 to 6.
 std::optional<int> generation_of(const pugi::xml_node& element) {
   const double speed = element.attribute("link_speed").as_double();
-  if (!(speed >= 2 && speed <= 128)) return std::nullopt;
+  if (std::isnan(speed) || speed < 2 || speed > 128) return std::nullopt;
   return static_cast<int>(std::lround(std::log2(speed) - (speed < 4 ? 0.3 : 0)));
 }
 

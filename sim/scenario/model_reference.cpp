@@ -16,14 +16,12 @@ std::string_view name_key(const Value& document) {
 
 /// "llama-3-8b" from models/llama-3-8b/config.json or meta-llama/llama-3-8b.
 std::string name_in_path(std::string_view path) {
-  const std::vector<std::string_view> parts = split(path, '/');
-  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
-    if (part->empty() || part->starts_with('.') || *part == "config.json") continue;
-    const bool is_file =
-        part->ends_with(".json") || part->ends_with(".yaml") || part->ends_with(".yml");
-    return std::string(is_file ? part->substr(0, part->rfind('.')) : *part);
+  std::string_view name;
+  for (const std::string_view part : split(path, '/')) {
+    if (!part.empty() && !part.starts_with('.') && part != "config.json") name = part;
   }
-  return {};
+  const bool is_file = name.ends_with(".json") || name.ends_with(".yaml") || name.ends_with(".yml");
+  return std::string(is_file ? name.substr(0, name.rfind('.')) : name);
 }
 
 std::string model_name(const Value& reference, const Value& document) {

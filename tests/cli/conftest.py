@@ -36,6 +36,7 @@ class Shardsim:
             input=stdin,
             capture_output=True,
             encoding="utf-8",
+            check=False,
             **{"cwd": self.folder, "env": self.environment, "timeout": 300, **options},
         )
         assert done.returncode == status, done.stderr

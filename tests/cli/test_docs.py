@@ -36,6 +36,7 @@ def run_line(shardsim, arguments: str) -> None:
         capture_output=True,
         encoding="utf-8",
         timeout=600,
+        check=False,
     )
     allowed = (0, 3) if "--require-fit" in arguments else (0,)
     assert done.returncode in allowed, f"shardsim {arguments}\n{done.stderr}"

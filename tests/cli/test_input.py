@@ -55,7 +55,7 @@ def test_bad_arguments_exit_2(shardsim, arguments, message):
 def test_a_full_disk_is_a_failure_and_not_bad_input(shardsim):
     with open("/dev/full", "w") as full:
         done = subprocess.run(
-            [shardsim.path, "list"], stdout=full, stderr=subprocess.PIPE, text=True
+            [shardsim.path, "list"], stdout=full, stderr=subprocess.PIPE, text=True, check=False
         )
     assert done.returncode == 1
     assert "standard output" in done.stderr
@@ -213,7 +213,7 @@ def test_an_include_against_the_flow_is_found(shardsim):
         '#include "sim/base/b.hpp"\n#include "sim/engine/c.hpp"\n'
     )
     check = [sys.executable, shardsim.root / "tools/check_includes.py", shardsim.folder]
-    done = subprocess.run(check, capture_output=True, text=True)
+    done = subprocess.run(check, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (
         1,
         "sim/base/a.hpp:2: sim/base may not include sim/engine/c.hpp\n",

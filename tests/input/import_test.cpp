@@ -332,6 +332,22 @@ TEST_CASE("options may be abbreviated, as argparse allows, but not misspelt") {
   CHECK_THROWS_WITH(launch("deepspeed t.py --deepspeed"), mentions("names no file"));
 }
 
+TEST_CASE("Trainer's defaults give way to settings that they do not suit") {
+  expect(load({.launch = Value::text("torchrun t.py")},
+              {"strategy.framework=deepspeed", "workload.optimizer=adafactor"}),
+         "no_sync: null, optimizer_impl: null");
+}
+
+TEST_CASE("a script's ways of saying nothing, or one thing twice") {
+  expect(
+      launch(
+          "torchrun t.py --max_length None --block_size -1 --attn_implementation org/flash-attn2"),
+      "seq_len: null, attention: flash");
+  const Scenario twice = launch("torchrun t.py --max_length 64 --max_seq_length 128");
+  expect(twice, "seq_len: 128");
+  CHECK_THAT(warnings(twice), mentions("--max_length differs from --max_seq_length"));
+}
+
 TEST_CASE("Trainer's FSDP keeps the settings that are not FSDP's") {
   expect(
       launch("torchrun t.py --activation_offloading --fsdp hybrid_shard --fsdp_min_num_params 1e6"),

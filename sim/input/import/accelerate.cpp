@@ -193,8 +193,7 @@ void import_parallelism(const Value& section, Translation& into) {
 }
 
 Value process_count(ForeignKeys& top, const Value& type, Backend backend) {
-  Value processes = top.take("num_processes");
-  const Value ids = top.take("gpu_ids");
+  Value processes = top.take("num_processes"), ids = top.take("gpu_ids");
   if (processes == Value::integer(-1) || says(processes, "auto")) processes = {};  // Every GPU.
   if (backend == Backend::none) return Value::integer(1, type.where());
   if (!processes.is_null() || ids.is_null() || says(ids, "all")) return processes;
@@ -306,7 +305,7 @@ Value with_launch_options(const Value& config, const Value& options) {
     if (std::count(read_or_harmless.begin(), read_or_harmless.end(), name) > 0) continue;
     const std::string section(section_of(name));
     if (section == "fsdp_config") merged = merged.without(section + '.' + name.substr(5));
-    merged = merged.with(section.empty() ? name : section + '.' + name, value);
+    merged = merged.with(section.empty() ? name : fmt::format("{}.{}", section, name), value);
   }
   return merged;
 }

@@ -16,7 +16,7 @@ namespace {
 std::optional<std::string> find_file(const Value& reference) {
   std::error_code ignored;
   for (const Where& start : {reference.where(), Where()}) {
-    const std::string path = path_from(start, reference.as_text());
+    std::string path = path_from(start, reference.as_text());
     if (std::filesystem::exists(path, ignored)) return path;
   }
   return std::nullopt;

@@ -159,6 +159,7 @@ void read_option(Words& words, bool of_launcher, const Where& place, Launch& lau
       values.push_back(words.front());
     }
   }
+  if (values.size() == 1 && values[0] == "None") return;
   Value& options = of_launcher ? launch.options : launch.arguments;
   options = options.with(
       unabbreviated(name, of_launcher),

@@ -40,6 +40,25 @@ Value arguments_with_recipe(const Launch& launch, Translation& into) {
   return arguments;
 }
 
+bool is_negative(const Value& number) {
+  return !number.is_null() && parse_real(number.as_text()).value_or(0) < 0;
+}
+
+/// Each family of scripts has its own name for the length, and -1 for the model's.
+void import_length(ForeignKeys& arguments, Translation& into) {
+  Value chosen;
+  for (const std::string_view name :
+       {"max_seq_length", "max_length", "block_size", "model_max_length", "cutoff_len",
+        "max_seq_len", "seq_length", "sequence_len", "max_source_length"}) {
+    const Value length = arguments.take(name);
+    if (length.is_null() || is_negative(length)) continue;
+    if (chosen.is_null()) chosen = length;
+    if (length.as_text() != chosen.as_text())
+      into.warn(length, fmt::format("differs from {}, which is used", chosen.where().key));
+  }
+  into.state("workload.seq_len", chosen);
+}
+
 void import_batches(ForeignKeys& arguments, const Where& fallback, Translation& into) {
   into.state_or("workload.micro_batch",
                 arguments.take({"per_device_train_batch_size", "per_gpu_train_batch_size",
@@ -47,16 +66,31 @@ void import_batches(ForeignKeys& arguments, const Where& fallback, Translation& 
                 "8", fallback);
   // Trainer's value replaces accelerate's.
   into.state("workload.grad_accum", arguments.take("gradient_accumulation_steps"));
-  into.state("workload.seq_len",
-             arguments.take({"max_seq_length", "max_length", "block_size", "model_max_length",
-                             "cutoff_len", "max_seq_len", "seq_length", "sequence_len",
-                             "max_source_length"}));
+  import_length(arguments, into);
   into.state("workload.target_len", arguments.take("max_target_length"));
-  into.state("strategy.options.gradient_clipping", arguments.take("max_grad_norm"));
+  // Trainer clips only for a positive norm.
+  const Value norm = arguments.take("max_grad_norm");
+  into.state("strategy.options.gradient_clipping",
+             is_negative(norm) ? Value::integer(0, norm.where()) : norm);
+}
+
+void import_attention(const Value& name, Translation& into) {
+  if (name.is_null()) return;
+  if (says(name, "flex_attention")) {
+    into.warn(name, "'flex_attention' is not modelled; flash attention stands in");
+  }
+  // Kernels from the Hub have names such as kernels-community/flash-attn2.
+  const bool is_flash =
+      says(name, "flex_attention") || lower_case(name.as_text()).find("flash") != std::string::npos;
+  into.state("workload.attention", is_flash ? Value::text("flash", name.where()) : name);
 }
 
 void import_kernels(ForeignKeys& arguments, Translation& into) {
-  into.state("workload.attention", arguments.take("attn_implementation"));
+  import_attention(arguments.take("attn_implementation"), into);
+  const Value recomputation = arguments.take("gradient_checkpointing_kwargs");
+  if (lower_case(recomputation.to_string()).find("true") != std::string::npos) {
+    into.warn(recomputation, "is not modelled; checkpointing runs with its defaults");
+  }
   const auto if_on = [&](ForeignKeys::Names names, std::string_view key, std::string_view word) {
     if (const Value flag = arguments.take(names); is_on(flag)) into.state(key, word, flag);
   };
@@ -306,7 +340,6 @@ void pass_harmless(ForeignKeys& arguments) {
                   "average_tokens_across_devices",
                   "lora_alpha",
                   "packing",
-                  "gradient_checkpointing_kwargs",
                   "fsdp_transformer_layer_cls_to_wrap",
                   "task_name",
                   "group_by_length",
