@@ -77,7 +77,12 @@ Value mapping_of(Value::Map properties) {
 }
 
 Value Whole::schema() const {
-  return typed("integer").with("minimum", Value::integer(min)).with("maximum", Value::integer(max));
+  Value schema =
+      typed("integer").with("minimum", Value::integer(min)).with("maximum", Value::integer(max));
+  if (max < limits::elements) return schema;
+  // To a YAML 1.1 reader, 5e8 is text.
+  return schema.with("type", Value::list({Value::text("integer"), Value::text("string")}))
+      .with("pattern", Value::text("^[0-9]+([.][0-9]*)?[eE][+]?[0-9]+$"));
 }
 
 Value Real::schema() const {

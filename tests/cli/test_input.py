@@ -108,7 +108,10 @@ def test_the_schema_accepts_the_examples_and_rejects_mistakes(shardsim):
     validator = jsonschema.Draft7Validator(schema)
     for path in (shardsim.root / "cases").rglob("*.jsonl"):
         validator.validate(json.loads(path.read_text().splitlines()[0])["scenario"])
+    for path in (shardsim.root / "scenarios").rglob("*.yaml"):
+        validator.validate(yaml.safe_load(path.read_text()))
     for mistake in (
+        {"strategy": {"options": {"sub_group_size": "large"}}},
         {"workload": {"seqlen": 1}},
         {"strategy": {"zero_stage": 4}},
         {"workload": "train"},
