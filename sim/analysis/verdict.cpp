@@ -19,9 +19,7 @@ Verdict of_usage(const Usage& usage, double margin) {
 }
 
 Verdict of_gpu(const Summary& summary, double margin) {
-  const MemoryParts& memory = summary.memory;
-  const Bytes needed = summary.peaks.allocated + memory.context + memory.communicators;
-  if (summary.oom && (summary.oom->device == Device::gpu || needed > summary.capacity)) {
+  if (summary.oom && (summary.oom->device == Device::gpu || summary.needed() > summary.capacity)) {
     return Verdict::fails;
   }
   if (summary.retries > 0) return Verdict::marginal;

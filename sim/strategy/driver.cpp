@@ -231,6 +231,7 @@ void Driver::sum_with_other_end(Stage& stage, ParamId id) {
 
 std::vector<Emitter::State> Driver::states() {
   std::vector<Emitter::State> all;
+  all.reserve(chunks_.size());
   for (Replay& chunk : chunks_) all.push_back(chunk.stage().emit.state);
   return all;
 }

@@ -60,7 +60,8 @@ void Predictions::concatenate(Pile& pile, const Pile& more) {
   emit.out.free(more.buffer);
   // Each pile is too large for the blocks of the earlier ones. A real GPU has flushed them by now,
   // and one with "enough memory" would otherwise reserve the sum of them all.
-  if (pile.space == Space::device && (outgrown_ += bytes) > 2 * stage_.platform.gpu_memory) {
+  if (pile.space == Space::device) outgrown_ += bytes;
+  if (outgrown_ > 2 * stage_.platform.gpu_memory) {
     emit.out.empty_cache();
     outgrown_ = 0;
   }

@@ -225,7 +225,7 @@ TEST_CASE("hybrid sharding shards within a node and all-reduces the shards betwe
 TEST_CASE("FSDP1's rate limiter bounds the gathers that a leading host holds") {
   const auto reserved = [](const char* limit) {
     return summary(base(), {{"strategy.framework", "fsdp1"},
-                            {"workload.seq_len", "8192"},
+                            {"workload.seq_len", "32768"},
                             {"workload.mode", "eval"},
                             {"strategy.options.limit_all_gathers", limit}})
         .peaks.reserved;

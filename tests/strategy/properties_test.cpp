@@ -41,6 +41,24 @@ TEST_CASE("every parallel layout verifies and folds exactly") {
   check_laws(RandomScenario(GENERATE(range(1000, 1100)), true).yaml());
 }
 
+TEST_CASE("two kinds of node, a slow link and a thin spine fold exactly") {
+  const int seed = GENERATE(range(3000, 3040));
+  const std::string yaml = RandomScenario(seed, seed % 2 == 0).yaml();
+  INFO(yaml);
+  const char* host = "cpu_cores: 32, memory_bandwidth: 200 GB/s, nic_gbps: 100";
+  const Value document =
+      with(input::parse_yaml(yaml, "random"),
+           {{"cluster.machine", fmt::format(R"(
+node_types:
+  - {{count: 3, gpu: A100-SXM-80GB, nvlink: switch, sockets: [{{count: 2, gpus: 2, nics: 1}}], {0}}}
+  - {{count: 5, gpu: L40S-48GB, sockets: [{{gpus: 4, nics: 1}}], {0}}}
+network: {{nodes_per_leaf: 2, oversubscription: 4}}
+degraded: [{{node: 0, link: {1}, factor: 0.3}}]
+)",
+                                            host, seed % 3 == 0 ? "gpu, index: 0" : "nic")}});
+  check_folding(run(document), run(document, {}, {.fold = false}));
+}
+
 TEST_CASE("a job near its capacity retries or fails alike on every rank, and never deadlocks") {
   const int seed = GENERATE(range(2000, 2060));
   const std::string yaml = RandomScenario(seed, seed % 2 == 0).yaml();

@@ -7,6 +7,7 @@
 
 #include "sim/input/library.hpp"
 #include "sim/input/measurements.hpp"
+#include "sim/scenario/parse.hpp"
 #include "tools/fit/fits.hpp"
 
 namespace shardsim::fit {
@@ -17,12 +18,18 @@ using Checks = std::vector<study::Check>;
 /// A group has its own range if it has this many measurements, from this many sources.
 constexpr std::size_t least_checks = 20, least_sources = 5;
 
-/// Rows of one source repeat each other, so an even sample of them informs the fit as well.
+/// Rows of one source repeat each other, so an even sample of them informs the fit as well. Long
+/// pipelines would take most of its time; they are only scored.
 std::vector<study::Case> sample(const std::vector<study::Case>& cases) {
   constexpr std::size_t most = 12;
+  constexpr Count most_passes = 128;
   std::map<std::string, std::vector<study::Case>> sources;
   for (const study::Case& reference : cases) {
-    if (reference.measured.find("step_time_s")) sources[reference.family].push_back(reference);
+    const Scenario scenario = parse_scenario(reference.scenario, input::standard_library());
+    if (reference.measured.find("step_time_s") &&
+        scenario.strategy.pp * scenario.workload.grad_accum <= most_passes) {
+      sources[reference.family].push_back(reference);
+    }
   }
   std::vector<study::Case> chosen;
   for (const auto& [source, own] : sources) {

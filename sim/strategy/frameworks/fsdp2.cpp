@@ -45,6 +45,7 @@ class Fsdp2 final : public Wrapper {
         held_reduce_(emit_.cell()) {
     for (const Unit& unit : units_.all()) groups_.push_back(declare(unit));
     std::vector<OptimizedTensor> shards;
+    shards.reserve(stage.trained.size());
     for (const ParamId id : stage.trained) {
       shards.push_back({params_[index(id)].shard_elements,
                         ceil_div(stage[id].rows, groups_[units_.of(id)].shard.size),

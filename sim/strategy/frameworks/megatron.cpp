@@ -1,6 +1,7 @@
 // Megatron-LM's data parallelism and mixed-precision optimizers. Source: Megatron Core 0.20,
 // distributed/{distributed_data_parallel,param_and_grad_buffer}.py and optimizer/.
 #include <algorithm>
+#include <ranges>
 
 #include "sim/strategy/gradients.hpp"
 #include "sim/strategy/host_work.hpp"
@@ -192,13 +193,13 @@ class Megatron final : public Wrapper {
     const Count cap = stage_.options.bucket_size.value_or(
         std::max<Count>(40'000'000, Count{1'000'000} * stage_.mesh.data().size));
     bool open = false;
-    for (auto id = stage_.trained.rbegin(); id != stage_.trained.rend(); ++id) {
-      if (stage_[*id].expert != expert) continue;
+    for (const ParamId id : std::views::reverse(stage_.trained)) {
+      if (stage_[id].expert != expert) continue;
       if (!open) buckets_.push_back({axis, 0, 0, out_.event()});
       GradientBucket& bucket = buckets_.back();
-      bucket.elements += stage_[*id].elements;
+      bucket.elements += stage_[id].elements;
       ++bucket.members;
-      bucket_of_[index(*id)] = static_cast<int>(buckets_.size()) - 1;
+      bucket_of_[index(id)] = static_cast<int>(buckets_.size()) - 1;
       open = !stage_.options.overlap_grad_reduce || bucket.elements < cap;
     }
   }

@@ -7,6 +7,7 @@ namespace {
 
 std::vector<OptimizedTensor> whole_parameters(const Stage& stage) {
   std::vector<OptimizedTensor> tensors;
+  tensors.reserve(stage.trained.size());
   for (const ParamId id : stage.trained) {
     tensors.push_back(
         {stage[id].elements, stage[id].rows, stage.dtypes.kept.of(stage[id]), stage.label(id, "")});

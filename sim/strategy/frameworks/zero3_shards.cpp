@@ -13,11 +13,10 @@ Shards::Shards(Stage& stage)
       offload_(stage.scenario.strategy.offload),
       tiers_(stage.parameters.size(), offload_.params),
       weights_(stage.parameters.size()) {
-  Count in_memory = 0;
   for (const ParamId id : stage.trained) {
     owned_ += elements(id);
     largest_ = std::max(largest_, elements(id));
-    if (offload_.params == Tier::nvme && (in_memory += elements(id)) <= options_.max_in_cpu) {
+    if (offload_.params == Tier::nvme && owned_ <= options_.max_in_cpu) {
       tiers_[index(id)] = Tier::cpu;
     }
   }
