@@ -20,8 +20,7 @@ TEST_CASE("a Llama-3-8B block saves the bytes that PyTorch saves") {
   const Job job = llama(
       "model.hidden_size: 4096, model.num_attention_heads: 32, model.num_key_value_heads: 8, "
       "model.intermediate_size: 14336, micro_batch: 1, seq_len: 2048");
-  // As tools/torch_reference.py finds, but that the dropout seed has 8 bytes and not 16.
-  CHECK(job.saved_per_layer() == 411'320'344 - 8);
+  CHECK(job.saved_per_layer() == 411'320'344);
 }
 
 TEST_CASE("backward is twice forward, and fused attention computes its scores again") {

@@ -71,6 +71,7 @@ struct Values {
                         excerpt(wanted)));
     }
     std::vector<std::string_view> names;
+    names.reserve(slots.size());
     for (const auto& [name, slot] : slots) names.push_back(name);
     site.refuse(fmt::format("it reads {}, which this block lacks; {}", excerpt(wanted),
                             suggestion(wanted, names)));

@@ -34,7 +34,7 @@ void require_sequences(const LayerSite& site) {
 
 template <typename Function>
 Layer mapping(const Shape& output, Function function) {
-  return {output, [=](Tensors x) { return function(x[0]); }};
+  return {output, [function = std::move(function)](Tensors x) { return function(x[0]); }};
 }
 
 Layer linear_layer(const LayerSite& site) {

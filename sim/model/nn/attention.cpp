@@ -63,7 +63,7 @@ Attended fused_softmax_attention(Tensor q, Tensor k, Tensor v, const AttentionOp
   return {token_major(matmul(weights, v))};
 }
 
-Attended sdpa_attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& options) {
+Attended sdpa_attention(const Tensor& q, Tensor k, Tensor v, const AttentionOptions& options) {
   const Count groups = q.size(1) / k.size(1);
   const bool grouped = !options.mask && k.size(3) == v.size(3) && k.size(3) <= 256;
   if (!grouped) {

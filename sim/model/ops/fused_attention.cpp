@@ -130,9 +130,10 @@ Tensor fused_attention(const Tensor& q, const Tensor& k, const Tensor& v, const 
   });
   op.save(output);
   op.save(logsumexp);
-  if (how.kind != Kind::extension)
-    for (const char* name : {"dropout seed", "dropout offset"})
-      op.save(trace.empty({}, Dtype::int64, name));
+  if (how.kind != Kind::extension) {
+    op.save(trace.empty({how.kind == Kind::flash ? 2 : 1}, Dtype::int64, "dropout seed"));
+    op.save(trace.empty({}, Dtype::int64, "dropout offset"));
+  }
   return op.finish(std::move(output), [how](Backward& b) { attention_backward(b, how); });
 }
 
