@@ -69,9 +69,11 @@ void CachingAllocator::describe(Snapshot& state) const {
 
 // Lists of blocks.
 
+[[gnu::noinline]] void CachingAllocator::add_spare() { spare_ = append<Chunk>(blocks_, Block{}); }
+
 inline Chunk CachingAllocator::create(const Block& block) {
   if (spare_ == no<Chunk>) [[unlikely]]
-    spare_ = append<Chunk>(blocks_, Block{});
+    add_spare();
   const Chunk chunk = std::exchange(spare_, at(spare_).next);
   at(chunk) = block;
   return chunk;
@@ -82,7 +84,7 @@ inline void CachingAllocator::discard(Chunk chunk) {
 }
 
 /// Cuts a block after `size` bytes and gives the upper part.
-inline Chunk CachingAllocator::split(Chunk chunk, Bytes size) {
+[[gnu::always_inline]] inline Chunk CachingAllocator::split(Chunk chunk, Bytes size) {
   const Block& whole = at(chunk);
   const Chunk next = whole.next;
   const Chunk rest = create({whole.address + size, whole.size - size, chunk, next, whole.cached_at,
@@ -102,19 +104,19 @@ inline void CachingAllocator::absorb_next(Chunk chunk) {
   if (block.next != no<Chunk>) at(block.next).previous = chunk;
 }
 
-inline void CachingAllocator::list(Chunk chunk) {
+[[gnu::always_inline]] inline void CachingAllocator::list(Chunk chunk) {
   Block& block = at(chunk);
   block.state = State::free;
   block.cached_at = searches_;
   pools_[block.pool].free.insert(block.size, block.address, chunk);
 }
 
-inline void CachingAllocator::unlist(Chunk chunk) {
+[[gnu::always_inline]] inline void CachingAllocator::unlist(Chunk chunk) {
   pools_[at(chunk).pool].free.erase(at(chunk).size, chunk);
 }
 
 /// free_block and try_merge_blocks.
-inline Chunk CachingAllocator::merge_and_list(Chunk chunk) {
+[[gnu::always_inline]] inline Chunk CachingAllocator::merge_and_list(Chunk chunk) {
   if (const Chunk next = at(chunk).next; is(next, State::free)) {
     unlist(next);
     absorb_next(chunk);
@@ -150,16 +152,10 @@ Chunk CachingAllocator::reuse(Bytes size, std::size_t stream) {
   FreeList& blocks = pools_[pool].free;
   FreeList::Place best = blocks.first_at_least(size);
   if (best.entry == nullptr) return no<Chunk>;
-  while (expandable_) {
-    const FreeList::Place next = blocks.after(best);
-    if (next.entry == nullptr ||
-        growable_size(next.entry->chunk) >= growable_size(best.entry->chunk)) {
-      break;
-    }
-    best = next;
-  }
+  if (expandable_) [[unlikely]]
+    best = least_growable(blocks, best);
   const Chunk chunk = best.entry->chunk;
-  if (at(chunk).size >= (size < max_split_ ? max_split_ : size + max_rounding_)) return no<Chunk>;
+  if (best.entry->size >= (size < max_split_ ? max_split_ : size + max_rounding_)) return no<Chunk>;
 
   blocks.erase(best);
   if (taken(chunk, size) < at(chunk).size) list(split(chunk, size));
@@ -268,6 +264,17 @@ Bytes CachingAllocator::page_size(std::size_t pool) const {
 Bytes CachingAllocator::growable_size(Chunk chunk) const {
   const Block& block = (*this)[chunk];
   return block.size + (is(block.next, State::unmapped) ? (*this)[block.next].size : 0);
+}
+
+/// get_free_block passes over a block that could grow, for a larger one that cannot grow as far.
+FreeList::Place CachingAllocator::least_growable(const FreeList& blocks,
+                                                 FreeList::Place best) const {
+  for (FreeList::Place next = blocks.after(best);
+       next.entry != nullptr && growable_size(next.entry->chunk) < growable_size(best.entry->chunk);
+       next = blocks.after(best)) {
+    best = next;
+  }
+  return best;
 }
 
 /// try_allocate_expandable_block: the lowest run of free and unmapped space that holds `size`.

@@ -81,6 +81,7 @@ class CachingAllocator {
   }
   [[nodiscard]] Bytes rounded_to_division(Bytes bytes) const;
   [[nodiscard]] Bytes taken(Chunk chunk, Bytes size) const;
+  void add_spare();
   Chunk create(const Block& block);
   void discard(Chunk chunk);
   Chunk split(Chunk chunk, Bytes size);
@@ -95,6 +96,7 @@ class CachingAllocator {
 
   [[nodiscard]] Bytes page_size(std::size_t pool) const;
   [[nodiscard]] Bytes growable_size(Chunk chunk) const;
+  [[nodiscard]] FreeList::Place least_growable(const FreeList& blocks, FreeList::Place best) const;
   Chunk expand(Bytes size, std::size_t pool, Bytes limit);
   Chunk map(Chunk chunk, Bytes bytes);
   void unmap(Chunk chunk);

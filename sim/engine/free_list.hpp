@@ -2,7 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <limits>
+#include <memory>
 #include <vector>
 
 #include "sim/base/ids.hpp"
@@ -26,54 +29,45 @@ class FreeList {
 
   [[gnu::always_inline]] void insert(Bytes size, Bytes address, Chunk chunk) {
     const int number = bin_of(size);
-    if (bins_.empty() || bins_[number].size() == bins_[number].capacity()) [[unlikely]]
+    if (!bins_ || (*bins_)[number].last == (*bins_)[number].limit) [[unlikely]]
       make_room(number);
-    Bin& bin = bins_[number];
     occupied_ |= std::uint64_t{1} << number;
-    Entry* place = &bin.emplace_back(Entry{size, address, chunk});
-    if (place == bin.data() || !precedes(place[-1], size, address)) return;
-    do {
-      *place = place[-1];
-    } while (--place != bin.data() && precedes(place[-1], size, address));
+    Entry* place = ++(*bins_)[number].last;
+    for (; precedes(place[-1], size, address); --place) *place = place[-1];
     *place = {size, address, chunk};
-  }
-
-  void erase(Bytes size, Chunk chunk) {
-    const int number = bin_of(size);
-    const Entry* entry = &bins_[number].back();
-    while (entry->chunk != chunk) --entry;
-    erase({number, entry});
   }
 
   /// Where an entry is, until the list changes. Past the end, `entry` is null.
   struct Place {
     int bin = 0;
-    const Entry* entry = nullptr;
+    Entry* entry = nullptr;
   };
 
   void erase(Place place) {
-    Bin& bin = bins_[place.bin];
-    if (place.entry == &bin.back()) {
-      bin.pop_back();
-    } else {
-      bin.erase(bin.begin() + (place.entry - bin.data()));
-    }
-    occupied_ ^= std::uint64_t{bin.empty()} << place.bin;
+    Entry* const last = (*bins_)[place.bin].last--;
+    for (Entry* entry = place.entry; entry != last; ++entry) *entry = entry[1];
+    occupied_ ^= std::uint64_t{last[-1].size == guard} << place.bin;
+  }
+
+  void erase(Bytes size, Chunk chunk) {
+    const int number = bin_of(size);
+    Entry* entry = (*bins_)[number].last;
+    while (entry->chunk != chunk) --entry;
+    erase({number, entry});
   }
 
   [[nodiscard]] Place first_at_least(Bytes size) const {
     const int number = bin_of(size);
-    if ((occupied_ >> number & 1) == 0 || bins_[number].front().size < size) {
-      return first_above(number);
-    }
-    const Bin& bin = bins_[number];
-    if (bin.back().size >= size) return {number, &bin.back()};
+    if ((occupied_ >> number & 1) == 0) return first_above(number);
+    const Bin& bin = (*bins_)[number];
+    if (bin.last->size >= size) return {number, bin.last};
+    if (bin.entries[1].size < size) return first_above(number);
     const auto fits = [&](const Entry& entry) { return entry.size >= size; };
-    return {number, &std::partition_point(bin.begin(), bin.end(), fits)[-1]};
+    return {number, std::partition_point(bin.entries.get(), bin.last, fits) - 1};
   }
 
   [[nodiscard]] Place after(Place place) const {
-    if (place.entry == bins_[place.bin].data()) return first_above(place.bin);
+    if (place.entry[-1].size == guard) return first_above(place.bin);
     return {place.bin, place.entry - 1};
   }
 
@@ -86,12 +80,22 @@ class FreeList {
   }
 
  private:
-  using Bin = std::vector<Entry>;
   static constexpr int bin_count = 64;
+  /// The size of an entry that stands before each bin's, so that no loop over them needs a bound.
+  static constexpr Bytes guard = std::numeric_limits<Bytes>::max();
+  struct Bin {
+    Entry *last = nullptr, *limit = nullptr;
+    std::unique_ptr<Entry[]> entries;
+  };
 
-  [[gnu::noinline]] void make_room(int bin) {
-    bins_.resize(bin_count);
-    bins_[bin].reserve(std::max<std::size_t>(4, 4 * bins_[bin].size()));
+  [[gnu::noinline]] void make_room(int number) {
+    if (!bins_) bins_ = std::make_unique<std::array<Bin, bin_count>>();
+    Bin& bin = (*bins_)[number];
+    const std::ptrdiff_t count = bin.last - bin.entries.get(), room = 2 * count + 7;
+    auto larger = std::make_unique<Entry[]>(room + 1);
+    larger[0].size = guard;
+    for (std::ptrdiff_t i = 1; i <= count; ++i) larger[i] = bin.entries[i];
+    bin = {&larger[count], &larger[room], std::move(larger)};
   }
   static bool precedes(const Entry& entry, Bytes size, Bytes address) {
     return entry.size < size || (entry.size == size && entry.address < address);
@@ -108,12 +112,12 @@ class FreeList {
     const std::uint64_t higher = occupied_ & ~std::uint64_t{1} << bin;
     if (higher == 0) return {};
     const int number = std::countr_zero(higher);
-    return {number, &bins_[number].back()};
+    return {number, (*bins_)[number].last};
   }
 
   int first_step_;
   std::uint64_t occupied_ = 0;
-  std::vector<Bin> bins_;
+  std::unique_ptr<std::array<Bin, bin_count>> bins_;
 };
 
 }  // namespace shardsim::engine

@@ -31,11 +31,16 @@ inline Memory::Slot& Memory::slot(Name name) {
   const BufferInfo& info = layout_.buffers[name.buffer];
   std::vector<Slot>& slots = info.framed ? framed_[name.frame] : plain_;
   const RoleSlots::Range range = info.framed ? slots_.framed : slots_.plain;
-  if (info.slot - range.begin >= slots.size()) [[unlikely]] {
-    if (info.slot < range.begin || info.slot >= range.end) misused(name, "is not allocated");
-    slots.resize(range.end - range.begin);
-  }
+  if (info.slot - range.begin >= slots.size()) [[unlikely]]
+    open_frame(name, range, slots);
   return slots[info.slot - range.begin];
+}
+
+[[gnu::noinline]] void Memory::open_frame(Name name, RoleSlots::Range range,
+                                          std::vector<Slot>& slots) const {
+  const std::uint32_t wanted = layout_.buffers[name.buffer].slot;
+  if (wanted < range.begin || wanted >= range.end) misused(name, "is not allocated");
+  slots.resize(range.end - range.begin);
 }
 
 inline Memory::Slot& Memory::live_slot(Name name) {
@@ -138,14 +143,15 @@ Memory::Outcome Memory::allocate(Name name, program::Stream stream) {
     note_reserved();
   }
   into = {std::uint32_t(chunk), 0, true};
-  allocated_ += allocator_[chunk].size;
-  by_category_[index(info.category)] += allocator_[chunk].size;
+  const Bytes taken = allocator_[chunk].size;
+  allocated_ += taken;
+  by_category_[index(info.category)] += taken;
   tensor_bytes_ += info.tensor_bytes;
   note_allocated();
   return outcome;
 }
 
-void Memory::allocate_elsewhere(Name name, Slot& into) {
+[[gnu::noinline]] void Memory::allocate_elsewhere(Name name, Slot& into) {
   const BufferInfo& info = layout_.buffers[name.buffer];
   into = {std::uint32_t(no<Chunk>), 0, true};
   if (info.space == Space::managed) {
@@ -165,8 +171,9 @@ void Memory::free(Name name) {
   if (info.space != Space::device || chunk == no<Chunk>) [[unlikely]]
     return free_elsewhere(name, from);
 
-  allocated_ -= allocator_[chunk].size;
-  by_category_[index(info.category)] -= allocator_[chunk].size;
+  const Bytes size = allocator_[chunk].size;
+  allocated_ -= size;
+  by_category_[index(info.category)] -= size;
   tensor_bytes_ -= info.tensor_bytes;
   if (from.users == 0) {
     allocator_.free(chunk);
@@ -177,7 +184,7 @@ void Memory::free(Name name) {
     trace_->observe(sample());
 }
 
-void Memory::free_elsewhere(Name name, const Slot& from) {
+[[gnu::noinline]] void Memory::free_elsewhere(Name name, const Slot& from) {
   const BufferInfo& info = layout_.buffers[name.buffer];
   if (info.space == Space::device || info.space == Space::managed) {
     tensor_bytes_ -= info.tensor_bytes;

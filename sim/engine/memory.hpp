@@ -68,6 +68,7 @@ class Memory {
   };
 
   Slot& slot(Name name);
+  void open_frame(Name name, RoleSlots::Range range, std::vector<Slot>& slots) const;
   void describe(const std::vector<Slot>& slots, Snapshot& state) const;
   void describe(Chunk chunk, Snapshot& state) const;
   Slot& live_slot(Name name);
