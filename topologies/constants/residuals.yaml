@@ -3,17 +3,17 @@
 # Written by fit_constants (docs/accuracy.md); do not edit.
 version: 1
 step_time:
-  all: {low: 0.84, high: 1.49, measurements: 213}
-  deepspeed: {low: 0.78, high: 1.49, measurements: 21}
-  fsdp1: {low: 0.87, high: 1.29, measurements: 37}
-  megatron: {low: 0.81, high: 1.38, measurements: 52}
-  offload: {low: 0.81, high: 1.95, measurements: 41}
-  single: {low: 0.9, high: 1.21, measurements: 33}
+  all: {low: 0.83, high: 1.45, measurements: 837}
+  ddp: {low: 0.81, high: 1.45, measurements: 52}
+  deepspeed: {low: 0.76, high: 1.54, measurements: 32}
+  fsdp1: {low: 0.85, high: 1.4, measurements: 199}
+  megatron: {low: 0.85, high: 1.29, measurements: 384}
+  offload: {low: 0.69, high: 1.8, measurements: 61}
+  single: {low: 0.89, high: 1.25, measurements: 76}
 allocated:
-  all: {low: 0.94, high: 1.2, measurements: 81}
-  fsdp1: {low: 0.97, high: 1.07, measurements: 21}
+  all: {low: 0.94, high: 1.36, measurements: 264}
+  offload: {low: 0.66, high: 1.47, measurements: 26}
+  single: {low: 0.97, high: 1.27, measurements: 61}
 device:
-  all: {low: 0.88, high: 1.28, measurements: 87}
-  fsdp1: {low: 0.98, high: 1.19, measurements: 20}
-  offload: {low: 0.84, high: 1.62, measurements: 21}
-  single: {low: 0.92, high: 1.34, measurements: 20}
+  all: {low: 0.93, high: 1.22, measurements: 212}
+  offload: {low: 0.86, high: 1.25, measurements: 35}
