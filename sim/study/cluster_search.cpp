@@ -23,9 +23,11 @@ constexpr Count worth_shortening = 3;
 
 /// A step that takes more work than this to simulate is extrapolated from two shorter ones.
 constexpr Count most_step_work = 6000;
-/// Once a candidate with a pipeline fits, so much more work goes to others with one, and the same
-/// holds for those without. The best comes early; most of the work only shows that it is the best.
-constexpr Count most_further_work = 10'000;
+// The best candidate comes early; most of the work only shows that it is the best. These limits
+// hold for the candidates with a pipeline, and again for those without.
+constexpr Count most_work_after_a_fit = 6000;
+/// Beyond this only the candidates that take least memory are tried, until one fits.
+constexpr Count most_work = 16'000;
 
 Count work_with(analysis::Setup bare, Count micro_batches) {
   bare.scenario.workload.grad_accum = micro_batches;
@@ -110,23 +112,25 @@ std::optional<PassCost> MachineSearch::pass_of(const Candidate& candidate) {
   return passes_[key] = pass;
 }
 
-/// Unset for a candidate whose state and activations alone exceed the memory.
+/// Unset for a candidate whose state and activations alone exceed `room`.
 std::optional<MachineSearch::Lead> MachineSearch::bound(const analysis::Setup& bare,
-                                                        const Candidate& candidate) {
+                                                        const Candidate& candidate, double room) {
   const Distribution& d = candidate.distribution;
   if (!has_room(bare, d)) return std::nullopt;
   const std::optional<PassCost> pass = pass_of(candidate);
   if (!pass) return Lead{.candidate = candidate};
 
-  // The first stage holds a micro-batch for every stage, and at most a layer fewer than the others.
-  const int layers = std::max(bare.model.facts().layers, 1);
-  const Count held = std::min<Count>(d.pp, candidate.grad_accum) * (layers / d.pp - 1);
-  const Bytes activations = d.pp == 1 ? pass->peak : pass->saved_in_layers / layers * held;
+  // Before its first backward, the first rank runs p micro-batches through its stage under 1F1B,
+  // and (v + 1) p - 1 through one of its v stages when interleaved.
+  const int layers = std::max(bare.model.facts().layers, 1), v = d.virtual_stages;
+  const Count passes = std::min<Count>(v > 1 ? (v + 1) * d.pp - 1 : d.pp, candidate.grad_accum * v);
+  const Bytes activations =
+      d.pp == 1 ? pass->peak : pass->saved_in_layers / layers * (layers / (d.pp * v)) * passes;
   const StateBytes state = state_bytes(bare, d);
   const bool gradients_wait = candidate.grad_accum > d.pp || d.framework == Framework::megatron;
   if (state.resting + state.gathered + (gradients_wait ? state.gradients : 0) +
           static_cast<double>(activations) >
-      static_cast<double>(bare.cluster.layout().type(0).gpu.memory)) {
+      room) {
     return std::nullopt;
   }
   Lead lead{.candidate = candidate};
@@ -188,8 +192,13 @@ std::vector<MachineSearch::Lead> MachineSearch::leads_of(const analysis::Setup& 
                                                          const std::vector<Candidate>& candidates) {
   std::vector<Lead> leads;
   bool has_memory = true;
+  double room = 0;
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     const Candidate& candidate = candidates[i];
+    if (i == 0 || candidate.distribution != candidates[i - 1].distribution) {
+      const double margin = request_.marginal ? 0 : space_.margin(bare, candidate.distribution);
+      room = (1 - margin) * static_cast<double>(bare.cluster.layout().type(0).gpu.memory);
+    }
     // Larger micro-batches hold more, except where there are too few to fill the pipeline.
     const bool grows = i > 0 && candidate.micro_batch > candidates[i - 1].micro_batch &&
                        candidate.distribution == candidates[i - 1].distribution &&
@@ -197,7 +206,7 @@ std::vector<MachineSearch::Lead> MachineSearch::leads_of(const analysis::Setup& 
                        candidate.grad_accum > candidate.distribution.pp;
     if (grows && !has_memory) continue;
     std::optional<Lead> lead =
-        request_.exhaustive ? Lead{.candidate = candidate} : bound(bare, candidate);
+        request_.exhaustive ? Lead{.candidate = candidate} : bound(bare, candidate, room);
     has_memory = lead.has_value();
     if (!lead) continue;
     lead->order = i;
@@ -209,10 +218,12 @@ std::vector<MachineSearch::Lead> MachineSearch::leads_of(const analysis::Setup& 
 
 /// What the search of one cluster has found out so far.
 struct MachineSearch::Findings {
+  /// The order of each distribution's candidate with most checkpointing and the least micro-batch.
+  std::map<Distribution, std::size_t> leanest;
   std::vector<Candidate> fitting;
   std::vector<Lead> measured;  ///< Even pipelines of which it is known what a micro-batch adds.
-  /// The work done since the first that fitted: without a pipeline, and with one.
-  std::array<std::optional<Count>, 2> further_work;
+  /// Of the candidates without a pipeline, and of those with one.
+  std::array<Count, 2> work_left{most_work, most_work};
 };
 
 /// Raises the lead's bound, from what is known or else by simulating. False once it is ruled out.
@@ -231,8 +242,9 @@ bool MachineSearch::advance(const analysis::Setup& bare, Lead& lead, Findings& k
     if (lead.raise_each(other.each * other.candidate.distribution.pp / d.pp)) return true;
     teaches = false;
   }
-  std::optional<Count>& further_work = known.further_work[d.pp > 1 ? 1 : 0];
-  if (is_new && further_work > most_further_work) {
+  Count& work_left = known.work_left[d.pp > 1 ? 1 : 0];
+  const bool is_leanest = lead.order == known.leanest[d];
+  if (is_new && work_left <= 0 && !(is_leanest && known.fitting.empty())) {
     result.cut_short = true;
     return false;
   }
@@ -244,10 +256,10 @@ bool MachineSearch::advance(const analysis::Setup& bare, Lead& lead, Findings& k
     fits = refine(bare, lead, result);
     if (fits && (lead.extrapolated || !lead.is_final())) known.measured.push_back(lead);
   }
-  if (further_work) *further_work += result.work - work_before;
+  work_left -= result.work - work_before;
   if (fits && (d.pp == 1 || lead.simulations > 1 || lead.is_final())) {
     known.fitting.push_back(candidate);
-    if (!further_work && d.tier() == Tier::none) further_work = 0;
+    if (d.tier() == Tier::none) work_left = std::min(work_left, most_work_after_a_fit);
   }
   return fits;
 }
@@ -258,6 +270,11 @@ ClusterResult MachineSearch::search(int world_size) {
   ClusterResult result{.candidates = std::ssize(candidates)};
   std::vector<Lead> leads = leads_of(bare, candidates);
   Findings known;
+  for (const Lead& lead : leads) {
+    const auto [entry, added] = known.leanest.try_emplace(lead.candidate.distribution, lead.order);
+    if (candidates[entry->second].checkpointing != lead.candidate.checkpointing)
+      entry->second = lead.order;
+  }
 
   const auto later = [](const Lead& a, const Lead& b) {
     return std::pair(a.seconds, a.order) > std::pair(b.seconds, b.order);

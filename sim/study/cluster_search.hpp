@@ -38,7 +38,7 @@ class MachineSearch {
 
   /// Unset for a candidate that is refused. The same on every cluster, and so kept.
   std::optional<PassCost> pass_of(const Candidate& candidate);
-  std::optional<Lead> bound(const analysis::Setup& bare, const Candidate& candidate);
+  std::optional<Lead> bound(const analysis::Setup& bare, const Candidate& candidate, double room);
   std::optional<analysis::Summary> simulate(int world_size, const Candidate& candidate,
                                             ClusterResult& result) const;
   std::vector<Lead> leads_of(const analysis::Setup& bare, const std::vector<Candidate>& candidates);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "sim/analysis/verdict.hpp"
 #include "sim/base/text.hpp"
 #include "sim/scenario/limits.hpp"
 #include "sim/scenario/parse.hpp"
@@ -175,6 +176,15 @@ analysis::Setup PlanSpace::bare(const Machine& machine, int world_size) const {
   setup.scenario.strategy = given_.strategy;
   if (!given_.strategy.framework) setup.scenario.strategy.framework = usual;
   return setup;
+}
+
+double PlanSpace::margin(analysis::Setup bare, const Distribution& distribution) const {
+  Strategy& strategy = bare.scenario.strategy;
+  strategy.framework = distribution.framework;
+  strategy.offload.optimizer = distribution.optimizer;
+  strategy.offload.params = distribution.params;
+  bare.ranges = analysis::ranges_for(strategy, library_);
+  return analysis::margins(bare).gpu;
 }
 
 bool PlanSpace::agrees(const Distribution& distribution) const {

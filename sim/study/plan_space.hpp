@@ -35,7 +35,9 @@ class PlanSpace {
 
   /// The job with no strategy, one sample a rank, on that many of a machine's GPUs.
   [[nodiscard]] analysis::Setup bare(const Machine& machine, int world_size) const;
-  /// With equal other settings, by rising micro-batch.
+  /// The share of a GPU that a job so distributed must leave free not to be marginal.
+  [[nodiscard]] double margin(analysis::Setup bare, const Distribution& distribution) const;
+  /// For each distribution by rising checkpointing, and for each of those by rising micro-batch.
   [[nodiscard]] std::vector<Candidate> candidates(const analysis::Setup& bare) const;
   /// What makes the given scenario the candidate. Its global batch is the candidate's own.
   [[nodiscard]] Value::Map settings(const Machine& machine, int world_size,

@@ -128,6 +128,42 @@ def test_a_model_too_large_for_its_layout_gets_another(shardsim):
     assert keys & {"strategy.tp", "strategy.pp"}
 
 
+def test_a_new_parallel_axis_is_marked_and_never_crowds_out_the_rest(shardsim):
+    suggestions = advise(shardsim, DDP_7B)
+    axes = {"strategy.tp", "strategy.pp", "strategy.cp", "strategy.ep"}
+    marks = [any(change["rewrites_model"] for change in s["changes"]) for s in suggestions]
+    assert marks == [
+        bool(axes & set(s["set"])) or s["set"].get("strategy.framework") == "megatron"
+        for s in suggestions
+    ]
+    assert sum(marks) <= 1
+
+
+def test_inference_is_shown_without_ddp(shardsim):
+    scenario = {
+        "model": "llama-2-13b",
+        "cluster": {"gpu": "A6000-48GB", "world_size": 2},
+        "workload": {"mode": "eval", "seq_len": 64, "precision": "fp16"},
+    }
+    text = shardsim("advise", "-", stdin=json.dumps(scenario)).stdout
+    assert "DDP's constructor" in text
+    assert "--set strategy.framework=single --set cluster.world_size=1" in text
+
+
+def test_suggestions_apply_over_an_imported_file(shardsim):
+    config = {"train_batch_size": 64, "bf16": {"enabled": True}, "zero_optimization": {"stage": 1}}
+    (shardsim.folder / "ds.json").write_text(json.dumps(config))
+    job = ["--model", "llama-3.2-1b", "--cluster", "L4-24GB", "--deepspeed", "ds.json"]
+    job += ["--set", "cluster.world_size=2", "--set", "workload.seq_len=1024"]
+    suggestions = shardsim.json("advise", *job)
+    assert suggestions
+    for suggestion in suggestions:
+        changed = shardsim.json("run", *job, *flags(suggestion["set"]))
+        assert changed["fits"]
+        assert changed["step_time_s"] == suggestion["step_time_s"]
+        assert changed["tokens_per_step"] == 64 * 1024
+
+
 def test_run_shows_three_suggestions_only_on_failure(shardsim):
     text = shardsim("run", "-", stdin=json.dumps(DDP_7B)).stdout
     assert [f"\n  {number}. " in text for number in (1, 2, 3, 4)] == [True, True, True, False]

@@ -11,7 +11,7 @@ JOB = [
     *("--model", "llama-2-7b", "--set", "model.num_hidden_layers=8"),
     *("--set", "workload.seq_len=1024", "--global-batch", 16, "--tokens", "1B"),
 ]
-MACHINES = ["--machines", "dgx-a100,L4-24GB", "--max-gpus", 8]
+MACHINES = ["--machines", "dgx-a100,L4-24GB", "--max-gpus", 4]
 PRICES = "currency: EUR\nper_gpu_hour: {L4-24GB: 0.2}\nper_node_hour: {dgx-a100: 16}\n"
 
 
@@ -43,12 +43,19 @@ def test_hours_costs_and_the_frontier(shardsim, priced):
 
 
 def test_a_deadline_or_a_budget_decides_the_choice(shardsim):
-    plan = ["plan", *JOB, "--machines", "dgx-a100", "--world-sizes", "1..4:x2"]
-    slow, middle, fast = shardsim.json(*plan)
-    assert slow["cost"] < middle["cost"] < fast["cost"]
-    assert chosen(shardsim.json(*plan, "--deadline", middle["hours"] * 1.001))["world_size"] == 2
-    assert chosen(shardsim.json(*plan, "--budget", middle["cost"] * 1.001))["world_size"] == 2
-    assert chosen(shardsim.json(*plan, "--budget", "1k"))["world_size"] == 4
+    # Priced so that the fastest cluster is not the cheapest.
+    (shardsim.folder / "prices.yaml").write_text("per_gpu_hour: {dgx-a100: 1, dgx-h100: 10}")
+    plan = ["plan", *JOB, "--machines", "dgx-a100,dgx-h100", "--world-sizes", 1]
+    plan += ["--prices", "prices.yaml"]
+    slow, fast = shardsim.json(*plan)
+    assert slow["chosen"]
+    assert slow["cost"] < fast["cost"]
+    for limit, machine in (
+        (["--deadline", fast["hours"] * 1.001], "dgx-h100"),
+        (["--budget", fast["cost"] * 0.999], "dgx-a100"),
+        (["--budget", "100k"], "dgx-h100"),
+    ):
+        assert chosen(shardsim.json(*plan, *limit))["machine"] == machine
     late = shardsim(*plan, "--deadline", "1min", "--write-scenario", "best.yaml", status=1)
     assert "Nothing finishes" in late.stdout
     assert not (shardsim.folder / "best.yaml").exists()

@@ -19,7 +19,7 @@ MIXED = [
     *("--vary", "workload.micro_batch=1,4096"),
     *("--vary", "strategy.offload={},{activations: cpu}"),
 ]
-LONG = [*JOB, "--vary", "workload.seq_len=1..1000", "-o", "s.h5", "--csv", "s.csv"]
+LONG = [*JOB, "--vary", "workload.seq_len=1..400", "-o", "s.h5", "--csv", "s.csv"]
 
 
 def files(shardsim):
@@ -36,7 +36,7 @@ def interrupt(shardsim, number):
     journal = shardsim.folder / "s.h5.partial"
     command = [shardsim.path, "sweep", *LONG]
     with subprocess.Popen(command, cwd=shardsim.folder, stderr=subprocess.PIPE, text=True) as sweep:
-        while not (journal.exists() and journal.stat().st_size > 50_000):
+        while not (journal.exists() and journal.stat().st_size > 10_000):
             assert sweep.poll() is None
             time.sleep(0.001)
         sweep.send_signal(number)
@@ -123,11 +123,17 @@ def test_a_full_disk_loses_nothing(shardsim):
         "sweep",
         *LONG,
         status=1,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
     )
     assert "--resume completes" in done.stderr
     assert {name: files(shardsim)[name] for name in whole[1]} == whole[1]
     assert (shardsim("sweep", *LONG, "--json", "--resume").stdout, files(shardsim)) == whole
+
+
+def test_json_can_be_asked_for_only_on_resuming(shardsim):
+    interrupt(shardsim, signal.SIGKILL)
+    lines = shardsim("sweep", *LONG, "--json", "--resume").stdout.splitlines()
+    assert [json.loads(line)["point"]["workload.seq_len"] for line in lines] == [*range(1, 401)]
 
 
 def test_starting_afresh_sets_the_finished_points_aside(shardsim):

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 from pathlib import Path
@@ -84,6 +85,32 @@ def test_dask_workers_give_the_same_table_without_the_files(job, tmp_path, monke
     assert Path("remote.csv").read_text() == Path("local.csv").read_text()
 
 
+def test_a_sweep_on_an_executor_that_breaks_is_resumed(job, tmp_path):
+    class Breaking(ThreadPoolExecutor):
+        tasks = 0
+
+        def submit(self, function, *arguments):
+            self.tasks += 1
+            if self.tasks == 6:
+                return super().submit(lambda: time.sleep(0.5) or 1 / 0)
+            return super().submit(function, *arguments)
+
+    path = tmp_path / "s.h5"
+    with Breaking(1) as pool, pytest.raises(ZeroDivisionError):
+        shardsim.sweep(job, VARY, executor=pool, output=path)
+    with Breaking(1) as pool, pytest.warns(UserWarning, match="resuming with 5 of 6"):
+        resumed = shardsim.sweep(job, VARY, executor=pool, output=path, resume=True)
+    assert pool.tasks == 1
+    pd.testing.assert_frame_equal(resumed, shardsim.sweep(job, VARY))
+
+
+def test_a_run_without_timelines_has_the_same_summary(job):
+    quick = shardsim.run(job, timelines=False)
+    assert quick.summary == shardsim.run(job).summary
+    assert quick["fits"]
+    assert quick.timeline().empty
+
+
 def test_other_threads_run_during_a_simulation():
     """With forced switches turned off, this thread can wake only where the GIL is released."""
     job = make_job(FAILING, {"set": {"workload.grad_accum": 16}})
@@ -113,6 +140,7 @@ def test_threads_can_write_results_at_once(job):
 
 
 def test_ctrl_c_ends_a_sweep(job, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits none.
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         shardsim.sweep(job, {"workload.seq_len": "1..100000"}, output=tmp_path / "s.h5")

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import shardsim
+from shardsim.pictures.plan import contenders
 from shardsim.pictures.run import merged, rank_groups, thinned
 from shardsim.pictures.sweep import Layout, with_efficiency
 
@@ -26,6 +27,14 @@ def test_plot_draws_every_picture(result, request, command, tmp_path):
     files = list((tmp_path / "new").iterdir())
     assert {file.name for file in files} == {f"{name}.png" for name in PICTURES[result]}
     assert all(file.read_bytes().startswith(b"\x89PNG") for file in files)
+
+
+@pytest.mark.parametrize("result", PICTURES)
+def test_charts_are_valid_vega_lite(result, request):
+    charts = shardsim.charts(shardsim.load(request.getfixturevalue(result)))
+    assert {name for name, chart in charts.items() if chart.to_dict(validate=True)} == PICTURES[
+        result
+    ]
 
 
 def test_vector_formats_come_on_request(sweep_file, command, tmp_path):
@@ -51,6 +60,18 @@ def test_thinning_keeps_the_peak_the_busy_time_and_the_fullest_rank():
     groups = rank_groups(pd.DataFrame({"peak_device_bytes": size, "capacity_bytes": 10**9}))
     assert len(groups) < 300
     assert size.argmax() in groups.index
+
+
+def test_the_frontier_and_every_machine_are_drawn_but_no_outlier():
+    choices = pd.DataFrame(
+        {
+            "machine": ["a", "a", "a", "a", "b"],
+            "hours": [1, 2, 30, 9000, 100],
+            "cost": [900, 10, 5000, 11, 40],
+            "frontier": [True, True, False, False, False],
+        }
+    )
+    assert list(contenders(choices).index) == [0, 1, 4]
 
 
 def test_efficiency_is_against_the_smallest_job_that_fits():

@@ -10,12 +10,22 @@ from shardsim.pictures import style
 from shardsim.pictures.style import GIB, Chart, chart_of
 
 COLUMNS = ["machine", "world_size", "settings", "hours", "cost", "frontier", "chosen", "verdict"]
+MOST_SLOWDOWN, MOST_PREMIUM = 20, 2
 
 
-def _limits(table: pd.DataFrame, currency: str) -> list[alt.LayerChart]:
+def contenders(choices: pd.DataFrame) -> pd.DataFrame:
+    """Without the clusters so slow or so dear that drawing them would squash the frontier."""
+    frontier, machines = choices[choices["frontier"]], choices.groupby("machine")
+    longest = max(MOST_SLOWDOWN * frontier["hours"].max(), machines["hours"].min().max())
+    dearest = max(frontier["cost"].max(), MOST_PREMIUM * machines["cost"].min().max())
+    return choices[(choices["hours"] <= longest) & (choices["cost"] <= dearest)]
+
+
+def _limits(table: pd.DataFrame, currency: str, unit: str, hours: float) -> list[alt.LayerChart]:
     lines = []
     if deadline := table.attrs.get("deadline_hours"):
-        line = pd.DataFrame([{"at": deadline, "label": f"deadline {deadline:,.4g} h"}])
+        at = deadline / hours
+        line = pd.DataFrame([{"at": at, "label": f"deadline {at:,.4g} {unit}"}])
         lines.append(style.limit_line(chart_of(line), "at", "label", axis="x"))
     if budget := table.attrs.get("budget"):
         line = pd.DataFrame([{"at": budget, "label": f"budget {budget:,.0f} {currency}"}])
@@ -28,6 +38,9 @@ def plan_charts(table: pd.DataFrame) -> dict[str, Chart]:
         raise InputError("the plan found no cluster that fits, so there is nothing to draw")
     currency = table.attrs["currency"]
     choices = table[COLUMNS].assign(host=table["host_peak_bytes"] / GIB).sort_values("hours")
+    choices = contenders(choices)
+    unit, hours = ("days", 24) if choices["hours"].median() > 72 else ("hours", 1)
+    choices = choices.assign(time=choices["hours"] / hours)
     work = f"{style.count_text(table.attrs['tokens'])} {table.attrs['counts']}"
     subtitle = f"{table.attrs['model']}, {work}"
     subtitle += ", at example prices. " if table.attrs["example_prices"] else ". "
@@ -36,13 +49,19 @@ def plan_charts(table: pd.DataFrame) -> dict[str, Chart]:
         subtitle += f" The ring marks the choice: {row.world_size} GPUs of {row.machine}, "
         subtitle += f"{row.settings}."
 
+    if len(choices) < len(table):
+        subtitle += f" {len(table) - len(choices)} that are far slower or dearer are left out."
+
+    times = [*choices["time"], *filter(None, [table.attrs.get("deadline_hours", 0) / hours])]
+    low, high = min(times) / 1.3, max(times) * 1.3
+    dearest = max(choices["cost"].max(), table.attrs.get("budget", 0))
     base = chart_of(choices).encode(
-        x=alt.X("hours:Q", title="training time (hours, log scale)")
-        .scale(type="log", nice=False, padding=30)
-        .axis(format=",~r"),
+        x=alt.X("time:Q", title=f"training time ({unit}), log scale")
+        .scale(type="log", nice=False, domain=[low, high])
+        .axis(format=",~r", values=style.log_ticks(low, high)),
         y=alt.Y("cost:Q", title=f"cost ({currency})")
-        .scale(zero=False, nice=False, padding=30)
-        .axis(format=",~r"),
+        .scale(domain=[0, 1.12 * dearest or 1], nice=False)
+        .axis(format=",~r", tickCount=8),
     )
     machines = base.encode(
         color=style.series_colours("machine", list(table["machine"].unique()), "machine")
@@ -70,7 +89,7 @@ def plan_charts(table: pd.DataFrame) -> dict[str, Chart]:
         base.mark_text(dy=-18, fontSize=10, color=style.INK).encode(
             text="world_size:Q", opacity=strength
         ),
-        *_limits(table, currency),
+        *_limits(table, currency, unit, hours),
     ]
     chart = alt.layer(*layers).properties(
         width=style.WIDTH,

@@ -330,9 +330,11 @@ def step_timeline(run: Run) -> Chart:
     length = (spans["start_s"] + spans["duration_s"]).max()
     name, tick = style.time_unit(length)
     spans = merged(spans, length)
+    # A transfer is drawn at least a pixel long, since it may be alone on its stream.
+    least = np.where(spans["stream"].str.endswith("compute"), 0, length / style.WIDTH)
     bars = spans[["stream", "name", "operations"]].assign(
         start=(spans["start_s"] / tick).round(6),
-        end=((spans["start_s"] + spans["duration_s"]) / tick).round(6),
+        end=((spans["start_s"] + np.maximum(spans["duration_s"], least)) / tick).round(6),
         ms=(spans["duration_s"] * 1e3).round(4),
         work=spans["kind"].map(WORK_OF),
     )
@@ -369,6 +371,11 @@ def time_breakdown(run: Run) -> Chart:
     step = run.summary["step_time_s"]
     path = pd.DataFrame(run.summary["critical_path"], columns=["part", "time_s"])
     name, tick = style.time_unit(step)
+    bubble = ""
+    if pipeline := run.summary["pipeline"]:
+        bubble = (
+            f" They include the pipeline's bubble of {style.seconds_text(pipeline['bubble_s'])}."
+        )
     bars = pd.DataFrame(
         {
             "part": path["part"].map(lambda part: PART_WORDS.get(part, part.replace("_", "-"))),
@@ -393,6 +400,6 @@ def time_breakdown(run: Run) -> Chart:
         title=style.title(
             f"Where a step of {style.seconds_text(step)} goes",
             f"{run.model} on {run.cluster}, rank {run.summary['time_split']['rank']}. Transfers "
-            "count only for the time that compute waits for them.",
+            f"count only for the time that compute waits for them.{bubble}",
         ),
     )

@@ -47,14 +47,14 @@ def series_colours(field: str, names: Sequence[str], heading: str) -> alt.Color:
         scale = alt.Scale(domain=list(names), range=list(SERIES[: len(names)]))
     else:
         scale = alt.Scale(domain=list(names), scheme="viridis")
-    legend = alt.Legend(title=heading, symbolType="square") if heading else None
+    legend = alt.Legend(title=heading, symbolType="square", symbolOpacity=1) if heading else None
     return alt.Color(f"{field}:N", scale=scale, legend=legend)
 
 
 def verdict_shapes(used: Any) -> alt.Shape:
     names = [name for name in VERDICT_SHAPES if name in set(used)]
     scale = alt.Scale(domain=names, range=[VERDICT_SHAPES[name] for name in names])
-    legend = alt.Legend(title="verdict", symbolFillColor=INK)
+    legend = alt.Legend(title="verdict", symbolFillColor=INK) if names != ["fits"] else None
     return alt.Shape("verdict:N", scale=scale, legend=legend)
 
 
@@ -67,12 +67,20 @@ def limit_line(base: alt.Chart, field: str, label: str, axis: Literal["x", "y"] 
     words: dict[str, Any] = {"x": "width", "dx": -4, "dy": -8, "align": "right"}
     if axis == "x":
         words = {"y": 0, "dx": -4, "dy": 9, "align": "right"}
+    words |= {"fontWeight": "bold", "color": INK}
+    text = once.encode(text=f"{label}:N", **place)
     return alt.layer(
-        once.mark_rule(color=VERMILION, strokeDash=[6, 4], strokeWidth=1.5).encode(**place),
-        once.mark_text(color=VERMILION, fontWeight="bold", **words).encode(
-            text=f"{label}:N", **place
-        ),
+        once.mark_rule(color=INK, strokeDash=[6, 4], strokeWidth=1.3).encode(**place),
+        text.mark_text(stroke="white", strokeWidth=4, strokeJoin="round", aria=False, **words),
+        text.mark_text(**words),
     )
+
+
+def log_ticks(low: float, high: float) -> list[float]:
+    """1, 2, 5, 10 and so on, or finer steps where those would be too few."""
+    steps = (1, 2, 5) if high > 10 * low else (1, 1.5, 2, 3, 4, 5, 7)
+    ticks = (float(f"{step}e{power}") for power in range(-6, 13) for step in steps)
+    return [tick for tick in ticks if low <= tick <= high]
 
 
 def byte_unit(largest: float) -> tuple[str, int]:

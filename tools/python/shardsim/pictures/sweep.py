@@ -179,10 +179,9 @@ class Curves:
             y = alt.Y(f"{field}:Q", title=axis).scale(domain=[0, 1.08 * high or 1], nice=False)
             return y.axis(format="~s" if high >= 1e5 else ",~r", tickCount=8)
         low, high = low / 1.3, high * 1.3
-        ticks = [step * 10.0**power for power in range(-2, 12) for step in (1, 2, 5)]
         y = alt.Y(f"{field}:Q", title=f"{axis}, log scale")
         return y.scale(type="log", domain=[low, high], nice=False).axis(
-            format="~s" if high >= 1e4 else ",~r", values=[t for t in ticks if low <= t <= high]
+            format="~s" if high >= 1e4 else ",~r", values=style.log_ticks(low, high)
         )
 
     def draw(self, field: str, axis: str, heading: str, subtitle: str, limit: str = "") -> Chart:
@@ -194,12 +193,12 @@ class Curves:
             color=style.series_colours("series", series, ", ".join(self.layout.series)),
         )
         # Later series are smaller, so that one that lies on another does not hide it.
-        areas = np.linspace(200, 50, len(series)).tolist() if len(series) > 1 else [110]
-        size = alt.Size("series:N", legend=None).scale(domain=series, range=areas)
+        areas = (np.linspace(16, 6.5, len(series)) ** 2).tolist() if len(series) > 1 else [110]
+        size = alt.Size("series:N", legend=None).scale(type="ordinal", domain=series, range=areas)
         layers = [
             marks.mark_line(strokeDash=[2, 3], strokeWidth=1.2),
             marks.transform_filter("datum.verdict != 'fails'").mark_line(strokeWidth=2),
-            marks.mark_point(filled=True, opacity=1, stroke="white", strokeWidth=0.6).encode(
+            marks.mark_point(filled=True, opacity=1).encode(
                 size=size,
                 shape=style.verdict_shapes(points["verdict"]),
                 tooltip=[
