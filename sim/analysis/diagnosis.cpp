@@ -33,7 +33,7 @@ void explain_demand(Diagnosis& diagnosis, Bytes room) {
   }
   diagnosis.explanation = fmt::format(
       "Real demand: live tensors take {} of the {} that PyTorch can have, and it needs {} more. "
-      "Only {} is reserved but unused, so allocator settings will not be enough.",
+      "With {} reserved but unused, allocator settings will not be enough.",
       format_bytes(*message.allocated), format_bytes(room), format_bytes(*message.requested),
       format_bytes(*message.reserved - *message.allocated));
   diagnosis.remedies = {"Lower the micro-batch and accumulate, or checkpoint activations.",

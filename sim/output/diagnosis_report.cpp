@@ -49,7 +49,7 @@ std::string suspect_lines(const analysis::Suspects& suspects, Bytes requested) {
 std::string simulated_lines(const analysis::Summary& summary) {
   if (const auto& oom = summary.oom) {
     return paragraph("", fmt::format("Simulated, the scenario fails in {} asking for {} with {} "
-                                     "allocated. {} `shardsim advise` searches for a fix.",
+                                     "allocated. {}",
                                      name_of(oom->phase), format_bytes(oom->requested),
                                      format_bytes(oom->allocated), oom->cause));
   }
@@ -63,8 +63,12 @@ std::string simulated_lines(const analysis::Summary& summary) {
 
 std::string diagnosis_report(const analysis::Diagnosis& diagnosis) {
   std::string text = paragraph("", diagnosis.explanation) + figures(diagnosis.message);
-  text += "\nWhat to try\n";
-  for (const std::string& remedy : diagnosis.remedies) text += paragraph("  - ", remedy);
+  // Where the simulation fails too, its cause says more than general remedies for demand.
+  const bool is_reproduced = diagnosis.simulated && diagnosis.simulated->oom;
+  if (!is_reproduced || diagnosis.cause != analysis::Cause::demand) {
+    text += "\nWhat to try\n";
+    for (const std::string& remedy : diagnosis.remedies) text += paragraph("  - ", remedy);
+  }
   if (!diagnosis.suspects.tensors.empty()) {
     text += suspect_lines(diagnosis.suspects, *diagnosis.message.requested);
   }

@@ -164,7 +164,7 @@ TEST_CASE("buffers are grouped over numbered modules, and only those") {
 }
 
 TEST_CASE("timelines too long to keep are refused before the run") {
-  const char* job = "model: llama-2-70b\ncluster: {machine: dgx-a100, nodes: 2048}";
+  const char* job = "model: llama-2-70b\ncluster: {machine: dgx-a100, nodes: 1024}";
   CHECK_THROWS_WITH(simulate_job(job, {.fold = false, .timelines = true}), mentions("fold the"));
   CHECK_FALSE(simulate_job(job, {.timelines = true}).result.classes[0].timeline.empty());
 }

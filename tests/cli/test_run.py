@@ -92,3 +92,7 @@ def test_diagnose_names_tensors_from_a_scenario(shardsim):
     assert {tensor["bytes"] for tensor in found["tensors"]} == {250 * 2**20}
     assert all(tensor["exact"] for tensor in found["tensors"])
     assert found["summary"]["fits"]
+
+
+def test_diagnose_suggests_changes_where_the_simulation_fails_too(shardsim):
+    assert "It fits with any of these" in shardsim("diagnose", "-", *FAILS, stdin=ERROR).stdout

@@ -1,5 +1,6 @@
 #include "sim/input/file.hpp"
 #include "sim/input/oom_message.hpp"
+#include "sim/output/advice_report.hpp"
 #include "sim/output/diagnosis_report.hpp"
 #include "sim/output/json.hpp"
 #include "sim/study/evaluate.hpp"
@@ -15,9 +16,10 @@ Exit diagnose(const Arguments& arguments) {
   }
   const analysis::OomMessage message =
       input::parse_oom_message(input::read_text(path), input::place_of(input::source_name(path)));
+  const Value document = arguments.has_scenario() ? arguments.scenario() : Value();
   const analysis::Diagnosis diagnosis =
       arguments.has_scenario()
-          ? analysis::diagnose(message, study::evaluate(arguments.scenario(), arguments.library()))
+          ? analysis::diagnose(message, study::evaluate(document, arguments.library()))
           : analysis::diagnose(message);
   if (arguments.has("--json")) {
     print(output::to_json(to_value(diagnosis), true) + '\n');
@@ -25,6 +27,10 @@ Exit diagnose(const Arguments& arguments) {
   }
   if (diagnosis.simulated) print_warnings(diagnosis.simulated->warnings);
   print(output::diagnosis_report(diagnosis));
+  if (diagnosis.simulated && !diagnosis.simulated->fits()) {
+    print(
+        output::advice_digest(study::advise(document, arguments.library(), study::Effort::quick)));
+  }
   return Exit::success;
 }
 
