@@ -35,7 +35,7 @@ template <typename Plain>
 Plain take(std::string_view& bytes) {
   Plain value;
   ensure(bytes.size() >= sizeof value, "a journal's record is whole");
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }

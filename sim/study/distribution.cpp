@@ -30,7 +30,7 @@ std::string framework_words(const Distribution& d) {
   if (d.framework == megatron) {
     return d.zero_stage == 1 ? "Megatron" : "Megatron without the distributed optimizer";
   }
-  const std::string name = d.framework == fsdp1 ? "FSDP1" : "FSDP2";
+  std::string name = d.framework == fsdp1 ? "FSDP1" : "FSDP2";
   if (d.sharding == Sharding::full) return name;
   if (d.sharding == Sharding::none) return name + " unsharded";
   return name + (d.sharding == Sharding::grad_op ? " without resharding" : " hybrid");
