@@ -113,7 +113,9 @@ def test_the_largest_size_fits_and_the_next_does_not(shardsim, what, unit):
 
 
 def test_learned_positions_limit_the_largest_length(shardsim):
-    text = shardsim("plan", "--model", "gpt2", "--cluster", "dgx-a100", "--largest", "seq_len").stdout
+    text = shardsim(
+        "plan", "--model", "gpt2", "--cluster", "dgx-a100", "--largest", "seq_len"
+    ).stdout
     assert "is 1,024" in text
     assert "refused" in text
 
