@@ -43,7 +43,8 @@ std::vector<study::Case> sample(const std::vector<study::Case>& cases) {
 Knobs whole_run_knobs(const std::vector<study::Experiment>& experiments) {
   Knobs knobs(experiments);
   knobs.add("sustained_clock", {.all = 0.1, .architecture = 0.07, .gpu = 0.07});
-  knobs.add("host_slowdown", {.architecture = 0.2});
+  for (const char* name : {"host_slowdown", "host_memory_efficiency"})
+    knobs.add(name, {.architecture = 0.2});
   for (const char* name : {"sustained_fp8_ratio", "pointwise_efficiency", "strided_efficiency",
                            "reduction_efficiency", "extension_efficiency"})
     knobs.add(name, {.all = 0.2});

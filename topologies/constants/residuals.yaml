@@ -3,8 +3,8 @@
 # Written by fit_constants (docs/accuracy.md); do not edit.
 version: 1
 step_time:
-  all: {low: 0.83, high: 1.45, measurements: 837}
-  ddp: {low: 0.81, high: 1.45, measurements: 52}
+  all: {low: 0.82, high: 1.39, measurements: 837}
+  ddp: {low: 0.82, high: 1.45, measurements: 52}
   deepspeed: {low: 0.76, high: 1.54, measurements: 32}
   fsdp1: {low: 0.85, high: 1.4, measurements: 199}
   megatron: {low: 0.85, high: 1.29, measurements: 384}

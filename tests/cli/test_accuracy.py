@@ -1,0 +1,40 @@
+"""The simulator is as accurate as docs/accuracy.md says."""
+
+import re
+
+METRICS = "step_time_s peak_allocated_gib peak_reserved_gib peak_device_gib fits fails".split()
+
+
+def published(root):
+    """The page's first table: for each group and metric, its percentages and its count."""
+    page = (root / "docs/accuracy.md").read_text(encoding="utf-8")
+    for row in re.search(r"^\| Runs \|.*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)[1].splitlines():
+        group, *cells = (cell.strip() for cell in row.strip("|").split("|"))
+        for metric, cell in zip(METRICS, cells, strict=True):
+            if cell:
+                *percents, count = map(float, re.findall(r"[\d.]+", cell))
+                yield group, metric, [percent / 100 for percent in percents], count
+
+
+def test_no_error_on_measured_runs_is_above_the_published_one(shardsim):
+    found = shardsim.json("validate", *shardsim.root.glob("cases/measured/*.jsonl"), timeout=900)
+    assert [check["id"] for check in found["checks"] if check["refusal"]] == []
+    groups = {"all": found["all"]} | found["frameworks"]
+    figures = list(published(shardsim.root))
+    assert {group for group, *_ in figures} == set(groups)
+    for group, metric, limits, count in figures:
+        score = groups[group][metric]
+        assert score["count"] == count, (group, metric)
+        if "right" in score:
+            assert score["right"] >= limits[0] - 1e-8, (group, metric)
+        else:
+            assert score["median"] <= limits[0] + 1e-8, (group, metric)
+            assert score["p90"] <= limits[1] + 1e-8, (group, metric)
+
+
+def test_every_public_failure_is_found_in_its_place(shardsim):
+    files = [shardsim.root / f"cases/{name}.jsonl" for name in ("threads", "reports")]
+    checks = shardsim.json("validate", *files)["checks"]
+    exact = {"fits", "fails", "fails_where", "parameters"}
+    assert exact <= {check["metric"] for check in checks}
+    assert [check["id"] for check in checks if check["metric"] in exact and check["error"]] == []
