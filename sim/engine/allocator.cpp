@@ -112,7 +112,7 @@ inline void CachingAllocator::absorb_next(Chunk chunk) {
 }
 
 [[gnu::always_inline]] inline void CachingAllocator::unlist(Chunk chunk) {
-  pools_[at(chunk).pool].free.erase(at(chunk).size, chunk);
+  pools_[at(chunk).pool].free.erase(at(chunk).size, at(chunk).address);
 }
 
 /// free_block and try_merge_blocks.

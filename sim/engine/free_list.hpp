@@ -32,8 +32,13 @@ class FreeList {
     if (!bins_ || (*bins_)[number].last == (*bins_)[number].limit) [[unlikely]]
       make_room(number);
     occupied_ |= std::uint64_t{1} << number;
-    Entry* place = ++(*bins_)[number].last;
-    for (; precedes(place[-1], size, address); --place) *place = place[-1];
+    Bin& bin = (*bins_)[number];
+    Entry* place = bin.last + 1;
+    if (precedes(*bin.last, size, address)) {
+      place = first_preceding(bin, size, address);
+      std::copy_backward(place, bin.last + 1, bin.last + 2);
+    }
+    ++bin.last;
     *place = {size, address, chunk};
   }
 
@@ -45,15 +50,15 @@ class FreeList {
 
   void erase(Place place) {
     Entry* const last = (*bins_)[place.bin].last--;
-    for (Entry* entry = place.entry; entry != last; ++entry) *entry = entry[1];
+    if (place.entry != last) std::copy(place.entry + 1, last + 1, place.entry);
     occupied_ ^= std::uint64_t{last[-1].size == guard} << place.bin;
   }
 
-  void erase(Bytes size, Chunk chunk) {
+  void erase(Bytes size, Bytes address) {
     const int number = bin_of(size);
-    Entry* entry = (*bins_)[number].last;
-    while (entry->chunk != chunk) --entry;
-    erase({number, entry});
+    const Bin& bin = (*bins_)[number];
+    erase({number,
+           bin.last->address == address ? bin.last : first_preceding(bin, size, address) - 1});
   }
 
   [[nodiscard]] Place first_at_least(Bytes size) const {
@@ -81,7 +86,7 @@ class FreeList {
 
  private:
   static constexpr int bin_count = 64;
-  /// The size of an entry that stands before each bin's, so that no loop over them needs a bound.
+  /// The size of an entry that stands before each bin's, and precedes nothing.
   static constexpr Bytes guard = std::numeric_limits<Bytes>::max();
   struct Bin {
     Entry *last = nullptr, *limit = nullptr;
@@ -99,6 +104,17 @@ class FreeList {
   }
   static bool precedes(const Entry& entry, Bytes size, Bytes address) {
     return entry.size < size || (entry.size == size && entry.address < address);
+  }
+  /// There must be one. The search gallops from the bin's end, where it usually stops at once.
+  static Entry* first_preceding(const Bin& bin, Bytes size, Bytes address) {
+    Entry* high = bin.last;
+    std::ptrdiff_t step = 1;
+    for (; high - bin.entries.get() > step && precedes(high[-step], size, address); step *= 2) {
+      high -= step;
+    }
+    return std::partition_point(
+        high - std::min(step, high - bin.entries.get()) + 1, high,
+        [&](const Entry& entry) { return !precedes(entry, size, address); });
   }
   /// The position of the leading bit, and the two bits after it.
   static int step_of(Bytes size) {

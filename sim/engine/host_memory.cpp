@@ -160,10 +160,11 @@ void HostMemory::release(std::int64_t number, const Moment& at) {
 void HostMemory::describe(Duration skipped, Snapshot& state) const {
   state.add(cached_.size());
   for (const auto& [size, count] : cached_) state.add(size, count);
-  for (auto change = log_.rbegin(); change != log_.rend(); ++change) {
-    if (change->at.time - skipped <= state.now) break;
-    state.add(change->at.time - skipped, change->at.phase, change->bytes, change->buffer,
-              change->instances);
+  for (std::size_t entry = log_.size(); entry-- > 0;) {
+    const HostChange& change = log_[entry];
+    if (change.at.time - skipped <= state.now) break;
+    state.add(change.at.time - skipped, change.at.phase, change.bytes, change.buffer,
+              change.instances);
   }
   state.add(0);
 }

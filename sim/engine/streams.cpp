@@ -255,7 +255,8 @@ void Streams::describe(const Queue& own, Snapshot& state) const {
   if (own.state == Queue::State::running) state.add(own.since, own.run_end - head);
   // Of the batches that have ended, only the last can decide what the host waits for.
   std::int64_t batch = own.batch_ends.tail();
-  while (batch > own.batch_ends.head() && own.batch_ends[--batch] > head) {
+  while (batch > own.batch_ends.head()) {
+    if (own.batch_ends[--batch] <= head) break;
   }
   state.add(own.batch_ends.tail() - batch);
   for (; batch < own.batch_ends.tail(); ++batch) state.add(own.batch_ends[batch] - head);

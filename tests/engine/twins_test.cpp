@@ -293,7 +293,7 @@ TEST_CASE("a free list gives what an ordered set gives") {
     REQUIRE((found.entry == nullptr) == (expected == plain.end()));
     if (found.entry != nullptr) REQUIRE(found.entry->chunk == std::get<Chunk>(*expected));
     if (found.entry != nullptr && dice.one_in(3)) {
-      dice.one_in(2) ? fast.erase(found) : fast.erase(found.entry->size, found.entry->chunk);
+      dice.one_in(2) ? fast.erase(found) : fast.erase(found.entry->size, found.entry->address);
       plain.erase(expected);
     } else {
       const Bytes address = dice.below(1000) * 2000 + step;
