@@ -62,17 +62,43 @@ class Bench:
         for dtype, tokens in [(self.half, 2048), (self.half, 8192), ("fp32", 2048)]:
             for layer in layers:
                 m, n, k = (size // self.shrink for size in (tokens, *layer))
-                work = partial(linear, self.random(m, k, dtype=dtype), self.random(n, k, dtype=dtype))
-                yield {"op": "gemm", "dtype": dtype, "m": m, "n": n, "k": k, "time_us": self.time_us(work)}
+                work = partial(
+                    linear, self.random(m, k, dtype=dtype), self.random(n, k, dtype=dtype)
+                )
+                yield {
+                    "op": "gemm",
+                    "dtype": dtype,
+                    "m": m,
+                    "n": n,
+                    "k": k,
+                    "time_us": self.time_us(work),
+                }
 
     def attention(self) -> Iterator[Row]:
-        for batch, tokens, head_dim in [(16, 1024, 64), (8, 2048, 128), (4, 4096, 64), (2, 8192, 128)]:
+        for batch, tokens, head_dim in [
+            (16, 1024, 64),
+            (8, 2048, 128),
+            (4, 4096, 64),
+            (2, 8192, 128),
+        ]:
             seq, heads = tokens // self.shrink, 16
-            inputs = [self.random(batch, heads, seq, head_dim, dtype=self.half).requires_grad_() for _ in "qkv"]
+            inputs = [
+                self.random(batch, heads, seq, head_dim, dtype=self.half).requires_grad_()
+                for _ in "qkv"
+            ]
             forward = partial(scaled_dot_product_attention, *inputs, is_causal=True)
             output = forward()
-            backward = partial(torch.autograd.grad, output, inputs, torch.randn_like(output), retain_graph=True)
-            row = {"dtype": self.half, "batch": batch, "seq": seq, "heads": heads, "head_dim": head_dim, "causal": 1}
+            backward = partial(
+                torch.autograd.grad, output, inputs, torch.randn_like(output), retain_graph=True
+            )
+            row = {
+                "dtype": self.half,
+                "batch": batch,
+                "seq": seq,
+                "heads": heads,
+                "head_dim": head_dim,
+                "causal": 1,
+            }
             yield {**row, "op": "attn_fwd", "time_us": self.time_us(forward)}
             yield {**row, "op": "attn_bwd", "time_us": self.time_us(backward)}
 
@@ -92,7 +118,10 @@ class Bench:
             gpu = torch.ones(size, dtype=torch.uint8, device=self.device)
             for suffix, pinned in [("", self.device.type == "cuda"), ("_pageable", False)]:
                 host = torch.ones(size, dtype=torch.uint8, pin_memory=pinned)
-                for op, work in [("upload", partial(gpu.copy_, host)), ("download", partial(host.copy_, gpu))]:
+                for op, work in [
+                    ("upload", partial(gpu.copy_, host)),
+                    ("download", partial(host.copy_, gpu)),
+                ]:
                     yield {"op": op + suffix, "bytes": size, "time_us": self.time_us(work, calls=3)}
 
     def host_work(self) -> Iterator[Row]:
@@ -101,19 +130,33 @@ class Bench:
         weights = torch.randn(64 * MIB // self.shrink)
         weights.grad = torch.randn_like(weights)
         add = partial(weights.add_, weights.grad)
-        yield {"op": "host_stream", "bytes": 3 * weights.nbytes, "time_us": self.time_us(add, calls=2)}
+        yield {
+            "op": "host_stream",
+            "bytes": 3 * weights.nbytes,
+            "time_us": self.time_us(add, calls=2),
+        }
         step = torch.optim.AdamW([weights], fused=True).step
-        yield {"op": "host_fused_adam", "bytes": 7 * weights.nbytes, "time_us": self.time_us(step, calls=2)}
+        yield {
+            "op": "host_fused_adam",
+            "bytes": 7 * weights.nbytes,
+            "time_us": self.time_us(step, calls=2),
+        }
         torch.set_num_threads(threads)
 
     def launches(self) -> Iterator[Row]:
         """A chain of modules so small that the GPU waits for the host."""
         pairs = 50
-        layers = [layer for _ in range(pairs) for layer in (torch.nn.Linear(8, 8, bias=False), torch.nn.Tanh())]
+        layers = [
+            layer
+            for _ in range(pairs)
+            for layer in (torch.nn.Linear(8, 8, bias=False), torch.nn.Tanh())
+        ]
         model = torch.nn.Sequential(*layers).to(self.device)
         x = self.random(8, 8, dtype="fp32").requires_grad_()
         yield {"op": "python_launch", "time_us": self.time_us(partial(model, x)) / (2 * pairs)}
-        backward = partial(torch.autograd.grad, model(x).sum(), [x, *model.parameters()], retain_graph=True)
+        backward = partial(
+            torch.autograd.grad, model(x).sum(), [x, *model.parameters()], retain_graph=True
+        )
         yield {"op": "autograd_launch", "time_us": self.time_us(backward) / (3 * pairs)}
 
     def collectives(self) -> Iterator[Row]:
@@ -129,18 +172,32 @@ class Bench:
                 ("reduce_scatter", partial(dist.reduce_scatter_tensor, shard, whole)),
                 ("all_to_all", partial(dist.all_to_all_single, torch.empty_like(whole), whole)),
             ]:
-                yield {"op": op, "bytes": whole.nbytes, "ranks": ranks, "nodes": nodes, "time_us": self.time_us(work)}
+                yield {
+                    "op": op,
+                    "bytes": whole.nbytes,
+                    "ranks": ranks,
+                    "nodes": nodes,
+                    "time_us": self.time_us(work),
+                }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("-o", "--output", type=Path, required=True, help="the CSV file to write")
-    parser.add_argument("--trial", action="store_true", help="tiny sizes on the CPU, to check that it runs")
+    parser.add_argument(
+        "--trial", action="store_true", help="tiny sizes on the CPU, to check that it runs"
+    )
     args = parser.parse_args()
     if not args.trial and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU")
 
-    device = torch.device("cpu") if args.trial else torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+    device = (
+        torch.device("cpu")
+        if args.trial
+        else torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+    )
     if not args.trial:
         torch.cuda.set_device(device)
     bench = Bench(device, shrink=256 if args.trial else 1)
@@ -151,7 +208,14 @@ def main() -> None:
         dist.destroy_process_group()
     if int(os.environ.get("RANK", "0")) != 0:
         return
-    for suite in (bench.matmuls, bench.attention, bench.memory_bound, bench.copies, bench.host_work, bench.launches):
+    for suite in (
+        bench.matmuls,
+        bench.attention,
+        bench.memory_bound,
+        bench.copies,
+        bench.host_work,
+        bench.launches,
+    ):
         rows += suite()
     with args.output.open("w", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS)

@@ -16,7 +16,8 @@ namespace shardsim::engine {
 enum class Chunk : std::uint32_t {};
 
 /// Sizes fall into bins, four to an octave, and each bin is kept in descending order. A job mostly
-/// takes and returns the first block of a bin, which moves no other.
+/// takes and returns the first block of a bin, which moves no other. A bin has room at both ends,
+/// so that freeing many equal blocks in either order is cheap.
 class FreeList {
  public:
   struct Entry {
@@ -33,12 +34,8 @@ class FreeList {
       make_room(number);
     occupied_ |= std::uint64_t{1} << number;
     Bin& bin = (*bins_)[number];
-    Entry* place = bin.last + 1;
-    if (precedes(*bin.last, size, address)) {
-      place = first_preceding(bin, size, address);
-      std::copy_backward(place, bin.last + 1, bin.last + 2);
-    }
-    ++bin.last;
+    Entry* const place =
+        precedes(*bin.last, size, address) ? open_gap(number, size, address) : ++bin.last;
     *place = {size, address, chunk};
   }
 
@@ -49,9 +46,15 @@ class FreeList {
   };
 
   void erase(Place place) {
-    Entry* const last = (*bins_)[place.bin].last--;
-    if (place.entry != last) std::copy(place.entry + 1, last + 1, place.entry);
-    occupied_ ^= std::uint64_t{last[-1].size == guard} << place.bin;
+    Bin& bin = (*bins_)[place.bin];
+    if (place.entry == bin.last) {
+      --bin.last;
+    } else if (place.entry - bin.first < bin.last - place.entry) {
+      std::copy_backward(bin.first++, place.entry, place.entry + 1);
+    } else {
+      std::copy(place.entry + 1, bin.last-- + 1, place.entry);
+    }
+    occupied_ ^= std::uint64_t{bin.last == bin.first} << place.bin;
   }
 
   void erase(Bytes size, Bytes address) {
@@ -66,9 +69,9 @@ class FreeList {
     if ((occupied_ >> number & 1) == 0) return first_above(number);
     const Bin& bin = (*bins_)[number];
     if (bin.last->size >= size) return {number, bin.last};
-    if (bin.entries[1].size < size) return first_above(number);
+    if (bin.first[1].size < size) return first_above(number);
     const auto fits = [&](const Entry& entry) { return entry.size >= size; };
-    return {number, std::partition_point(bin.entries.get(), bin.last, fits) - 1};
+    return {number, std::partition_point(bin.first, bin.last, fits) - 1};
   }
 
   [[nodiscard]] Place after(Place place) const {
@@ -89,18 +92,32 @@ class FreeList {
   /// The size of an entry that stands before each bin's, and precedes nothing.
   static constexpr Bytes guard = std::numeric_limits<Bytes>::max();
   struct Bin {
-    Entry *last = nullptr, *limit = nullptr;
+    Entry *first = nullptr, *last = nullptr, *limit = nullptr;  ///< `first` is the guard.
     std::unique_ptr<Entry[]> entries;
   };
 
   [[gnu::noinline]] void make_room(int number) {
     if (!bins_) bins_ = std::make_unique<std::array<Bin, bin_count>>();
     Bin& bin = (*bins_)[number];
-    const std::ptrdiff_t count = bin.last - bin.entries.get(), room = 2 * count + 7;
-    auto larger = std::make_unique<Entry[]>(room + 1);
-    larger[0].size = guard;
-    for (std::ptrdiff_t i = 1; i <= count; ++i) larger[i] = bin.entries[i];
-    bin = {&larger[count], &larger[room], std::move(larger)};
+    const std::ptrdiff_t count = bin.last - bin.first, margin = count / 2 + 4;
+    auto larger = std::make_unique<Entry[]>(count + 2 * margin + 1);
+    Entry* const first = &larger[margin];
+    first->size = guard;
+    for (std::ptrdiff_t i = 1; i <= count; ++i) first[i] = bin.first[i];
+    bin = {first, first + count, first + count + margin, std::move(larger)};
+  }
+  /// Moves the fewer entries aside, for one that does not go last.
+  Entry* open_gap(int number, Bytes size, Bytes address) {
+    Bin& bin = (*bins_)[number];
+    if (bin.first == bin.entries.get()) make_room(number);
+    Entry* const place = first_preceding(bin, size, address);
+    if (place - bin.first <= bin.last - place) {
+      --bin.first;
+      return std::copy(bin.first + 1, place, bin.first);
+    }
+    ++bin.last;
+    std::copy_backward(place, bin.last, bin.last + 1);
+    return place;
   }
   static bool precedes(const Entry& entry, Bytes size, Bytes address) {
     return entry.size < size || (entry.size == size && entry.address < address);
@@ -109,11 +126,11 @@ class FreeList {
   static Entry* first_preceding(const Bin& bin, Bytes size, Bytes address) {
     Entry* high = bin.last;
     std::ptrdiff_t step = 1;
-    for (; high - bin.entries.get() > step && precedes(high[-step], size, address); step *= 2) {
+    for (; high - bin.first > step && precedes(high[-step], size, address); step *= 2) {
       high -= step;
     }
     return std::partition_point(
-        high - std::min(step, high - bin.entries.get()) + 1, high,
+        high - std::min(step, high - bin.first) + 1, high,
         [&](const Entry& entry) { return !precedes(entry, size, address); });
   }
   /// The position of the leading bit, and the two bits after it.
