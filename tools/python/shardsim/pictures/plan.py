@@ -18,7 +18,8 @@ def contenders(choices: pd.DataFrame) -> pd.DataFrame:
     frontier, machines = choices[choices["frontier"]], choices.groupby("machine")
     longest = max(MOST_SLOWDOWN * frontier["hours"].max(), machines["hours"].min().max())
     dearest = max(frontier["cost"].max(), MOST_PREMIUM * machines["cost"].min().max())
-    return choices[(choices["hours"] <= longest) & (choices["cost"] <= dearest)]
+    kept: pd.DataFrame = choices[(choices["hours"] <= longest) & (choices["cost"] <= dearest)]
+    return kept
 
 
 def _limits(table: pd.DataFrame, currency: str, unit: str, hours: float) -> list[alt.LayerChart]:

@@ -138,11 +138,12 @@ def _bands(layers: pd.DataFrame, time: pd.Series[float]) -> alt.Chart:
         for name in layers
     )
     palette = dict(reversed(MEMORY_COLOURS.items()))
-    return (
+    chart: alt.Chart = (
         chart_of(bands.round({"low": 4, "high": 4}))
         .mark_area(interpolate="step-after")
         .encode(y2="low:Q", color=style.colours("category", palette, layers, symbolType="square"))
     )
+    return chart
 
 
 def _readings(layers: pd.DataFrame, time: pd.Series[float], unit: str) -> Any:

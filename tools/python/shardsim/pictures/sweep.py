@@ -185,21 +185,23 @@ class Curves:
         )
 
     def draw(self, field: str, axis: str, heading: str, subtitle: str, limit: str = "") -> Chart:
-        points = self.points
-        base, series = chart_of(points), list(points["series"].unique())
+        series = list(self.points["series"].unique())
+        # Later series are smaller, so that one that lies on another does not hide it.
+        areas = np.linspace(16, 6.5, len(series)) ** 2 if len(series) > 1 else [110]
+        points = self.points.assign(
+            area=self.points["series"].map(dict(zip(series, areas, strict=True)))
+        )
+        base = chart_of(points)
         marks = base.encode(
             x=self._x(),
             y=self._y(field, axis, limit),
             color=style.series_colours("series", series, ", ".join(self.layout.series)),
         )
-        # Later series are smaller, so that one that lies on another does not hide it.
-        areas = (np.linspace(16, 6.5, len(series)) ** 2).tolist() if len(series) > 1 else [110]
-        size = alt.Size("series:N", legend=None).scale(type="ordinal", domain=series, range=areas)
         layers = [
             marks.mark_line(strokeDash=[2, 3], strokeWidth=1.2),
             marks.transform_filter("datum.verdict != 'fails'").mark_line(strokeWidth=2),
             marks.mark_point(filled=True, opacity=1).encode(
-                size=size,
+                size=alt.Size("area:Q", scale=None),
                 shape=style.verdict_shapes(points["verdict"]),
                 tooltip=[
                     alt.Tooltip("point:N"),
