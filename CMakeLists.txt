@@ -22,6 +22,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 # Fused multiply-adds would make results differ between processors.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 reports overlaps and overruns inside std::string that cannot happen.
+  add_compile_options(-Wno-restrict -Wno-array-bounds -Wno-stringop-overread)
+endif()
 if(SHARDSIM_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -1,4 +1,6 @@
 find_package(Catch2 REQUIRED)
+# Optimising Catch2's macros takes longer than running them.
+add_compile_options($<$<CONFIG:Release>:-Og>)
 
 add_library(test_main STATIC support/main.cpp support/paths.cpp)
 target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})

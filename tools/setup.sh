@@ -59,6 +59,7 @@ job_count() {
 
 # compile FOLDER [OPTION...]: silent when nothing is stale.
 compile() {
-  cmake --build "$@" --parallel "$(job_count)" | awk '
-    !/Re-checking globbed|no work to do|Built target|Entering directory/ { print; fflush() }'
+  cmake --build "$@" --parallel "$(job_count)" | {
+    grep --line-buffered -vE 'Re-checking globbed|no work to do|Built target|Entering directory' || true
+  }
 } </dev/null >&2
