@@ -2,7 +2,14 @@
 
 import re
 
-METRICS = "step_time_s peak_allocated_gib peak_reserved_gib peak_device_gib fits fails".split()
+METRICS = [
+    "step_time_s",
+    "peak_allocated_gib",
+    "peak_reserved_gib",
+    "peak_device_gib",
+    "fits",
+    "fails",
+]
 
 
 def published(root):

@@ -38,7 +38,8 @@ def test_fragmentation_fills_a_gpu_that_the_tensors_do_not(example):
 def test_ddp_doubles_a_model_that_only_runs_inference(example):
     wrapped, alone = example("ddp-inference-before"), example("ddp-inference-after")
     assert wrapped["oom"]["phase"] == "init"
-    assert wrapped["oom"]["requested_bytes"] == 2 * wrapped["parameters"]
+    # One bucket for every gradient, in a segment of whole 2 MiB pages.
+    assert 0 <= wrapped["oom"]["requested_bytes"] - 2 * wrapped["parameters"] < 2 * MIB
     assert alone["peak_device_bytes"] == pytest.approx(25 * GIB, rel=0.02)
     assert wrapped["peak_device_bytes"] == pytest.approx(2 * alone["peak_device_bytes"], rel=0.02)
 
