@@ -2,7 +2,7 @@
 
 import time
 
-from llm_analysis.analysis import train  # type: ignore[import-not-found]
+from llm_analysis.analysis import train
 
 POINTS = 128
 

@@ -142,14 +142,15 @@ def transformer(document: Json, workload: Json, fake: bool) -> Subject:
 
 def token_batch(workload: Json) -> dict[str, Tensor]:
     """Full-length samples with no attention mask."""
-    size, length = workload["micro_batch"], workload["seq_len"]
+    size: int = workload["micro_batch"]
+    length: int = workload["seq_len"]
     shapes: dict[str, tuple[int, ...]] = {"input_ids": (size, length)}
     if workload.get("head") == "question_answering":
         shapes |= {"start_positions": (size,), "end_positions": (size,)}
     elif workload.get("head") == "classification":
         shapes["labels"] = (size,)
     elif workload.get("mode") != "generate":
-        shapes["labels"] = (size, workload.get("target_len", length))
+        shapes["labels"] = (size, int(workload.get("target_len", length)))
     return {key: torch.full(shape, 1 if len(shape) == 1 else 5) for key, shape in shapes.items()}
 
 
