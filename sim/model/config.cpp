@@ -41,10 +41,10 @@ Activation parse_activation(const Value& name) {
 const Value* Config::find(const Key& key) const {
   if (!document_.is_map()) return nullptr;
   for (const char* name : key.names) {
-    const Value* value = name != nullptr ? document_.find(name) : nullptr;
-    if (value == nullptr || value->is_null()) continue;
+    if (name == nullptr) continue;
     read_.emplace_back(name);
-    return value;
+    const Value* value = document_.find(name);
+    if (value != nullptr && !value->is_null()) return value;
   }
   return nullptr;
 }

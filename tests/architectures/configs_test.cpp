@@ -109,7 +109,39 @@ TEST_CASE("a key that the architecture does not read is named if it could be mea
   CHECK_THAT(warnings("mnist", "{seq_len: 5}"), mentions("seq_len"));
 }
 
+TEST_CASE("a size is not lost to its spelling") {
+  CHECK(parameters("{Model_Type: llama, Hidden_Size: 1024, Num_Hidden_Layers: 2}") ==
+        parameters("{model_type: llama, hidden_size: 1024, num_hidden_layers: 2}"));
+  CHECK_THROWS_WITH(summary_of("{model_type: llama, hiden_size: 1024}"),
+                    mentions("did you mean 'hidden_size'"));
+  CHECK_THROWS_WITH(summary_of("{model_type: llama, hidden_size: 64, Hidden_Size: 32}"),
+                    mentions("duplicate key"));
+  CHECK_THAT(warnings_of(summary_of("{model_type: gpt2, layers: 2, vocab: 100, n_ctx: 1024}")),
+             mentions("'layers'") && mentions("'vocab'") && !mentions("n_ctx"));
+  CHECK_THAT(warnings_of(summary_of("{model_type: gpt2, d_inner: 8, transformers_version: 4.1.0}")),
+             mentions("'d_inner'"));
+}
+
+TEST_CASE("a class with another head than the usual one is named") {
+  const std::string model = "{model_type: bert, architectures: [BertForSequenceClassification]}";
+  CHECK_THAT(warnings_of(summary_of(model)), mentions("set workload.head to classification"));
+  CHECK_THAT(warnings_of(summary_of(model, "{head: masked_lm}")), !mentions("architectures"));
+  CHECK_THAT(warnings_of(summary_of("{model_type: t5, architectures: [T5EncoderModel]}")),
+             mentions("the decoder"));
+}
+
+TEST_CASE("MPT's grouped attention is read, and its other MLPs are named") {
+  // In each of 24 layers, keys and values lose 12 heads of 128.
+  CHECK(
+      parameters(
+          "{model_type: mpt, attn_config: {attn_type: grouped_query_attention, kv_n_heads: 4}}") ==
+      parameters("model_type: mpt") - 24 * 2 * 12 * 128 * 2048);
+  CHECK_THAT(warnings_of(summary_of("{model_type: mpt, ffn_config: {ffn_type: mptglu}}")),
+             mentions("ffn_type 'mptglu'"));
+}
+
 TEST_CASE("a bad config is refused by key") {
+  CHECK_THROWS_WITH(summary_of("model_type: qwen2_moe"), !mentions("did you mean"));
   CHECK_THROWS_WITH(summary_of("model_type: lama"), mentions("did you mean 'llama'"));
   CHECK_THROWS_WITH(summary_of("model_type: mamba"),
                     mentions("gpt_neox") && mentions("docs/layer-graphs.md"));

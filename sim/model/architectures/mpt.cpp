@@ -1,6 +1,7 @@
 // MPT, with the keys that llm-foundry honours and transformers ignores: biases, positions, widths.
 #include <algorithm>
 
+#include "sim/base/text.hpp"
 #include "sim/model/architectures/architectures.hpp"
 #include "sim/model/architectures/transformer.hpp"
 #include "sim/model/ops/extras.hpp"
@@ -19,6 +20,7 @@ Sizes mpt_sizes(const Config& config) {
   }
   if (const Value* ratio = config.find("expansion_ratio"))
     sizes.inner = static_cast<Count>(ratio->as_real(1, 64) * static_cast<double>(sizes.hidden));
+  sizes.inner = config.section("ffn_config").count("ffn_hidden_size", sizes.inner);
   // ALiBi switches learned positions off.
   if (!attention.flag("alibi", true) && config.flag("learned_pos_emb", true))
     sizes.positions = config.count("max_seq_len", 2048);
@@ -40,6 +42,13 @@ class Mpt : public Transformer {
       if (attention.flag(key, false))
         root.facts().warnings.push_back(
             fmt::format("the model's attn_config.{} is not modelled: it is taken as false", key));
+    }
+    if (const std::string type = config.section("ffn_config").text("ffn_type", "mptmlp");
+        type != "mptmlp" && type != "te_ln_mlp") {
+      root.facts().warnings.push_back(
+          fmt::format("the model's ffn_config.ffn_type {} is not modelled: each MLP has two "
+                      "projections, no gate and no experts",
+                      excerpt(type)));
     }
 
     const Scope model = body(root);

@@ -1,9 +1,10 @@
-// Chooses the builder for a model's document, and says what of the document it leaves out.
+// Chooses the builder for a model's document.
 #include <algorithm>
 #include <array>
 
 #include "sim/base/text.hpp"
 #include "sim/model/architectures/architectures.hpp"
+#include "sim/model/architectures/config_checks.hpp"
 #include "sim/model/layers/layer_graph.hpp"
 
 namespace shardsim::model {
@@ -50,91 +51,6 @@ constexpr auto spellings = std::to_array<std::pair<std::string_view, std::string
     {"xlm-roberta", "roberta"},
 });
 
-/// Keys that change memory or time when they are switched on, and what happens instead.
-constexpr auto unmodelled = std::to_array<std::pair<const char*, std::string_view>>({
-    {"quantization_config", "weights follow workload.precision and workload.quantize"},
-    {"gradient_checkpointing", "set workload.checkpointing instead"},
-    {"add_cross_attention", "the layers have self-attention only"},
-    {"use_bidirectional_attention", "attention stays causal"},
-    {"output_attentions", "attention weights are not collected"},
-    {"output_hidden_states", "hidden states are not collected"},
-    {"output_router_logits", "the load-balancing loss is left out"},
-    {"router_jitter_noise", "the router's input gets no noise"},
-    {"num_nextn_predict_layers", "multi-token prediction is left out, as transformers leaves it"},
-    {"layerdrop", "every layer runs"},
-    {"chunk_size_feed_forward", "the MLP takes the whole sequence at once"},
-    {"slow_but_exact", "projections are not computed in slices"},
-    {"pruned_heads", "every head runs"},
-});
-
-bool switched_on(const Value& value) {
-  switch (value.kind()) {
-    case Value::Kind::map:
-      return !value.entries().empty();
-    case Value::Kind::list:
-      return !value.items().empty();
-    case Value::Kind::integer:
-    case Value::Kind::real:
-      return value.as_real(-1e18, 1e18) != 0;
-    default:
-      return value.as_bool();
-  }
-}
-
-void warn_about_unmodelled(const Config& config, Facts& facts) {
-  for (const auto& [key, instead] : unmodelled) {
-    const Value* value = config.find(key);
-    if (value != nullptr && switched_on(*value))
-      facts.warnings.push_back(fmt::format("the model's {} is not modelled: {}", key, instead));
-  }
-}
-
-/// Sizes under the names that one architecture or another has for them.
-constexpr auto size_keys = std::to_array<std::string_view>({"num_hidden_layers",
-                                                            "num_layers",
-                                                            "n_layer",
-                                                            "n_layers",
-                                                            "hidden_size",
-                                                            "n_embd",
-                                                            "d_model",
-                                                            "num_attention_heads",
-                                                            "num_heads",
-                                                            "n_head",
-                                                            "n_heads",
-                                                            "num_key_value_heads",
-                                                            "num_kv_heads",
-                                                            "intermediate_size",
-                                                            "ffn_dim",
-                                                            "ffn_hidden_size",
-                                                            "d_ff",
-                                                            "n_inner",
-                                                            "num_experts",
-                                                            "num_local_experts"});
-
-/// A config.json is full of keys that cannot matter. A size may, as may a key added over the file.
-void warn_about_unread(const Value& settings, const Config& config, Facts& facts) {
-  const auto source = [](const Value& value) {
-    return value.where().source ? std::string_view(*value.where().source) : "";
-  };
-  const auto respelt = [&](const Value& size) {  // Some files give a size under two names.
-    return std::ranges::any_of(settings.entries(), [&](const auto& other) {
-      return other.second == size && config.was_read(other.first);
-    });
-  };
-  const std::string_view file = source(settings.at("model_type"));
-  for (const auto& [key, value] : settings.entries()) {
-    if (value.is_null() || key == "model_type" || key == "name" || key == "_name_or_path" ||
-        config.was_read(key))
-      continue;
-
-    if (source(value) != file || (std::ranges::count(size_keys, key) > 0 && !respelt(value)))
-      facts.warnings.push_back(
-          fmt::format("the model's {} has no effect on the memory or time of {}; check its name "
-                      "against that architecture's config.json",
-                      excerpt(key), facts.architecture));
-  }
-}
-
 /// Of the workload's keys that only some architectures have. `build` is null for a layer graph.
 void warn_about_workload(const Workload& workload, Builder* build, Facts& facts) {
   if (workload.target_len && build != build_t5)
@@ -143,6 +59,12 @@ void warn_about_workload(const Workload& workload, Builder* build, Facts& facts)
   if (facts.head == Head::masked_lm && build != build_bert && build != build_roberta)
     facts.warnings.emplace_back(
         "workload.head: the model has no masked_lm head; its language-model head stands in");
+}
+
+std::string without_digits(std::string_view name) {
+  std::string letters = lower_case(name);
+  std::erase_if(letters, [](char c) { return c >= '0' && c <= '9'; });
+  return letters;
 }
 
 const Architecture& find_architecture(const Value& type) {
@@ -155,7 +77,9 @@ const Architecture& find_architecture(const Value& type) {
     if (same_name(architecture.name, name)) return architecture;
     names.push_back(architecture.name);
   }
-  const std::string_view nearest = nearest_name(written, names);
+  std::string_view nearest = nearest_name(written, names);
+  // Another generation is another architecture.
+  if (same_name(without_digits(nearest), without_digits(written))) nearest = {};
   throw InputError(type.where(),
                    "{} is not a supported model_type{}; these are: {}. Describe any other model as "
                    "a layer graph (docs/layer-graphs.md)",
@@ -167,7 +91,7 @@ const Architecture& find_architecture(const Value& type) {
 /// The `text_config` of a multimodal model. It inherits the keys that transformers reads from the
 /// outer config.
 Value language_model(const Value& document, Facts& facts) {
-  Value text = document.at("text_config");
+  Value text = with_plain_keys(document.at("text_config"));
   for (const char* key : {"model_type", "tie_word_embeddings", "num_labels", "id2label"}) {
     const Value* outer = document.find(key);
     if (outer != nullptr && text.find(key) == nullptr) text = text.with(key, *outer);
@@ -187,8 +111,9 @@ Value language_model(const Value& document, Facts& facts) {
 
 }  // namespace
 
-std::unique_ptr<Network> build_network(const Scope& root, const Value& document) {
+std::unique_ptr<Network> build_network(const Scope& root, const Value& written) {
   Facts& facts = root.facts();
+  const Value document = with_plain_keys(written);
   if (document.find("model_type") == nullptr) {
     if (document.find("layers") == nullptr)
       throw InputError(document.where(),
@@ -196,7 +121,7 @@ std::unique_ptr<Network> build_network(const Scope& root, const Value& document)
                        "graph, docs/layer-graphs.md)");
     facts.architecture = "layer graph";
     warn_about_workload(root.workload(), nullptr, facts);
-    return build_layer_graph(root, document);
+    return build_layer_graph(root, written);
   }
   Value settings = document;
   if (const Value* text = document.find("text_config"); text != nullptr && !text->is_null()) {
@@ -209,7 +134,8 @@ std::unique_ptr<Network> build_network(const Scope& root, const Value& document)
   warn_about_unmodelled(config, facts);
   facts.architecture = architecture.name;
   std::unique_ptr<Network> network = architecture.build(root, config);
-  warn_about_unread(settings, config, facts);
+  check_unread(settings, config, facts);
+  if (root.workload().head == Head::usual) warn_about_class(document, facts);
   warn_about_workload(root.workload(), architecture.build, facts);
   return network;
 }
