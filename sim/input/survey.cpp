@@ -101,7 +101,8 @@ bool beside_gpu(const NodeType& node, int place) {
                      [&](int gpu) { return branch(gpu) == branch(place); });
 }
 
-void set_tree(const Survey& survey, NodeType& node, Assumptions& assumptions) {
+void set_tree(const Survey& survey, NodeType& node, ImportedTopology& imported) {
+  Assumptions& assumptions = imported.assumptions;
   if (!survey.shows_switches && survey.gpus.size() == node.gpus.size()) {
     assumptions["sockets"] =
         "NVLink hides the PCIe tree and no NIC is listed; both are those of the GPU's usual node";
@@ -117,12 +118,17 @@ void set_tree(const Survey& survey, NodeType& node, Assumptions& assumptions) {
   if (node.nics.empty()) {
     node.nics = {Place::host};
     assumptions["nics"] = "the input lists no NIC";
-  } else if (!std::all_of(node.nics.begin(), node.nics.end(), is_far)) {
-    if (const auto dropped = std::erase_if(node.nics, is_far); dropped > 0) {
-      assumptions["sockets"] = fmt::format(
-          "NICs that share no switch with a GPU ({}) are left out, as storage NICs", dropped);
-    }
+    return;
   }
+  const auto far = std::ranges::count_if(node.nics, is_far), near = std::ssize(node.nics) - far;
+  if (far == 0 || near == 0) return;
+  // A node has no more NICs for storage than for its GPUs.
+  if (far <= near) std::erase_if(node.nics, is_far);
+  assumptions["sockets"] = fmt::format(
+      "NICs that share no switch with a GPU ({}) are {}", far,
+      far <= near ? "left out, as storage NICs" : "kept, being too many for storage alone");
+  imported.warnings.push_back(assumptions["sockets"] +
+                              "; edit `sockets` to hold those that NCCL uses");
 }
 
 }  // namespace
@@ -147,7 +153,7 @@ ImportedTopology import_topology(std::string_view text, const std::string& sourc
         "the input does not name its GPU, so {} is assumed; give --gpu NAME", chosen.name));
   }
   set_nvlink(survey, node, imported);
-  set_tree(survey, node, assumptions);
+  set_tree(survey, node, imported);
 
   const std::string usual = "as in " + typical;
   const auto take = [&](const char* key, const auto& found, auto& field) {
