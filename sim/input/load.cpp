@@ -1,7 +1,12 @@
 #include "sim/input/load.hpp"
 
+#include <algorithm>
+#include <functional>
+#include <set>
+
 #include "sim/base/text.hpp"
 #include "sim/input/file.hpp"
+#include "sim/input/import/deepspeed.hpp"
 #include "sim/input/import/import.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/scenario/keys.hpp"
@@ -87,6 +92,10 @@ Value with_train_batch(const Value& document, const Value& given, Count replicas
 /// What can be translated only once the cluster is known.
 Value fitted_to_cluster(Value document, const Value& given, Translation& imports,
                         const Library& library) {
+  if (!imports.per_node.is_null() && document.find_path("cluster.nodes") &&
+      !document.find_path("cluster.gpus_per_node")) {
+    document = document.with("cluster.gpus_per_node", imports.per_node);
+  }
   const Scenario scenario = parse_scenario(document, library);
   const topology::Cluster cluster(scenario, library);
   if (!imports.one_machine.is_null() && scenario.where("cluster.world_size").imported &&
@@ -128,6 +137,35 @@ Value applicable(Value assumed, const Value& given) {
   return assumed;
 }
 
+/// The settings in `group` for which `wanted` holds; null when there are none.
+template <typename Predicate>
+Value settings_where(const Value& group, const Predicate& wanted) {
+  if (!group.is_map()) return wanted(group) ? group : Value();
+  Value::Map kept;
+  for (const auto& [key, value] : group.entries()) {
+    if (Value part = settings_where(value, wanted); !part.is_null())
+      kept.emplace_back(key, std::move(part));
+  }
+  return kept.empty() ? Value() : Value::map(std::move(kept), group.where());
+}
+
+/// The scenario's keys refine what it imports itself, and give way to what flags import. `written`
+/// is the scenario before any flag.
+Value with_imports(Value document, const Value& written, const Translation& imports) {
+  std::set<std::string> own_origins;
+  for (const std::string_view key : import_keys) {
+    const Value* import = document.find(key);
+    if (import && *import == value_at(written, key))
+      own_origins.insert(imports.files.origin(import->where()));
+    document = document.without(key);
+  }
+  const auto is_own = [&](const Value& setting) {
+    return own_origins.contains(imports.files.origin(setting.where()));
+  };
+  return overlaid(overlaid(settings_where(imports.stated, is_own), document),
+                  settings_where(imports.stated, std::not_fn(is_own)));
+}
+
 Value with_warnings(const Value& document, const std::vector<std::string>& warnings) {
   if (warnings.empty()) return document;
   const Value earlier = value_at(document, "warnings");
@@ -152,18 +190,11 @@ Value load_scenario(const ScenarioSources& sources, const Library& library) {
   const Value written = overlaid({}, sources.document);
   Value document = with_cluster_files(overlaid({}, with_settings(written, early)), library);
 
-  // The scenario's own keys refine what it imports, and give way to what the command line does.
-  bool has_imports = false, from_flags = false;
-  for (const std::string_view key : import_keys) {
-    has_imports = has_imports || document.find(key);
-    from_flags = from_flags || value_at(document, key) != value_at(written, key);
-  }
-  if (!has_imports) return with_settings(document, late);
+  if (std::ranges::none_of(import_keys, [&](std::string_view key) { return document.find(key); }))
+    return with_settings(document, late);
   Translation imports = translate(value_at(document, "accelerate"), value_at(document, "deepspeed"),
                                   value_at(document, "launch"));
-  for (const std::string_view key : import_keys) document = document.without(key);
-  const Value merged =
-      from_flags ? overlaid(document, imports.stated) : overlaid(imports.stated, document);
+  const Value merged = with_imports(document, written, imports);
   const Value given = with_settings(merged, late);
   document = with_settings(overlaid(applicable(imports.assumed, given), merged), late);
 
@@ -172,7 +203,14 @@ Value load_scenario(const ScenarioSources& sources, const Library& library) {
       !document.find_path("workload.save.state_dict")) {
     document = document.with("workload.save.state_dict", imports.state_dict);
   }
-  document = fitted_to_cluster(document, given, imports, library);
+  if (!imports.head.is_null() && !document.find_path("workload.head")) {
+    imports.warn(
+        imports.head,
+        fmt::format(
+            "suggests a {0} head, but the model's usual one is simulated; set workload.head to {0}",
+            imports.head.as_text()));
+  }
+  document = fitted_to_cluster(fitted_to_stage(document, imports), given, imports, library);
   return with_warnings(document, imports.warnings);
 }
 

@@ -1,55 +1,6 @@
-#include "sim/base/text.hpp"
-#include "sim/input/library.hpp"
-#include "sim/input/load.hpp"
-#include "sim/input/yaml.hpp"
-#include "sim/scenario/parse.hpp"
-#include "tests/support/catch.hpp"
-#include "tests/support/scratch.hpp"
+#include "tests/input/imports.hpp"
 
-using namespace shardsim;
-using input::parse_yaml;
-
-namespace {
-
-Scenario load(input::ScenarioSources sources, const std::vector<std::string>& settings = {}) {
-  sources.model = Value::text("llama-2-7b");
-  if (!sources.document.find("cluster")) sources.cluster = Value::text("dgx-a100");
-  for (const std::string& text : settings)
-    sources.settings.push_back(input::parse_setting(text, "--set"));
-  const input::StandardLibrary library;
-  return parse_scenario(input::load_scenario(sources, library), library);
-}
-
-Scenario deepspeed(const std::string& config, const std::vector<std::string>& settings = {}) {
-  return load({.deepspeed = parse_yaml(config, "ds.json")}, settings);
-}
-Scenario accelerate(const std::string& config, const std::vector<std::string>& settings = {}) {
-  return load({.accelerate = parse_yaml(config, "acc.yaml")}, settings);
-}
-Scenario fsdp(const std::string& keys) {
-  return accelerate("distributed_type: FSDP\nfsdp_config: {" + keys + "}");
-}
-Scenario launch(const std::string& command) { return load({.launch = Value::text(command)}); }
-
-/// Checks the keys of `expected`, a flow mapping of dotted keys, against what `show` would print.
-void expect(const Scenario& scenario, const std::string& expected) {
-  const Value shown = scenario_document(scenario), wanted = parse_yaml('{' + expected + '}');
-  for (const auto& [key, value] : wanted.entries()) {
-    const Value* found = nullptr;
-    for (const char* group :
-         {"cluster.", "workload.", "strategy.", "strategy.options.", "allocator."}) {
-      if (!found) found = shown.find_path(group + key);
-    }
-    INFO(key);
-    CHECK((found ? *found : Value()).to_string() == value.to_string());
-  }
-}
-
-std::string warnings(const Scenario& scenario) {
-  return joined({scenario.warnings.begin(), scenario.warnings.end()}, "\n");
-}
-
-}  // namespace
+namespace shardsim::test {
 
 TEST_CASE("an omitted DeepSpeed key is not auto") {
   expect(deepspeed("{}"), "framework: deepspeed, zero_stage: 0, precision: fp32, init: full");
@@ -206,7 +157,7 @@ TEST_CASE("accelerate's DeepSpeed plugin, with and without a file") {
           "{distributed_type: DEEPSPEED, deepspeed_config: {zero_stage: 3, zero3_init_flag: false,"
           "offload_param_device: cpu, gradient_accumulation_steps: 16}}"),
       "zero_stage: 3, init: full, offload.params: cpu, grad_accum: 16");
-  const test::ScratchFolder folder;
+  const ScratchFolder folder;
   const Value file = Value::text(folder.write(
       "a/acc.yaml",
       "{distributed_type: DEEPSPEED, deepspeed_config: {deepspeed_config_file: ds.json}}"));
@@ -229,7 +180,7 @@ TEST_CASE("a scenario refines its own imports and gives way to flags") {
 }
 
 TEST_CASE("a cluster may be a file of its keys, or a topology in place") {
-  const test::ScratchFolder folder;
+  const ScratchFolder folder;
   const Value file =
       Value::text(folder.write("ours.yaml", "{machine: dgx-h100, nodes: 4, cpu_cores: 8}"));
   expect(load({.document = Value().with("cluster", file)}, {"cluster.world_size=2"}),
@@ -357,7 +308,7 @@ TEST_CASE("Trainer's FSDP keeps the settings that are not FSDP's") {
 }
 
 TEST_CASE("launch options override the file, and auto follows Trainer") {
-  const test::ScratchFolder folder;
+  const ScratchFolder folder;
   const std::string config = folder.write(
       "acc.yaml",
       "{distributed_type: FSDP, num_processes: 8, fsdp_config: {offload_params: true}}");
@@ -394,3 +345,60 @@ TEST_CASE("Megatron-LM's arguments are not taken for Trainer's") {
   expect(staged, "virtual_stages: 2, checkpointing.fraction: 0.25, global_batch: 32");
   CHECK_THAT(warnings(staged), mentions("rounded up to 32"));
 }
+
+TEST_CASE("init and offloads follow the stage that the job ends up in") {
+  const std::string offload = ", offload_param: {device: cpu}}";
+  expect(deepspeed("zero_optimization: {stage: 2" + offload, {"strategy.zero_stage=3"}),
+         "init: sharded, offload.params: cpu");
+  const Scenario lowered =
+      deepspeed("zero_optimization: {stage: 3" + offload, {"strategy.zero_stage=2"});
+  expect(lowered, "init: full, offload.params: none");
+  CHECK_THAT(warnings(lowered), mentions("offload_param.device has no effect in ZeRO stage 2"));
+  expect(deepspeed("{}", {"strategy.init=sharded"}), "init: sharded");
+  expect(accelerate("distributed_type: DEEPSPEED", {"strategy.zero_stage=3"}), "init: sharded");
+}
+
+TEST_CASE("a flag does not promote the scenario's own imports") {
+  const Value job =
+      parse_yaml(R"({cluster: {machine: dgx-a100, nodes: 4}, workload: {precision: fp32},
+    strategy: {zero_stage: 1}, accelerate: {distributed_type: MULTI_GPU, num_processes: 8, mixed_precision: bf16}})",
+                 "job.yaml");
+  expect(
+      load({.document = job, .deepspeed = parse_yaml("zero_optimization: {stage: 2}", "ds.json")}),
+      "nodes: 4, precision: fp32, framework: deepspeed, zero_stage: 2");
+  const ScratchFolder folder;
+  const std::string file = folder.write("ds.json", R"({"zero_optimization": {"stage": 3}})");
+  expect(load({.document = job, .launch = Value::text("python t.py --deepspeed '" + file + "'")}),
+         "nodes: 4, zero_stage: 3");
+}
+
+TEST_CASE("further nodes each run the launcher's count") {
+  const Value command = Value::text("torchrun --nproc_per_node 4 t.py");
+  expect(load({.launch = command}, {"cluster.nodes=2"}), "nodes: 2, gpus_per_node: 4");
+  expect(load({.launch = command}, {"cluster.nodes=2", "cluster.gpus_per_node=8"}),
+         "gpus_per_node: 8");
+}
+
+TEST_CASE("a launcher's GPUs, however they are given") {
+  expect(launch("deepspeed --num_gpus=-1 --num_nodes -1 t.py"), "world_size: null");
+  expect(launch("!accelerate launch --num_processes 2 t.py"), "world_size: 2");
+  const Scenario uneven = launch("deepspeed --include a:0,1,2,3@b:0,1 t.py");
+  expect(uneven, "world_size: 6, gpus_per_node: 3");
+  CHECK_THAT(warnings(uneven), mentions("--include gives its hosts different numbers"));
+}
+
+TEST_CASE("keys that look harmless and are not") {
+  CHECK_THAT(warnings(deepspeed("zero_optimization: {stage: 3, offload_param: {device: auto}}")),
+             mentions("offload_param.device is \"auto\""));
+  const std::string wrapped =
+      "auto_wrap_policy: TRANSFORMER_BASED_WRAP, transformer_layer_cls_to_wrap: ";
+  CHECK_THAT(warnings(fsdp(wrapped + "'LlamaAttention,LlamaMLP'")),
+             mentions("names 'LlamaAttention, LlamaMLP'"));
+  CHECK(fsdp(wrapped + "[LlamaDecoderLayer, T5Block]").warnings.empty());
+  CHECK_THAT(warnings(launch("torchrun t.py --num-layers 2 --micro-batch-size 1 --data-path x "
+                             "--data-parallel-sharding-strategy optim")),
+             mentions("arguments --data-parallel-sharding-strategy are not read") &&
+                 mentions("not from the script's --num-layers"));
+}
+
+}  // namespace shardsim::test

@@ -82,21 +82,16 @@ void import_deepspeed_plugin(const Value& section, const Value& cause, Translati
     }
   }
   into.state_or("strategy.zero_stage", given("zero_stage"), "2", fallback);
-  if (is_off(file)) {
-    translate_offload(given("offload_optimizer_device"), given("offload_param_device"), into);
-  } else {  // The stage is not known yet.
-    into.state("strategy.offload.optimizer", given("offload_optimizer_device"));
-    into.state("strategy.offload.params", given("offload_param_device"));
-  }
+  state_offload("strategy.offload.optimizer", given("offload_optimizer_device"), into);
+  state_offload("strategy.offload.params", given("offload_param_device"), into);
   into.state("workload.grad_accum", given("gradient_accumulation_steps"));
   const Value clipping = given("gradient_clipping");
   if (!says(clipping, "none")) into.state("strategy.options.gradient_clipping", clipping);
   into.state_or("strategy.options.stage3_gather_16bit_weights_on_model_save",
                 given("zero3_save_16bit_model"), "false", fallback);
 
-  const bool may_shard = !is_off(file) || into.word("strategy.zero_stage") == "3";
-  into.assume("strategy.init", may_shard ? "sharded" : "full", fallback);
-  if (const Value zero_init = given("zero3_init_flag"); may_shard && !zero_init.is_null()) {
+  into.assume("strategy.init", "sharded", fallback);
+  if (const Value zero_init = given("zero3_init_flag"); !zero_init.is_null()) {
     into.state("strategy.init", zero_init.as_bool() ? "sharded" : "full", zero_init);
   }
   keys.pass({"offload_optimizer_nvme_path", "offload_param_nvme_path", "hostfile",

@@ -33,7 +33,7 @@ Count stage_of(const Translation& translation) {
 
 bool is_offloaded(const Translation& translation, std::string_view what) {
   const std::string tier = translation.word(fmt::format("strategy.offload.{}", what));
-  return !tier.empty() && tier != "none";
+  return !tier.empty() && tier != "none" && stage_of(translation) > 0;
 }
 
 void import_offload(ForeignKeys& zero, Translation& into) {
@@ -43,20 +43,23 @@ void import_offload(ForeignKeys& zero, Translation& into) {
   };
   ForeignKeys optimizer = section_named("offload_optimizer"),
               param = section_named("offload_param");
-  const auto device = [&](ForeignKeys& section, const Value& old_flag) {
-    const Value named = unless_auto(section.take("device"));
+  const auto state_device = [&](std::string_view key, ForeignKeys& section, const Value& old_flag) {
+    const Value given = section.take("device");
+    // accelerate fills in "auto" from its own file.
+    const Value named = into.word(key).empty() ? concrete(given, into) : unless_auto(given);
     const bool by_old_flag = named.is_null() && !old_flag.is_null() && old_flag.as_bool();
-    return by_old_flag ? Value::text("cpu", old_flag.where()) : named;
+    state_offload(key, by_old_flag ? Value::text("cpu", old_flag.where()) : named, into);
   };
-  translate_offload(
-      device(optimizer, concrete(zero.take("cpu_offload"), into)),
-      device(param, concrete(zero.take({"cpu_offload_param", "cpu_offload_params"}), into)), into);
+  state_device("strategy.offload.optimizer", optimizer, concrete(zero.take("cpu_offload"), into));
+  state_device("strategy.offload.params", param,
+               concrete(zero.take({"cpu_offload_param", "cpu_offload_params"}), into));
 
   into.state(option("pin_memory"), concrete(zero.take("cpu_offload_use_pin_memory"), into));
   const Value param_pins = concrete(param.take("pin_memory"), into);
   const Value optimizer_pins = concrete(optimizer.take("pin_memory"), into);
   const auto pins = [](const Value& flag) { return flag.is_null() || flag.as_bool(); };
-  const bool both = is_offloaded(into, "optimizer") && is_offloaded(into, "params");
+  const bool both =
+      is_offloaded(into, "optimizer") && is_offloaded(into, "params") && stage_of(into) == 3;
   into.state(option("pin_memory"), is_offloaded(into, "optimizer") ? optimizer_pins : param_pins);
   if (both && pins(param_pins) != pins(optimizer_pins)) {
     into.warn(param_pins.is_null() ? optimizer_pins : param_pins,
@@ -234,23 +237,33 @@ void import_parallelism(ForeignKeys& top, Translation& into) {
 
 }  // namespace
 
-void translate_offload(const Value& optimizer_device, const Value& param_device,
-                       Translation& into) {
-  const Count stage = stage_of(into);
-  const auto translate = [&](std::string_view key, const Value& device, Count needed_stage) {
-    if (device.is_null()) return;
-    Tier tier = named<Tier>(device);
-    if (tier != Tier::none && stage < needed_stage) {
-      into.warn(device, fmt::format("has no effect in ZeRO stage {}; ignored", stage));
-      tier = Tier::none;
-    } else if (tier == Tier::nvme && stage < 3) {
-      into.warn(device, "needs ZeRO stage 3 for NVMe; offloading to the CPU, as DeepSpeed does");
-      tier = Tier::cpu;
-    }
-    into.state(key, name_of(tier), device);
+void state_offload(std::string_view key, const Value& device, Translation& into) {
+  if (!device.is_null()) into.state(key, name_of(named<Tier>(device)), device);
+}
+
+Value fitted_to_stage(Value document, Translation& imports) {
+  const Value* given = document.find_path("strategy.zero_stage");
+  const Count stage = given ? given->as_count(0, 3) : 0;
+  if (imports.word("strategy.framework") != "deepspeed" || stage == 3) return document;
+  const auto if_imported = [&document](std::string_view key) {
+    const Value* value = document.find_path(key);
+    return value && value->where().imported ? *value : Value();
   };
-  translate("strategy.offload.optimizer", optimizer_device, 1);
-  translate("strategy.offload.params", param_device, 3);
+  if (const Value init = if_imported("strategy.init"); says(init, "sharded"))
+    document = document.with("strategy.init", Value::text("full", init.where()));
+  for (const auto& [key, needed_stage] :
+       {std::pair{"strategy.offload.optimizer", 1}, {"strategy.offload.params", 3}}) {
+    const Value device = if_imported(key);
+    if (is_off(device)) continue;
+    if (stage < needed_stage) {
+      imports.warn(device, fmt::format("has no effect in ZeRO stage {}; ignored", stage));
+      document = document.with(key, Value::text("none", device.where()));
+    } else if (says(device, "nvme")) {
+      imports.warn(device, "needs ZeRO stage 3 for NVMe; offloading to the CPU, as DeepSpeed does");
+      document = document.with(key, Value::text("cpu", device.where()));
+    }
+  }
+  return document;
 }
 
 void import_deepspeed(const Value& config, Translation& into) {
@@ -268,10 +281,8 @@ void import_deepspeed(const Value& config, Translation& into) {
   if (launched != "deepspeed") into.forget("strategy.init");
 
   import_zero(top.take("zero_optimization"), fallback, into);
-  // transformers enters zero.Init whenever the stage is 3.
-  if (stage_of(into) != 3) into.forget("strategy.init");
-  into.assume("strategy.init", stage_of(into) == 3 ? "sharded" : "full",
-              default_of("Trainer", config));
+  // transformers enters zero.Init whenever the stage is 3, which a setting may yet make it.
+  into.assume("strategy.init", "sharded", default_of("Trainer", config));
   import_precision(top, fallback, into);
   import_dtypes(top, into);
   import_optimizer(top, into);

@@ -7,7 +7,10 @@ namespace shardsim::input {
 /// Reads a DeepSpeed configuration last, since its "auto" values come from the other sources.
 void import_deepspeed(const Value& config, Translation& into);
 
-/// Offloads as DeepSpeed would in the stage already translated, and warns where it would not.
-void translate_offload(const Value& optimizer_device, const Value& param_device, Translation& into);
+/// States the tier of one offload as the file has it, whatever the stage.
+void state_offload(std::string_view key, const Value& device, Translation& into);
+
+/// The scenario `document` without what was imported for a higher ZeRO stage than it ends up in.
+Value fitted_to_stage(Value document, Translation& imports);
 
 }  // namespace shardsim::input

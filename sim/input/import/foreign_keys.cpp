@@ -5,6 +5,7 @@
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
+#include "sim/input/words.hpp"
 #include "sim/scenario/keys.hpp"
 
 namespace shardsim::input {
@@ -83,6 +84,15 @@ void ForeignKeys::refuse_misspellings(std::size_t least_length) const {
 
 bool says(const Value& value, std::string_view word) {
   return value.kind() == Value::Kind::text && same_name(trimmed(value.as_text()), word);
+}
+
+std::vector<std::string> names_in(const Value& list) {
+  std::string text = list.is_list() ? list.to_string() : list.as_text();
+  constexpr std::string_view punctuation = ",[]\"'";
+  std::ranges::replace_if(
+      text, [&](char c) { return punctuation.find(c) != std::string_view::npos; }, ' ');
+  const std::vector<std::string_view> names = words_of(text);
+  return {names.begin(), names.end()};
 }
 
 bool is_off(const Value& value) {

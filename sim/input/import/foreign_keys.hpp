@@ -44,6 +44,9 @@ class ForeignKeys {
 /// Whether `value` is the text `word`, in any letter case.
 bool says(const Value& value, std::string_view word);
 
+/// The items of a list, or of a text that lists them with commas or blanks, in brackets or not.
+std::vector<std::string> names_in(const Value& list);
+
 /// Null, false, "no", "none", 0, empty, `enabled: false`, or a mapping of such values.
 bool is_off(const Value& value);
 

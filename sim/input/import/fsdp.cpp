@@ -74,7 +74,6 @@ void import_version2(ForeignKeys& keys, Translation& into) {
 void import_wrapping(ForeignKeys& keys, FsdpReader reader, const Where& fallback,
                      Translation& into) {
   const Value policy = keys.take("auto_wrap_policy"), least = keys.take("min_num_params");
-  keys.pass({"transformer_layer_cls_to_wrap"});
   if (policy.is_null() && reader == FsdpReader::trainer && !is_off(least)) {
     into.state("strategy.wrap.min_params", least);
     return;
@@ -96,6 +95,18 @@ void import_wrapping(ForeignKeys& keys, FsdpReader reader, const Where& fallback
 
 }  // namespace
 
+void check_wrapped_classes(const Value& classes, Translation& into) {
+  if (is_off(classes) || into.word("strategy.wrap") != "layer") return;
+  std::vector<std::string> others = names_in(classes);
+  std::erase_if(others, [](const std::string& name) {
+    return (name.ends_with("Layer") || name.ends_with("Block")) && !name.ends_with("MoeBlock");
+  });
+  if (others.empty()) return;
+  into.warn(classes, fmt::format("names {}, but only whole layers are wrapped here; for smaller "
+                                 "units set strategy.wrap.min_params",
+                                 excerpt(joined({others.begin(), others.end()}))));
+}
+
 void import_fsdp(const Value& config, FsdpReader reader, const Value& cause, Translation& into) {
   const bool by_trainer = reader == FsdpReader::trainer;
   const Where fallback = default_of(by_trainer ? "Trainer" : "accelerate", cause);
@@ -109,6 +120,7 @@ void import_fsdp(const Value& config, FsdpReader reader, const Value& cause, Tra
     import_version1(keys, reader, fallback, into);
   }
   import_wrapping(keys, reader, fallback, into);
+  check_wrapped_classes(keys.take("transformer_layer_cls_to_wrap"), into);
 
   if (const Value offload = keys.take({"offload_params", "cpu_offload"}); !offload.is_null()) {
     for (const char* key : {"strategy.offload.params", "strategy.offload.optimizer"}) {

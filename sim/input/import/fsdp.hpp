@@ -10,4 +10,7 @@ enum class FsdpReader : std::uint8_t { accelerate, trainer };
 /// `cause` is the setting that chose FSDP.
 void import_fsdp(const Value& config, FsdpReader reader, const Value& cause, Translation& into);
 
+/// Warns of the `classes` to wrap that are not whole layers, where layers are what is wrapped.
+void check_wrapped_classes(const Value& classes, Translation& into);
+
 }  // namespace shardsim::input

@@ -8,8 +8,4 @@ namespace shardsim::input {
 /// is named here replaces one that the launch command or the accelerate file points to.
 Translation translate(const Value& accelerate, const Value& deepspeed, const Value& launch);
 
-/// A mapping, the text of one, or the file at a path. Launchers take paths from the working
-/// directory, so that is tried after the folder of the file that holds the path.
-Value read_configuration(const Value& reference);
-
 }  // namespace shardsim::input

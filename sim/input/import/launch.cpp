@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <optional>
 #include <span>
 
@@ -89,6 +90,8 @@ std::optional<Found> find_launcher(Words words) {
       return Found{Launcher::torchrun, rest};
     if (is_among(program, {"deepspeed", "deepspeed.launcher.runner"}))
       return Found{Launcher::deepspeed, rest};
+    if (is_among(program, {"llamafactory-cli", "lmf"}) && rest[0] == "train")
+      return Found{Launcher::llamafactory, rest};
     if (!program.starts_with("python")) continue;
     const Words target = python_target(rest);
     if (target.empty() || target[0] == "pip") break;
@@ -209,16 +212,39 @@ void import_torchrun(const Launch& launch, const Value& visible, Translation& in
   into.finish(options);
 }
 
-/// deepspeed/launcher/runner.py. `--include` reads "host:0,1@other:0,1".
+/// The GPUs on each host of "host:0,1@other:0,1". Null where a host lists none, and so gives all.
+Value included_per_host(const Value& included, Translation& into) {
+  const std::string text = included.as_text();
+  std::vector<std::string_view> hosts = split(text, '@');
+  std::erase(hosts, "");
+  std::vector<Count> counts;
+  for (const std::string_view host : hosts) {
+    if (host.find(':') == std::string_view::npos) continue;
+    Value count = count_of(Value::text(std::string(host), included.where()), ',');
+    if (is_unassigned(count)) return count;
+    counts.push_back(count.as_count(1, limits::ranks));
+  }
+  if (counts.empty()) return {};
+  const Count each =
+      ceil_div(std::accumulate(counts.begin(), counts.end(), Count{0}), std::ssize(counts));
+  if (std::ranges::count(counts, each) != std::ssize(hosts)) {
+    into.warn(
+        included,
+        fmt::format("gives its hosts different numbers of GPUs, which is not modelled; each has {}",
+                    each));
+  }
+  return Value::integer(each, included.where());
+}
+
+/// deepspeed/launcher/runner.py, where a count of -1 means all that there are.
 void import_deepspeed_runner(const Launch& launch, const Value& visible, Translation& into) {
   ForeignKeys options(launch.options);
   Value each = options.take({"num_gpus", "num_accelerators"}), machines = options.take("num_nodes");
+  if (says(each, "-1")) each = {};
+  if (says(machines, "-1")) machines = {};
   if (const Value included = options.take({"include", "i"}); !included.is_null()) {
-    const std::string hosts = included.as_text();
-    const std::string first(split(hosts, '@').front());
     machines = count_of(included, '@');
-    if (first.find(':') != std::string::npos)
-      each = count_of(Value::text(first, included.where()), ',');
+    if (const Value listed = included_per_host(included, into); !listed.is_null()) each = listed;
   }
   if (const Value hostfile = options.take({"hostfile", "h"});
       !hostfile.is_null() && machines.is_null()) {
@@ -243,6 +269,24 @@ void import_python(const Launch& launch, const Value& visible, Translation& into
   if (visible.kind() == Value::Kind::integer && visible != Value::integer(1)) {
     into.warn(visible, "lists several GPUs, but DataParallel is not modelled; one is used");
   }
+}
+
+/// LLaMA-Factory's launcher.py starts torchrun on every GPU that it sees.
+void import_llamafactory(ForeignKeys& variables, const Value& visible, Translation& into) {
+  const Value each = variables.take("nproc_per_node");
+  into.state_nodes(each.is_null() ? visible : each, variables.take("nnodes"));
+}
+
+/// The variables in doubt that reach the command's words, or that are read from its environment.
+Value::List guesses_of(const ShellCommand& command, const Where& place) {
+  Value::List guesses;
+  for (const auto& [name, text] : command.variables) {
+    const bool is_read = is_among(name, {"CUDA_VISIBLE_DEVICES", "PYTORCH_ALLOC_CONF",
+                                         "PYTORCH_CUDA_ALLOC_CONF", "NCCL_P2P_DISABLE"});
+    if ((is_read ? command.guesses : command.guesses_used).contains(name))
+      guesses.push_back(Value::text(text, placed_at(place, '$' + name)));
+  }
+  return guesses;
 }
 
 void import_variables(ForeignKeys& variables, Translation& into) {
@@ -289,6 +333,8 @@ Launch parse_launch(const Value& command) {
   }
   auto [launcher, words] = *find_launcher(shell.words);
   launch.launcher = launcher;
+  launch.guesses = guesses_of(shell, place);
+  launch.workplace = shell.workplace;
   if (is_among(shell.words[0], {"srun", "mpirun", "mpiexec"})) launch.scheduler = shell.words[0];
   for (const auto& [name, text] : shell.variables) {
     // Small letters are the script's own variables.
@@ -303,6 +349,7 @@ Launch parse_launch(const Value& command) {
     throw InputError(place, "{} is not assigned in the command; write its value",
                      excerpt(words.front()));
   }
+  launch.script = Value::text(words.front(), placed_at(place, words.front()));
   for (words = words.subspan(1); !words.empty() && !is_option(words.front());
        words = words.subspan(1)) {
     launch.operands.push_back(Value::text(words.front(), placed_at(place, words.front())));
@@ -317,6 +364,11 @@ void import_launcher(const Launch& launch, Translation& into) {
                                   ? "holds several Python commands; only the longest is read"
                                   : "holds several launch commands; only the first is read");
   }
+  for (const Value& guess : launch.guesses) {
+    into.warn(guess, fmt::format("depends on a branch or loop that cannot be decided, and is taken "
+                                 "as {}; assign it just before the command",
+                                 excerpt(guess.as_text())));
+  }
   ForeignKeys variables(launch.variables);
   const Value devices = variables.take("cuda_visible_devices");
   const Value visible = devices.is_null() ? Value() : count_of(devices, ',');
@@ -329,6 +381,9 @@ void import_launcher(const Launch& launch, Translation& into) {
       break;
     case Launcher::deepspeed:
       import_deepspeed_runner(launch, visible, into);
+      break;
+    case Launcher::llamafactory:
+      import_llamafactory(variables, visible, into);
       break;
     case Launcher::python:
       import_python(launch, visible, into);

@@ -5,15 +5,18 @@
 
 namespace shardsim::input {
 
-enum class Launcher : std::uint8_t { accelerate, torchrun, deepspeed, python };
+enum class Launcher : std::uint8_t { accelerate, torchrun, deepspeed, llamafactory, python };
 
 struct Launch {
   Launcher launcher = Launcher::python;
   /// Mappings of text. Options lose their dashes; a switch is "true"; a repeated one keeps its
   /// last.
   Value variables, options, arguments;
-  Value::List operands;     ///< The script's arguments that belong to no option.
-  std::string scheduler;    ///< `srun` or `mpirun`, if one of them starts the command.
+  Value script;           ///< Its path, or the name of its module.
+  Value::List operands;   ///< The script's arguments that belong to no option.
+  std::string scheduler;  ///< `srun` or `mpirun`, if one of them starts the command.
+  Value::List guesses;    ///< The variables that matter and that a branch or loop leaves in doubt.
+  Workplace workplace;
   bool has_rivals = false;  ///< The text holds other launch commands too.
 };
 

@@ -1,4 +1,5 @@
 // Megatron-LM, megatron/training/arguments.py. The model's shape is left to `model`.
+#include "sim/base/text.hpp"
 #include "sim/input/import/script.hpp"
 #include "sim/scenario/limits.hpp"
 
@@ -28,6 +29,19 @@ void import_layer_counts(const Launch& launch, ForeignKeys& arguments, Translati
   } else if (count(&some) > 1) {
     into.warn(some, "is not modelled; each layer is recomputed alone");
   }
+}
+
+void warn_of_model_shape(ForeignKeys& arguments, Translation& into) {
+  std::vector<std::string> given;
+  for (const std::string_view name :
+       {"num_layers", "hidden_size", "ffn_hidden_size", "num_attention_heads", "num_query_groups",
+        "kv_channels", "num_experts", "max_position_embeddings"}) {
+    if (const Value size = arguments.take(name); !size.is_null()) given.push_back(size.where().key);
+  }
+  if (given.empty()) return;
+  into.warnings.push_back(fmt::format(
+      "the model's shape comes from `model`, not from the script's {}; check that they agree",
+      joined({given.begin(), given.end()})));
 }
 
 }  // namespace
@@ -81,30 +95,15 @@ void import_megatron_script(const Launch& launch, Translation& into) {
     if (const Value given = arguments.take(argument); !is_off(given)) into.state(key, word, given);
   }
   import_layer_counts(launch, arguments, into);
+  warn_of_model_shape(arguments, into);
   into.train_batch = arguments.take("global_batch_size");
-  arguments.pass({"deepspeed",
-                  "save*",
-                  "lr*",
-                  "min_lr",
-                  "weight_decay",
-                  "clip_grad",
-                  "adam_*",
-                  "init_method_std",
-                  "seed",
-                  "train_*",
-                  "data_*",
-                  "split",
-                  "tokenizer_*",
-                  "vocab_file",
-                  "merge_file",
-                  "log_*",
-                  "tensorboard_*",
-                  "wandb_*",
-                  "eval_*",
-                  "load",
-                  "exit_*",
-                  "distributed_*",
-                  "use_mcore_models"});
+  arguments.pass({"deepspeed",      "save*",           "lr*",       "min_lr",
+                  "weight_decay",   "clip_grad",       "adam_*",    "init_method_std",
+                  "seed",           "train_*",         "data_path", "data_cache_path",
+                  "data_args_path", "data_impl",       "split",     "tokenizer_*",
+                  "vocab_file",     "merge_file",      "log_*",     "tensorboard_*",
+                  "wandb_*",        "eval_*",          "load",      "exit_*",
+                  "distributed_*",  "use_mcore_models"});
   warn_of_unread(arguments, into);
 }
 

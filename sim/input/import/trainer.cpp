@@ -1,12 +1,10 @@
 // transformers 5.17, training_args.py and trainer.py.
 #include <array>
-#include <filesystem>
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
-#include "sim/input/file.hpp"
+#include "sim/input/import/finetuning.hpp"
 #include "sim/input/import/fsdp.hpp"
-#include "sim/input/import/import.hpp"
 #include "sim/input/import/script.hpp"
 #include "sim/scenario/names.hpp"
 
@@ -21,18 +19,17 @@ Value arguments_with_recipe(const Launch& launch, Translation& into) {
   if (const Value* named = launch.arguments.find("config")) recipes.push_back(*named);
   Value arguments = launch.arguments.without("config");
   for (const Value& recipe : recipes) {
-    const std::string path = path_from(recipe.where(), recipe.as_text());
-    std::error_code ignored;
+    const std::string path = recipe.as_text();
     const bool is_document =
         path.ends_with(".json") || path.ends_with(".yaml") || path.ends_with(".yml");
-    if (!is_document || !std::filesystem::is_regular_file(path, ignored)) {
+    if (!is_document || !into.files.can_follow(recipe)) {
       into.warn(recipe,
                 is_unassigned(recipe)
                     ? "is not assigned in the command; any settings in it are not read"
                     : "is no YAML or JSON file that can be found; any settings in it are not read");
       continue;
     }
-    Value merged = read_configuration(recipe);
+    Value merged = into.files.follow(recipe);
     static_cast<void>(ForeignKeys(merged));  // Refuses too many keys before they are copied.
     for (const auto& [name, value] : arguments.entries()) merged = merged.with(name, value);
     arguments = merged.placed(launch.arguments.where());
@@ -112,24 +109,6 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
   }
 }
 
-void import_lora(ForeignKeys& arguments, Translation& into) {
-  const Value switched = arguments.take({"use_peft", "use_lora", "use_peft_lora", "lora_enable"});
-  const Value rank = arguments.take({"lora_r", "lora_rank"}),
-              dropout = arguments.take("lora_dropout");
-  Value targets = arguments.take({"lora_target_modules", "lora_target"});
-  if (switched.is_null() ? is_off(rank) : !switched.as_bool()) return;
-  const Where fallback = default_of("TRL", switched.is_null() ? rank : switched);
-  into.state_or("workload.lora.rank", rank, "16", fallback);
-  into.state_or("workload.lora.dropout", dropout, "0.05", fallback);
-  if (says(targets, "all-linear") || says(targets, "all")) {
-    targets =
-        Value::text("q_proj,k_proj,v_proj,o_proj,gate_proj,up_proj,down_proj", targets.where());
-  } else if (targets.kind() == Value::Kind::text) {
-    targets = Value::text(joined(split(targets.as_text(), ' '), ","), targets.where());
-  }
-  into.state("workload.lora.targets", targets);
-}
-
 void import_optimizer(ForeignKeys& arguments, const Where& fallback, Translation& into) {
   struct Known {
     std::string_view name, optimizer, implementation;
@@ -195,8 +174,12 @@ void import_strategy(ForeignKeys& arguments, const Where& fallback, Translation&
   const Value deepspeed = arguments.take({"deepspeed_config", "deepspeed"});
   if (says(deepspeed, "true")) {
     if (into.deepspeed.is_null()) {
-      throw InputError(deepspeed.where(),
-                       "names no file; add its path, or give it with --deepspeed FILE");
+      into.deepspeed = chat_configuration(arguments, deepspeed);
+      if (into.deepspeed.is_null()) {
+        throw InputError(deepspeed.where(),
+                         "names no file; add its path, or give it with --deepspeed FILE");
+      }
+      into.warn(deepspeed, "names no file, so DeepSpeed-Chat's configuration stands in");
     }
   } else if (!is_off(deepspeed)) {
     into.deepspeed = deepspeed;
@@ -209,11 +192,12 @@ void import_strategy(ForeignKeys& arguments, const Where& fallback, Translation&
          {"sharding", "wrap", "init", "offload.params", "offload.optimizer", "options"}) {
       into.forget(fmt::format("strategy.{}", key));
     }
-    Value config = is_off(fsdp_config) ? Value() : read_configuration(fsdp_config);
+    Value config = is_off(fsdp_config) ? Value() : into.files.follow(fsdp_config);
     if (!is_off(least))
       config = config.without("fsdp_min_num_params").with("min_num_params", least);
     import_fsdp(with_fsdp_words(config, fsdp), FsdpReader::trainer, fsdp, into);
   }
+  check_wrapped_classes(arguments.take("fsdp_transformer_layer_cls_to_wrap"), into);
   const std::string framework = into.word("strategy.framework");
   if (framework.empty()) into.assume("strategy.init", "full", fallback);
   // `_build_accelerator_args`, and `no_sync` round all micro-steps but the last.
@@ -233,8 +217,12 @@ void import_precision_flags(ForeignKeys& arguments, const Where& fallback, Trans
   if (is_on(tf32) && into.word(key) == "fp32") into.assume(key, "tf32", tf32.where());
   for (const std::string half : {"bf16", "fp16"}) {
     const Value flag = arguments.take(half);
-    if (is_on(flag) && into.word(key) != "fp8-mixed")
+    if (says(flag, "auto")) {  // axolotl's: bf16 where the GPU has it, and otherwise fp16.
+      into.assume(key, "bf16-mixed", flag.where());
+      into.either_half = true;
+    } else if (is_on(flag) && into.word(key) != "fp8-mixed") {
       into.agree(key, Value::text(half + "-mixed", flag.where()));
+    }
   }
 
   const Value loaded = arguments.take({"dtype", "torch_dtype"});
@@ -314,7 +302,15 @@ void pass_harmless(ForeignKeys& arguments) {
                   "metric_for_best_model",
                   "greater_is_better",
                   "seed",
-                  "data_*",
+                  "data_path",
+                  "data_dir",
+                  "data_file*",
+                  "data_name",
+                  "data_root",
+                  "data_seed",
+                  "data_split",
+                  "data_cache*",
+                  "data_output_path",
                   "dataset*",
                   "dataloader_*",
                   "train_file",
@@ -340,8 +336,6 @@ void pass_harmless(ForeignKeys& arguments) {
                   "average_tokens_across_devices",
                   "lora_alpha",
                   "packing",
-                  "fsdp_transformer_layer_cls_to_wrap",
-                  "task_name",
                   "group_by_length",
                   "length_column_name",
                   "wandb_*",
@@ -366,17 +360,21 @@ void warn_of_unread(const ForeignKeys& arguments, Translation& into) {
 }
 
 void import_trainer(const Launch& launch, Translation& into) {
-  ForeignKeys arguments(arguments_with_recipe(launch, into));
+  const Value given = arguments_with_recipe(launch, into);
+  ForeignKeys arguments(given);
   const Where fallback = default_of("Trainer", launch.arguments);
   // A model that the user names is at hand, and the command's may not be.
   if (const Value model = arguments.take({"model_name_or_path", "model_name", "model_id"});
       !model.is_null()) {
     into.assume("model", model.as_text(), model.where());
   }
+  if (is_llamafactory(launch, given) && !arguments.flag("disable_gradient_checkpointing", false))
+    into.assume("workload.checkpointing", "full", default_of("LLaMA-Factory", given));
   import_kernels(arguments, into);
   import_strategy(arguments, fallback, into);
   import_batches(arguments, fallback, into);
-  import_lora(arguments, into);
+  import_lora(launch, given, arguments, into);
+  check_objective(launch, arguments, into);
   import_optimizer(arguments, fallback, into);
   import_precision_flags(arguments, fallback, into);
   import_evaluation(arguments, fallback, into);

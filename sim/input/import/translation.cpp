@@ -79,7 +79,7 @@ void Translation::state_world(const Value& processes, const Value& machines) {
   }
   if (processes.is_null() && machines.is_null()) return;
   forget("cluster");
-  one_machine = {};
+  one_machine = per_node = {};
   if (is_unassigned(machines)) {
     if (processes.is_null()) warn_of_unassigned(machines, *this);
     state("cluster.world_size", processes);
@@ -116,6 +116,7 @@ void Translation::state_nodes(const Value& each, const Value& machines) {
   } else {
     state_world(each, machines);
   }
+  if (counted && !one_machine.is_null()) per_node = each.placed(imported(each.where()));
 }
 
 void Translation::warn(const Value& about, std::string_view text) {

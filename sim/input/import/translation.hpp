@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/base/value.hpp"
+#include "sim/input/import/configuration_files.hpp"
 #include "sim/input/import/foreign_keys.hpp"
 
 namespace shardsim::input {
@@ -20,11 +21,14 @@ struct Translation {
   /// Two scenario documents: what the files say, and the tools' defaults for what they leave out.
   Value stated, assumed;
   std::vector<std::string> warnings;
+  ConfigurationFiles files;
 
   Value deepspeed;    ///< The path or mapping of a DeepSpeed configuration that is still to read.
   Value train_batch;  ///< Samples in a step, still to divide among the ranks.
   Value state_dict;   ///< How FSDP saves, should the job save.
   Value one_machine;  ///< The launcher's count of processes, where they all run on one machine.
+  Value per_node;     ///< The same, where the launcher would start as many on any further machine.
+  Value head;         ///< The head that the script seems to train, placed at what suggests it.
   bool either_half = false;  ///< Nothing chooses between bf16 and fp16.
 
   /// Sets the scenario's `key` to a foreign value, unless that is null. The parser checks it.
