@@ -33,7 +33,7 @@ Found tune_leaders(Trials& trials, Found found, const TrialPtr& job) {
   const Found leaders = leaders_of(found, *job);
   return trials.branch(leaders.size(), [&](Trials& branch, std::size_t i) {
     const TrialPtr exact = tune(branch, leaders[i], false);
-    return Found{exact, i == 0 ? tune(branch, exact, true) : nullptr};
+    return Found{exact, i == 0 || !exact->rewrites() ? tune(branch, exact, true) : nullptr};
   });
 }
 
@@ -42,9 +42,11 @@ Found search_fully(Trials& trials, const TrialPtr& job) {
   if (job->summary.verdict != Verdict::fits) {
     found = find_fixes(trials);
     append(found, find_simple_fixes(trials, *job));
+    append(found, find_fixes(trials, {}, {.just_one = true, .rewrites = false}));  // As `run` has.
     append(found, find_approximate_fixes(trials, *job, found.empty()));
   }
   if (job->summary.fits()) append(found, find_speedups(trials, *job));
+  append(found, find_inference_layouts(trials, *job));
   append(found, tune_leaders(trials, found, job));
   return found;
 }

@@ -83,7 +83,13 @@ class Catalogue {
     const bool keeps_fp32 = wide || (is_mixed(workload_.precision) && !casts);
     alter(trains_ && wide, fmt::format("use {} mixed precision", half),
           set("workload.precision", has_bf16 ? "bf16-mixed" : "fp16-mixed"), "16-bit arithmetic");
-    alter(keeps_fp32 && (has_bf16 || !trains_ || workload_.lora),
+    // Adapters keep their mixed precision when the model under them is loaded in 16 bits.
+    const bool adapts = trains_ && workload_.lora && !wide;
+    const std::string low(name_of(compute_dtype(workload_.precision)));
+    alter(adapts && keeps_fp32 && strategy_.load_dtype == Dtype::fp32,
+          "load the frozen weights in " + low, set("strategy.load_dtype", low.c_str()),
+          "16-bit frozen weights");
+    alter(!adapts && keeps_fp32 && (has_bf16 || !trains_ || workload_.lora),
           fmt::format("keep the weights in {}", half), set("workload.precision", half),
           trains_ && !workload_.lora ? "no fp32 master weights, so small updates are lost"
                                      : "16-bit weights");
@@ -257,12 +263,7 @@ class Catalogue {
     add(trains_, "turn checkpointing off", set("workload.checkpointing", "none"));
   }
 
-  void micro_batch(Count size) {
-    add(true, fmt::format("use micro-batches of {}", size), set("workload.micro_batch", size),
-        Toll::slower);
-    if (trains_ && facts_.heads == 0)
-      changes_.back().numerics = "any batch norm sees other batches";
-  }
+  void micro_batch(Count size) { changes_.push_back(rebatch(subject_, size)); }
 
   void relieve_evaluation(bool host) {
     const Evaluation& eval = *workload_.eval;
@@ -353,6 +354,10 @@ std::string numerics_of_switch(const Scenario& scenario, Framework to) {
   const auto casts = [](Framework f) { return f == deepspeed || f == megatron; };
   const Workload& workload = scenario.workload;
   if (casts(*scenario.strategy.framework) == casts(to)) return {};
+  const bool freezes_fp32 = workload.lora && is_mixed(workload.precision) &&
+                            workload.quantize == Quantize::none &&
+                            scenario.strategy.load_dtype == Dtype::fp32;
+  if (freezes_fp32 && casts(to)) return "16-bit frozen weights";
   const bool pure = workload.precision == Precision::bf16 || workload.precision == Precision::fp16;
   if (!pure || workload.mode != Mode::train || workload.lora) return {};
   return casts(to) ? "gains fp32 master weights" : "loses the fp32 master weights";
@@ -378,6 +383,16 @@ Change distribute(const Subject& subject, const Distribution& distribution) {
   change.rewrites = distribution.rewrites(own);
   change.distribution = distribution;
   change.numerics = numerics_of_switch(scenario, distribution.framework);
+  return change;
+}
+
+Change rebatch(const Subject& subject, Count micro_batch) {
+  Change change(fmt::format("use micro-batches of {}", micro_batch),
+                set("workload.micro_batch", micro_batch), Toll::slower);
+  if (subject.setup.scenario.workload.mode == Mode::train &&
+      subject.setup.model.facts().heads == 0) {
+    change.numerics = "any batch norm sees other batches";
+  }
   return change;
 }
 

@@ -6,6 +6,7 @@
 namespace shardsim::study {
 
 Change distribute(const Subject& subject, const Distribution& distribution);
+Change rebatch(const Subject& subject, Count micro_batch);
 
 /// Those that relieve the devices and phases that are short of memory, and keep the numerics.
 Changes memory_savers(const Subject& subject, const Trial& trial);

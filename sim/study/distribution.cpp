@@ -26,7 +26,9 @@ Value word(Enum value) {
 std::string framework_words(const Distribution& d) {
   if (d.framework == single) return "one GPU";
   if (d.framework == ddp) return "DDP";
-  if (d.framework == deepspeed) return fmt::format("ZeRO-{}", d.zero_stage);
+  if (d.framework == deepspeed) {
+    return d.zero_stage == 0 ? "DeepSpeed" : fmt::format("ZeRO-{}", d.zero_stage);
+  }
   if (d.framework == megatron) {
     return d.zero_stage == 1 ? "Megatron" : "Megatron without the distributed optimizer";
   }
@@ -130,6 +132,8 @@ void add_layouts(const analysis::Setup& setup, std::vector<Distribution>& all) {
           d.framework = deepspeed;
           d.zero_stage = own.zero_stage;
           add_pipelines(d, setup, all);
+        } else if (!trains && tp > 1 && ep == 1) {
+          all.push_back({.framework = deepspeed, .tp = tp});  // AutoTP, which gathers no weights.
         }
         d.framework = megatron;
         d.zero_stage = 1;

@@ -138,16 +138,19 @@ Changes seed_of(const Trial& trial, const Changes& seed) {
   return spread ? with(seed, *spread) : seed;
 }
 
-/// The fastest of each framework come first, so that the advice does not hang on one.
+/// The fastest of each framework come first, with new code and without, so that the advice does not
+/// hang on one.
 void keep_promising(Found& found, Framework own) {
   std::stable_sort(found.begin(), found.end(),
                    [](const TrialPtr& a, const TrialPtr& b) { return seconds(a) < seconds(b); });
-  std::set<Framework> seen;
-  Found first, rest;
+  std::set<std::pair<Framework, bool>> seen;
+  Found first, near, rest;
   for (const TrialPtr& trial : found) {
     const Framework framework = *trial->scenario.strategy.framework;
-    (seen.insert(framework).second || framework == own ? first : rest).push_back(trial);
+    const bool leads = seen.emplace(framework, trial->rewrites()).second;
+    (leads ? first : framework == own ? near : rest).push_back(trial);
   }
+  append(first, near);
   append(first, rest);
   first.resize(std::min(first.size(), std::max(most_trimmed, seen.size())));
   found = std::move(first);
@@ -226,7 +229,10 @@ Found find_approximate_fixes(Trials& trials, const Trial& job, bool desperate) {
   const Changes each = approximations(trials.subject(), job);
   Found found = trials.branch(each.size(), [&](Trials& branch, std::size_t i) {
     const TrialPtr fix = saturate(branch, {each[i]}, Toll::slower);
-    return Found{fix ? trim(branch, fix, {each[i]}, Aim::few_changes) : nullptr};
+    if (fix) return Found{trim(branch, fix, {each[i]}, Aim::few_changes)};
+    // A lower precision is often worth having under another distribution too.
+    if (each[i].knob != "workload.precision") return Found{};
+    return find_fixes(branch, {each[i]}, {.just_one = true, .rewrites = false});
   });
   if (!desperate || !found.empty() || each.empty()) return found;
   Changes all;
@@ -234,6 +240,19 @@ Found find_approximate_fixes(Trials& trials, const Trial& job, bool desperate) {
   found = find_fixes(trials, all, {.just_one = true});
   for (TrialPtr& fix : found) fix = trim(trials, fix, seed_of(*fix, {}), Aim::speed);
   return found;
+}
+
+Found find_inference_layouts(Trials& trials, const Trial& job) {
+  if (job.scenario.workload.mode == Mode::train) return {};
+  const Subject& subject = trials.subject();
+  std::vector<Distribution> layouts = alternatives(subject, job.scenario);
+  std::erase_if(layouts, [](const Distribution& d) { return !d.splits_model(); });
+  return trials.branch(layouts.size(), [&](Trials& branch, std::size_t i) {
+    const int replicas = layouts[i].replicas(subject.setup.cluster.world_size());
+    const TrialPtr trial = branch.run(
+        {distribute(subject, layouts[i]), rebatch(subject, subject.global_batch / replicas)});
+    return Found{fits(trial) ? trial : nullptr};
+  });
 }
 
 Found find_speedups(Trials& trials, const Trial& job) {

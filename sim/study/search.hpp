@@ -35,6 +35,10 @@ Found find_simple_fixes(Trials& trials, const Trial& job);
 /// Ways to make it fit with lower precision. `desperate` tries them together and with offload.
 Found find_approximate_fixes(Trials& trials, const Trial& job, bool desperate);
 
+/// Layouts that split the model, each replica taking its samples in one batch. Inference pays for
+/// every pass over the weights, so they are slow with the job's own micro-batch.
+Found find_inference_layouts(Trials& trials, const Trial& job);
+
 /// Ways to speed up a job that fits: single changes, with whatever they need to fit.
 Found find_speedups(Trials& trials, const Trial& job);
 

@@ -111,7 +111,9 @@ Found shortlist(const Found& found, const TrialPtr& job, std::size_t count) {
   Found rest;
   std::copy_if(all.begin(), all.end(), std::back_inserter(rest), [&](const TrialPtr& trial) {
     const TrialPtr better = better_than(trial, all, *job);
-    if (trial->changes.size() > 1) return !better && !(has_plain && Burden(*trial, *job).marginal);
+    const Burden burden(*trial, *job);
+    if (trial->changes.size() > 1) return !better && !(has_plain && burden.marginal);
+    if (better && burden.marginal && burden.migrates) return false;
     return !better || seconds(trial) < most_slowdown * seconds(better);
   });
 

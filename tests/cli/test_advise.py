@@ -177,3 +177,37 @@ def test_advice_is_the_same_on_one_core(shardsim):
         "advise", "-", stdin=json.dumps(DDP_7B), preexec_fn=lambda: os.sched_setaffinity(0, {core})
     )
     assert alone == advise(shardsim, DDP_7B)
+
+
+def test_advice_is_as_good_as_runs_and_joins_a_lower_precision_with_sharding(shardsim):
+    workload = {"seq_len": 2048, "precision": "fp32"}
+    scenario = {"model": "llama-2-7b", "cluster": "dgx-1", "workload": workload}
+    known = {"strategy.framework": "fsdp2", "workload.checkpointing": "full"}
+    plain = [
+        suggestion
+        for suggestion in advise(shardsim, scenario)
+        if not any(change["rewrites_model"] for change in suggestion["changes"])
+    ]
+    for alters, more in ((False, {}), (True, {"workload.precision": "fp16-mixed"})):
+        best = min(s["step_time_s"] for s in plain if s["alters_numerics"] == alters)
+        assert best <= run(shardsim, scenario, *flags(known | more))["step_time_s"]
+
+
+def test_frozen_weights_in_16_bits_are_offered_and_marked(shardsim):
+    scenario = {
+        "model": "llama-2-7b",
+        "cluster": {"gpu": "RTX3090-24GB", "world_size": 1},
+        "workload": {"seq_len": 1024, "lora": True},
+    }
+    suggestions = advise(shardsim, scenario)
+    assert {"strategy.load_dtype": "bf16"} in [suggestion["set"] for suggestion in suggestions]
+    for suggestion in suggestions:
+        assert suggestion["alters_numerics"], suggestion["set"]  # fp32 weights exceed the GPU.
+
+
+def test_generation_is_offered_plain_tensor_parallelism(shardsim):
+    workload = {"mode": "generate", "new_tokens": 8, "precision": "bf16", "seq_len": 512}
+    scenario = {"model": "llama-2-70b", "cluster": "dgx-a100", "workload": workload}
+    known = {"strategy.framework": "deepspeed", "strategy.tp": 8, "workload.micro_batch": 8}
+    best = min(s["step_time_s"] for s in advise(shardsim, scenario) if not s["alters_numerics"])
+    assert best <= run(shardsim, scenario, *flags(known))["step_time_s"]
