@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 import shardsim
 from shardsim.pictures.plan import contenders
 from shardsim.pictures.run import merged, rank_groups, thinned
-from shardsim.pictures.sweep import Layout, with_efficiency
+from shardsim.pictures.sweep import Layout, with_efficiency, with_owners
 
 PICTURES = {
     "run_file": {"memory", "ranks", "timeline", "time"},
@@ -177,3 +177,18 @@ def test_names_stay_text(name, open_report, tmp_path):
     expect(page.locator("section table")).to_contain_text(name)
     expect(page.locator("#fits svg.marks")).to_contain_text(name)
     assert page.locator("b").count() == 0
+
+
+def test_charts_take_a_file_and_refuse_an_empty_table(sweep_file):
+    assert set(shardsim.charts(str(sweep_file))) == PICTURES["sweep_file"]
+    with pytest.raises(shardsim.InputError, match="no rows"):
+        shardsim.charts(shardsim.load(sweep_file).iloc[:0])
+
+
+def test_limits_that_differ_are_named_by_their_series():
+    points = pd.DataFrame({"panel": "", "series": ["a", "b", "c"], "ram": [1, 2, 2]})
+    points["ram_label"] = "RAM"
+    named = with_owners(points, "ram")
+    assert list(named["ram_label"]) == ["a: RAM", "b, c: RAM", "b, c: RAM"]
+    assert list(named["own_limit"]) == [True, False, False]
+    assert set(with_owners(points.assign(ram=1), "ram")["ram_label"]) == {"RAM"}

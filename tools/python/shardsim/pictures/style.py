@@ -58,10 +58,19 @@ def verdict_shapes(used: Any) -> alt.Shape:
     return alt.Shape("verdict:N", scale=scale, legend=legend)
 
 
-def limit_line(base: alt.Chart, field: str, label: str, axis: Literal["x", "y"] = "y") -> Any:
-    """A dashed line across the chart at each value of `field`, with the text of `label`."""
+def limit_line(
+    base: alt.Chart,
+    field: str,
+    label: str,
+    axis: Literal["x", "y"] = "y",
+    colour: alt.Color | None = None,
+) -> Any:
+    """A dashed line across the chart at each value of `field`, with the text of `label`.
+
+    With `colour`, each line has that of its `series`.
+    """
     once = base.transform_filter(f"isValid(datum.{field})").transform_aggregate(
-        groupby=[field, label]
+        groupby=[field, label, *(["series"] if colour else [])]
     )
     place: dict[str, Any] = {axis: f"{field}:Q"}
     words: dict[str, Any] = {"x": "width", "dx": -4, "dy": -8, "align": "right"}
@@ -69,8 +78,9 @@ def limit_line(base: alt.Chart, field: str, label: str, axis: Literal["x", "y"] 
         words = {"y": 0, "dx": -4, "dy": 9, "align": "right"}
     words |= {"fontWeight": "bold", "color": INK}
     text = once.encode(text=f"{label}:N", **place)
+    rule = once.mark_rule(color=INK, strokeDash=[6, 4], strokeWidth=1.3).encode(**place)
     return alt.layer(
-        once.mark_rule(color=INK, strokeDash=[6, 4], strokeWidth=1.3).encode(**place),
+        rule.encode(color=colour) if colour else rule,
         text.mark_text(stroke="white", strokeWidth=4, strokeJoin="round", aria=False, **words),
         text.mark_text(**words),
     )

@@ -23,6 +23,7 @@ AXIS_TITLES = {
     "workload.micro_batch": "micro-batch (samples)",
 }
 MOST_PANELS, MOST_SERIES, MOST_MAP_ROWS, MOST_MAP_COLUMNS = 9, 24, 48, 64
+MOST_OWNERS = 3
 OUTCOMES = {
     "fits": style.BLUE,
     "marginal": style.SKY,
@@ -141,6 +142,24 @@ def with_efficiency(points: pd.DataFrame) -> pd.DataFrame:
     return points.assign(efficiency=100 * points["rate"] / points["baseline"])
 
 
+def with_owners(points: pd.DataFrame, limit: str) -> pd.DataFrame:
+    """Where the series of a panel differ in `limit`, names them in its labels.
+
+    `own_limit` marks the limits that one series has alone.
+    """
+    label = f"{limit}_label"
+    points = points.assign(own_limit=False)
+    for _, panel in points.groupby("panel"):
+        for _, rows in panel.groupby(limit):
+            owners = list(rows["series"].unique())
+            if len(owners) == panel["series"].nunique():
+                continue
+            names = ", ".join(owners) if len(owners) <= MOST_OWNERS else f"{len(owners)} series"
+            points.loc[rows.index, label] = f"{names}: " + rows[label]
+            points.loc[rows.index, "own_limit"] = len(owners) == 1
+    return points
+
+
 class Curves:
     """Charts of one figure against the x key."""
 
@@ -191,12 +210,9 @@ class Curves:
         points = self.points.assign(
             area=self.points["series"].map(dict(zip(series, areas, strict=True)))
         )
-        base = chart_of(points)
-        marks = base.encode(
-            x=self._x(),
-            y=self._y(field, axis, limit),
-            color=style.series_colours("series", series, ", ".join(self.layout.series)),
-        )
+        base = chart_of(with_owners(points, limit) if limit else points)
+        colour = style.series_colours("series", series, ", ".join(self.layout.series))
+        marks = base.encode(x=self._x(), y=self._y(field, axis, limit), color=colour)
         layers = [
             marks.mark_line(strokeDash=[2, 3], strokeWidth=1.2),
             marks.transform_filter("datum.verdict != 'fails'").mark_line(strokeWidth=2),
@@ -211,7 +227,9 @@ class Curves:
             ),
         ]
         if limit:
-            layers.append(style.limit_line(base, limit, f"{limit}_label"))
+            shared, own = (base.transform_filter(f"{sign}datum.own_limit") for sign in ("!", ""))
+            layers.append(style.limit_line(shared, limit, f"{limit}_label"))
+            layers.append(style.limit_line(own, limit, f"{limit}_label", colour=colour))
         chart = alt.layer(*layers)
         title = style.title(heading, f"{self.topic} {subtitle}{self.note}".strip())
         panels = list(points["panel"].unique())
