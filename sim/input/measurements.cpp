@@ -223,7 +223,8 @@ std::vector<Value> parse_csv(std::string_view text, const std::string& source) {
 }
 
 study::Timing timing_of(const Value& row) {
-  return {work_of(row), row.at("time_us").as_real(1e-3, 1e12) * 1e-6};
+  const Value& time = row.at("time_us");
+  return {.work = work_of(row), .seconds = time.as_real(1e-3, 1e12) * 1e-6, .where = time.where()};
 }
 
 std::vector<study::Experiment> parse_timings(std::string_view text, const std::string& source) {
@@ -261,6 +262,7 @@ std::vector<study::Case> parse_cases(std::string_view text, const std::string& s
     added.family = family == nullptr ? source : family->as_text();
     added.scenario = load_scenario({.document = record.at("scenario")}, library);
     added.measured = record.at("measured");
+    study::check_measured(added.measured);
   }
   if (cases.empty())
     throw InputError(place_of(source), "holds no cases; write one JSON object on each line");

@@ -24,6 +24,7 @@ struct Row {
   double seconds = 0;
   double bus_factor = 0;  ///< busbw / algbw
   bool reduces = false, averages = false;
+  int line = 0;
 };
 
 struct Run {
@@ -111,7 +112,9 @@ study::Experiment experiment_of(const Run& run) {
   const TransferKind kind = run.kind ? *run.kind : infer_kind(run);
   for (const Row& row : run.rows) {
     experiment.timings.push_back(
-        {study::LoneTransfer{{.size = ranks}, {kind, row.bytes, row.averages}}, row.seconds});
+        {.work = study::LoneTransfer{{.size = ranks}, {kind, row.bytes, row.averages}},
+         .seconds = row.seconds,
+         .where = {run.where.source, row.line}});
   }
   return experiment;
 }
@@ -146,6 +149,7 @@ std::vector<study::Experiment> parse_nccl_tests(std::string_view text, const std
     } else if (const auto row = row_of(words)) {
       if (run.rows.empty()) run.where = where;
       run.rows.push_back(*row);
+      run.rows.back().line = where.line;
     }
   }
   if (runs.back().rows.empty()) runs.pop_back();

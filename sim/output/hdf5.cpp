@@ -93,10 +93,12 @@ void put_text(hid_t object, const std::string& name, const char* text) {
 }
 
 const char* units_of(std::string_view path) {
-  static constexpr std::array<std::pair<std::string_view, const char*>, 5> by_ending{{
+  static constexpr std::array<std::pair<std::string_view, const char*>, 7> by_ending{{
       {"_bytes", "B"},
       {"_s", "s"},
       {"hours", "h"},
+      {"hours_low", "h"},
+      {"hours_high", "h"},
       {"flops_per_step", "FLOP"},
       {"tokens_per_s_per_gpu", "tokens/s"},
   }};
@@ -244,9 +246,11 @@ std::string Hdf5File::image() const {
   return bytes;
 }
 
-void write_column(Hdf5File& file, const std::string& path, const std::vector<Value>& cells) {
+void write_column(Hdf5File& file, const std::string& path, const std::vector<Value>& cells,
+                  Value::Kind kind_if_empty) {
   using enum Value::Kind;
-  const auto only = [&cells](auto... kinds) {
+  const auto only = [&](auto... kinds) {
+    if (cells.empty()) return ((kind_if_empty == kinds) || ...);
     return std::all_of(cells.begin(), cells.end(),
                        [=](const Value& cell) { return ((cell.kind() == kinds) || ...); });
   };
@@ -268,7 +272,7 @@ void write_column(Hdf5File& file, const std::string& path, const std::vector<Val
 void write_table(Hdf5File& file, const std::string& group, const std::vector<Column>& columns) {
   Value::List names;
   for (const Column& column : columns) {
-    write_column(file, group + "/" + column.name, column.cells);
+    write_column(file, group + "/" + column.name, column.cells, column.kind_if_empty);
     names.push_back(Value::text(column.name));
   }
   file.attribute(group, "columns", Value::list(std::move(names)));

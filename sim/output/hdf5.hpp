@@ -47,11 +47,13 @@ class Hdf5File {
 
 /// One column of a table, in the narrowest of boolean, integer, real and text that holds every
 /// cell. A null is false, NaN or empty; lists and mappings are JSON text.
-void write_column(Hdf5File& file, const std::string& path, const std::vector<Value>& cells);
+void write_column(Hdf5File& file, const std::string& path, const std::vector<Value>& cells,
+                  Value::Kind kind_if_empty = Value::Kind::integer);
 
 struct Column {
   std::string name;
   std::vector<Value> cells;
+  Value::Kind kind_if_empty = Value::Kind::integer;
 };
 
 /// Each column under `group`, and their order as its attribute `columns`.

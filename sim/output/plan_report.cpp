@@ -83,6 +83,20 @@ std::string choice_words(const Plan& plan, const Choice& choice) {
                      duration_text(choice.hours), rounded(choice.cost), plan.currency);
 }
 
+std::string range_words(const Plan& plan, const Choice& choice) {
+  const auto [low, high] = choice.summary.ranges.step_time;
+  const std::string text =
+      fmt::format("Likely (8 in 10 similar runs): {} to {}, and {} to {} {}.",
+                  duration_text(choice.hours * low), duration_text(choice.hours * high),
+                  rounded(choice.cost * low), rounded(choice.cost * high), plan.currency);
+  const study::PlanRequest& request = plan.request;
+  const bool late = request.deadline_hours && choice.hours * high > *request.deadline_hours;
+  const bool dear = request.budget && choice.cost * high > *request.budget;
+  if (!late && !dear) return text;
+  return fmt::format("{} The high end misses the {}{}{}.", text, late ? "deadline" : "",
+                     late && dear ? " and the " : "", dear ? "budget" : "");
+}
+
 /// `frontier` is in order of time.
 std::string conclusion(const Plan& plan, const Choices& frontier) {
   if (!plan.chosen) {
@@ -94,22 +108,27 @@ std::string conclusion(const Plan& plan, const Choices& frontier) {
   const bool for_speed = plan.request.budget && !plan.request.deadline_hours;
   return paragraph("> ", fmt::format("The {}{} is {}.", for_speed ? "fastest" : "cheapest",
                                      limits_text(plan), choice_words(plan, chosen))) +
-         set_flags(chosen.set, "  ");
+         paragraph("  ", range_words(plan, chosen)) + set_flags(chosen.set, "  ");
 }
 
 std::vector<Column> columns_of(const Plan& plan) {
   std::vector<Column> columns;
-  for (const char* name : {"machine", "settings", "set", "hours", "cost", "currency",
-                           "extrapolated", "frontier", "smallest", "in_limits", "chosen"}) {
+  for (const char* name :
+       {"machine", "settings", "set", "hours", "hours_low", "hours_high", "cost", "cost_low",
+        "cost_high", "currency", "extrapolated", "frontier", "smallest", "in_limits", "chosen"}) {
     columns.push_back({name});
   }
   const std::size_t own = columns.size();
   for (const std::string& name : summary_columns()) columns.push_back({name});
-  const Value rows = to_value(plan);
+  // A blank choice gives the columns of an empty plan their types.
+  const bool is_empty = plan.choices.empty();
+  const Value rows = is_empty ? to_value(Plan{.choices = {Choice{}}}) : to_value(plan);
   for (const Value& row : rows.items()) {
     const Value::List cells = summary_cells(row);
     for (std::size_t i = 0; i < columns.size(); ++i) {
-      columns[i].cells.push_back(i < own ? row.at(columns[i].name) : cells[i - own]);
+      const Value& cell = i < own ? row.at(columns[i].name) : cells[i - own];
+      columns[i].kind_if_empty = cell.kind();
+      if (!is_empty) columns[i].cells.push_back(cell);
     }
   }
   return columns;
@@ -145,7 +164,8 @@ std::string image_of(const Plan& plan, const std::vector<Column>& columns) {
 std::string size_line(std::string_view lead, const study::Largest::Size& size) {
   const analysis::Summary& summary = size.summary;
   return paragraph(
-      "", fmt::format("{} {}: GPU {} of {} GiB, {} a step, MFU {}.", lead, with_commas(size.value),
+      "", fmt::format("{} {}: a global batch of {}, GPU {} of {} GiB, {} a step, MFU {}.", lead,
+                      with_commas(size.value), with_commas(size.global_batch),
                       gibibytes(summary.peaks.device), gibibytes(summary.capacity),
                       format_seconds(summary.step_time_s), percent(summary.mfu, 1)));
 }
@@ -160,6 +180,13 @@ std::string plan_report(const Plan& plan, bool all) {
                                 with_commas(plan.candidates), with_commas(plan.simulations)));
   if (plan.cut_short)
     text += "The least promising candidates were not simulated; --exhaustive tries them all.\n";
+  if (plan.candidates == 0) {
+    return text + '\n' +
+           paragraph("",
+                     "There is nothing to try. The micro-batch times the data-parallel GPUs must "
+                     "divide the global batch. Change --global-batch or the sizes, or hold fewer "
+                     "keys with --set and --keep.");
+  }
   if (plan.choices.empty()) {
     return text + "\nNothing fits. Raise --max-gpus, add machines, or shorten the sample.\n";
   }

@@ -33,12 +33,6 @@ void notify(const SweepOptions& options, const std::string& text) {
 }
 
 void check_options(const study::Sweep& sweep, const SweepOptions& options) {
-  for (const std::string& path : {options.hdf5, options.csv}) {
-    if (!path.empty()) check_writable(path);
-  }
-  if (!options.hdf5.empty() && options.hdf5 == options.csv) {
-    throw InputError({}, "the HDF5 file and the CSV file are both '{}'; rename one", options.csv);
-  }
   if (options.timelines && options.hdf5.empty()) {
     throw InputError({}, "timelines are kept in the HDF5 file; name one with -o");
   }

@@ -29,6 +29,11 @@ constexpr Count most_work_after_a_fit = 6000;
 /// Beyond this only the candidates that take least memory are tried, until one fits.
 constexpr Count most_work = 16'000;
 
+/// Of the marginal candidates that were passed over, so many are timed, to tell of one whose step
+/// is at most this share of the best.
+constexpr std::size_t most_marginal_timed = 3;
+constexpr double clearly_faster = 0.9;
+
 Count work_with(analysis::Setup bare, Count micro_batches) {
   bare.scenario.workload.grad_accum = micro_batches;
   return work_of(bare);
@@ -71,6 +76,7 @@ struct MachineSearch::Lead {
   Count simulated = 0;                               ///< so many micro-batches and
   std::shared_ptr<const analysis::Summary> summary;  ///< this result.
   bool extrapolated = false;
+  bool too_close = false;  ///< Its last simulation was marginal, which the request does not accept.
 
   [[nodiscard]] bool is_final() const { return extrapolated || simulated == candidate.grad_accum; }
 
@@ -138,16 +144,14 @@ std::optional<MachineSearch::Lead> MachineSearch::bound(const analysis::Setup& b
   return lead;
 }
 
-/// Unset unless the candidate fits as surely as the request asks.
+/// Unset unless the candidate fits.
 std::optional<analysis::Summary> MachineSearch::simulate(int world_size, const Candidate& candidate,
                                                          ClusterResult& result) const {
   try {
     analysis::Summary summary =
         analysis::summarize(analysis::simulate(space_.prepare(machine_, world_size, candidate)));
     ++result.simulations;
-    const bool too_close = summary.verdict == analysis::Verdict::marginal && !request_.marginal;
-    result.saw_marginal |= too_close;
-    if (summary.fits() && !too_close) return summary;
+    if (summary.fits()) return summary;
   } catch (const InputError& error) {
     if (result.refusal.empty()) result.refusal = error.what();
   } catch (const std::logic_error& defect) {
@@ -171,6 +175,8 @@ bool MachineSearch::refine(const analysis::Setup& bare, Lead& lead, ClusterResul
   }
   std::optional<analysis::Summary> summary = simulate(bare.cluster.world_size(), trial, result);
   result.work += work_with(bare, trial.grad_accum);
+  lead.too_close = summary && summary->verdict == analysis::Verdict::marginal && !request_.marginal;
+  result.saw_marginal |= lead.too_close;
   if (!summary) return false;
   if (++lead.simulations == 2 && trial.grad_accum < whole) {
     lead.each = (summary->step_time_s - lead.summary->step_time_s) / static_cast<double>(shortest);
@@ -185,7 +191,24 @@ bool MachineSearch::refine(const analysis::Setup& bare, Lead& lead, ClusterResul
   }
   lead.summary = std::make_shared<const analysis::Summary>(*std::move(summary));
   lead.estimate();
-  return true;
+  return !lead.too_close;
+}
+
+/// A second simulation shows what each micro-batch adds, and so turns a bound into a step time.
+void MachineSearch::weigh_marginal(const analysis::Setup& bare, std::vector<Lead> leads,
+                                   ClusterResult& result) const {
+  std::stable_sort(leads.begin(), leads.end(),
+                   [](const Lead& a, const Lead& b) { return a.seconds < b.seconds; });
+  leads.resize(std::min(leads.size(), most_marginal_timed));
+  double to_beat = clearly_faster * result.summary.step_time_s;
+  for (Lead& lead : leads) {
+    if (lead.seconds < to_beat && !lead.is_final() && lead.simulations < 2) {
+      refine(bare, lead, result);
+    }
+    if (!lead.too_close || lead.seconds >= to_beat) continue;
+    result.faster_marginal = lead.candidate;
+    result.marginal_seconds = to_beat = lead.seconds;
+  }
 }
 
 std::vector<MachineSearch::Lead> MachineSearch::leads_of(const analysis::Setup& bare,
@@ -268,7 +291,7 @@ ClusterResult MachineSearch::search(int world_size) {
   const analysis::Setup bare = space_.bare(machine_, world_size);
   const std::vector<Candidate> candidates = space_.candidates(bare);
   ClusterResult result{.candidates = std::ssize(candidates)};
-  std::vector<Lead> leads = leads_of(bare, candidates);
+  std::vector<Lead> leads = leads_of(bare, candidates), marginal;
   Findings known;
   for (const Lead& lead : leads) {
     const auto [entry, added] = known.leanest.try_emplace(lead.candidate.distribution, lead.order);
@@ -286,6 +309,7 @@ ClusterResult MachineSearch::search(int world_size) {
     if (request_.exhaustive ? refine(bare, lead, result) : advance(bare, lead, known, result)) {
       std::push_heap(leads.begin(), leads.end(), later);
     } else {
+      if (lead.too_close) marginal.push_back(lead);
       leads.pop_back();
     }
   }
@@ -294,6 +318,7 @@ ClusterResult MachineSearch::search(int world_size) {
   result.best = leads.front().candidate;
   result.summary = *leads.front().summary;
   result.extrapolated = leads.front().extrapolated;
+  weigh_marginal(bare, std::move(marginal), result);
   return result;
 }
 

@@ -18,7 +18,10 @@ struct ClusterResult {
   Count candidates = 0, simulations = 0, work = 0;
   bool cut_short = false;     ///< Candidates that might be faster were left at the limit of work.
   bool saw_marginal = false;  ///< A candidate was passed over for being marginal.
-  std::string refusal;        ///< Why the first that was refused was, if none was simulated.
+  /// One of those that is clearly faster than `best`, and its step time.
+  std::optional<Candidate> faster_marginal;
+  double marginal_seconds = 0;
+  std::string refusal;  ///< Why the first that was refused was, if none was simulated.
   std::vector<std::string> defects;
 };
 
@@ -46,6 +49,8 @@ class MachineSearch {
 
   bool advance(const analysis::Setup& bare, Lead& lead, Findings& known,
                ClusterResult& result) const;
+  void weigh_marginal(const analysis::Setup& bare, std::vector<Lead> leads,
+                      ClusterResult& result) const;
 
   const PlanSpace& space_;
   const PlanSpace::Machine& machine_;

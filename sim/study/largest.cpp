@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 
+#include "sim/study/distribution.hpp"
 #include "sim/study/evaluate.hpp"
 
 namespace shardsim::study {
@@ -41,7 +42,8 @@ class Sizes {
     if (!added) return entry->second;
     try {
       const Value document = with_setting(document_, key_, Value::integer(value));
-      entry->second = {value, analysis::summarize(evaluate(document, library_))};
+      const analysis::Run run = evaluate(document, library_);
+      entry->second = {value, global_batch_of(run.setup), analysis::summarize(run)};
     } catch (const InputError& error) {
       if (value == unit_) throw;
       refusals_[value] = error.what();
@@ -94,10 +96,12 @@ Value to_value(const Largest& largest) {
   const auto size = [](const std::optional<Largest::Size>& found) {
     return found ? Value::integer(found->value) : Value();
   };
-  return Value::map({{"key", Value::text(largest.key)},
-                     {"largest", size(largest.fitting)},
-                     {"largest_safe", size(largest.safe)},
-                     {"summary", largest.fitting ? to_value(largest.fitting->summary) : Value()}});
+  return Value::map(
+      {{"key", Value::text(largest.key)},
+       {"largest", size(largest.fitting)},
+       {"largest_safe", size(largest.safe)},
+       {"global_batch", largest.fitting ? Value::integer(largest.fitting->global_batch) : Value()},
+       {"summary", largest.fitting ? to_value(largest.fitting->summary) : Value()}});
 }
 
 }  // namespace shardsim::study

@@ -11,7 +11,7 @@ namespace shardsim::study {
 
 struct Largest {
   struct Size {
-    Count value = 0;
+    Count value = 0, global_batch = 0;
     analysis::Summary summary;
   };
 
@@ -25,7 +25,8 @@ struct Largest {
 /// `what` is "batch" or "seq_len". Throws InputError.
 Largest largest(const Value& document, const Value& what, const Library& library);
 
-/// What `plan --largest --json` prints: `key`, `largest`, `largest_safe` and `summary`.
+/// What `plan --largest --json` prints: `key`, `largest`, `largest_safe`, `global_batch` and
+/// `summary`.
 Value to_value(const Largest& largest);
 
 }  // namespace shardsim::study

@@ -152,6 +152,31 @@ void explain_gaps(Plan& plan, const std::vector<Site>& sites, const PlanSpace& s
   }
 }
 
+/// Tells of the marginal settings that gain most, among those that would be on the frontier.
+void mention_marginal(Plan& plan, const std::vector<Site>& sites) {
+  std::string words;
+  double least_share = 1;
+  std::size_t position = 0;
+  for (const Site& site : sites) {
+    if (!site.result.best) continue;
+    const Choice& choice = plan.choices[position++];
+    if (!site.result.faster_marginal) continue;
+    const double share = site.result.marginal_seconds / choice.summary.step_time_s;
+    const auto beats = [&](const Choice& other) {
+      return other.hours <= share * choice.hours && other.cost <= share * choice.cost;
+    };
+    if (share >= least_share || std::any_of(plan.choices.begin(), plan.choices.end(), beats)) {
+      continue;
+    }
+    least_share = share;
+    words = fmt::format(
+        "{} with {} GPUs: marginal settings would take {:.0f}% less time ({}); --marginal accepts "
+        "such settings",
+        choice.machine, site.world_size, 100 * (1 - share), site.result.faster_marginal->words());
+  }
+  if (!words.empty()) plan.warnings.push_back(words);
+}
+
 }  // namespace
 
 Plan plan(const Value& document, const PlanRequest& request, const Library& library,
@@ -186,17 +211,23 @@ Plan plan(const Value& document, const PlanRequest& request, const Library& libr
                          site.result.defects.end());
   }
   explain_gaps(plan, sites, space);
+  mention_marginal(plan, sites);
   return plan;
 }
 
 Value to_value(const Plan& plan) {
   Value::List rows;
   for (const Choice& choice : plan.choices) {
+    const analysis::Range& range = choice.summary.ranges.step_time;
     Value::Map row{{"machine", Value::text(choice.machine)},
                    {"settings", Value::text(choice.settings)},
                    {"set", Value::map(choice.set)},
                    {"hours", Value::real(choice.hours)},
+                   {"hours_low", Value::real(choice.hours * range.low)},
+                   {"hours_high", Value::real(choice.hours * range.high)},
                    {"cost", Value::real(choice.cost)},
+                   {"cost_low", Value::real(choice.cost * range.low)},
+                   {"cost_high", Value::real(choice.cost * range.high)},
                    {"currency", Value::text(plan.currency)},
                    {"extrapolated", Value::boolean(choice.extrapolated)},
                    {"frontier", Value::boolean(choice.frontier)},

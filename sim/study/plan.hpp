@@ -25,8 +25,9 @@ struct PlanRequest {
 };
 
 /// From a mapping of the same names, with `deadline` in hours or as "36h", "14d" or "2w", and
-/// `tokens` as a number or as "300B". Throws InputError.
-PlanRequest read_plan_request(const Value& options);
+/// `tokens` as a number or as "300B". The keys of `settings`, those of `--set`, are kept too.
+/// Throws InputError.
+PlanRequest read_plan_request(const Value& options, const Value::Map& settings = {});
 
 /// The fastest settings that fit on one cluster.
 struct Choice {
@@ -35,7 +36,7 @@ struct Choice {
   Value::Map set;        ///< What makes the given scenario this one.
   Value scenario;        ///< Complete, as `show` prints it.
   analysis::Summary summary;
-  double hours = 0, cost = 0;
+  double hours = 0, cost = 0;  ///< The step time's range applies to both.
   bool extrapolated =
       false;              ///< Its step is too long to simulate, and follows from two shorter ones.
   bool frontier = false;  ///< No other choice is both faster and cheaper.
@@ -67,7 +68,8 @@ Plan plan(const Value& document, const PlanRequest& request, const Library& libr
           const Progress& progress = {});
 
 /// What `plan --json` prints: each choice's summary, with `machine`, `settings`, `set`, `hours`,
-/// `cost`, `currency`, `extrapolated`, `frontier`, `smallest`, `in_limits` and `chosen`.
+/// `cost`, their ranges, `currency`, `extrapolated`, `frontier`, `smallest`, `in_limits` and
+/// `chosen`.
 Value to_value(const Plan& plan);
 
 }  // namespace shardsim::study

@@ -5,6 +5,7 @@
 #include "sim/base/text.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
+#include "sim/scenario/settings.hpp"
 #include "sim/study/plan.hpp"
 #include "sim/study/sweep.hpp"
 
@@ -66,7 +67,7 @@ Value::List items_of(const Value& written, std::size_t most) {
 
 }  // namespace
 
-PlanRequest read_plan_request(const Value& options) {
+PlanRequest read_plan_request(const Value& options, const Value::Map& settings) {
   options.allow_only({"tokens", "machines", "prices", "deadline", "budget", "max_gpus",
                       "world_sizes", "keep", "marginal", "exhaustive", "jobs"});
   PlanRequest request;
@@ -91,6 +92,11 @@ PlanRequest read_plan_request(const Value& options) {
       const std::string key = canonical_key(written.as_text());
       if (!is_key(key) && !is_key_group(key)) refuse_unknown_key(key, written.where());
       request.keep.push_back(key);
+    }
+  }
+  for (const auto& [key, value] : settings) {
+    for (const auto& setting : settings_in(with_setting({}, key, value))) {
+      if (is_key(setting.first)) request.keep.push_back(setting.first);
     }
   }
   if (request.tokens == 0) {

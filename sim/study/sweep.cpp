@@ -1,6 +1,7 @@
 #include "sim/study/sweep.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "sim/analysis/summary.hpp"
@@ -31,7 +32,14 @@ std::optional<Range> range_in(const Value& written) {
   const std::size_t dots = text.find("..");
   if (dots == std::string::npos) return std::nullopt;
   const std::optional<double> first = parse_real(trimmed(std::string_view(text).substr(0, dots)));
-  if (!first) return std::nullopt;
+  if (!first) {
+    const auto is_digit = [](unsigned char c) { return std::isdigit(c) != 0; };
+    if (!is_digit(text.front()) || !is_digit(text[dots + 2])) return std::nullopt;
+    throw InputError(written.where(),
+                     "found {}; a range takes plain numbers, as in 1024..4096:x2, so list values "
+                     "that have units, as in 1GiB,2GiB,4GiB",
+                     excerpt(text));
+  }
 
   const auto parts = split(std::string_view(text).substr(dots + 2), ':');
   std::string_view stride = parts.size() > 1 ? trimmed(parts[1]) : "1";
@@ -142,6 +150,24 @@ void add_axes(const Value::Map& keys, std::vector<Sweep::Axis>& axes) {
   }
 }
 
+/// The setting, and each that its mapping holds.
+void unfold(const std::string& key, const Value& value, Value::Map& settings) {
+  settings.emplace_back(key, value);
+  if (!value.is_map() || !(is_key_group(key) || key == "model")) return;
+  for (const auto& [name, entry] : value.entries()) {
+    unfold(fmt::format("{}.{}", key, name), entry, settings);
+  }
+}
+
+/// Whether the axis gives `key` itself, or its rival, other values.
+bool contests(const Sweep::Axis& axis, const std::string& key) {
+  if (is_inside(axis.key, key)) return false;
+  if (!is_inside(key, axis.key)) return undoes(axis.key, key);
+  return std::any_of(axis.values.begin(), axis.values.end(), [&](const Value& value) {
+    return value.is_map() && value.find_path(key.substr(axis.key.size() + 1)) != nullptr;
+  });
+}
+
 }  // namespace
 
 Value::List expand_values(const Value& written) {
@@ -157,7 +183,8 @@ Value::List expand_values(const Value& written) {
   return values;
 }
 
-Sweep::Sweep(const Value& document, const Value::Map& vary) : base_(document.without("sweep")) {
+Sweep::Sweep(const Value& document, const Value::Map& vary, const Value::Map& settings)
+    : base_(document.without("sweep")) {
   Value::Map block;
   if (const Value* written = document.find("sweep"); written && !written->is_null()) {
     collect_keys("", *written, block);
@@ -169,6 +196,7 @@ Sweep::Sweep(const Value& document, const Value::Map& vary) : base_(document.wit
                      "there is nothing to vary; add a `sweep` block, or give --vary, as in "
                      "--vary cluster.world_size=8..64:x2");
   }
+  hold(settings, vary);
   double points = 1;
   for (const Axis& axis : axes_) points *= static_cast<double>(axis.values.size());
   if (points > max_sweep_points) {
@@ -177,6 +205,38 @@ Sweep::Sweep(const Value& document, const Value::Map& vary) : base_(document.wit
                      max_sweep_points);
   }
   size_ = static_cast<std::size_t>(points);
+}
+
+/// Drops the block's axes that would undo a setting. A setting within a group that is varied whole,
+/// as `cluster.nodes` is within `cluster`, becomes an axis of one value, so that it is set last.
+void Sweep::hold(const Value::Map& settings, const Value::Map& vary) {
+  Value::Map held;
+  for (const auto& [written, value] : settings) {
+    const std::string key = canonical_key(written);
+    unfold(is_key(key) || is_key_group(key) ? key : written, value, held);
+  }
+  std::vector<Axis> asked, last;
+  add_axes(vary, asked);
+  for (const auto& setting : held) {
+    const std::string& key = setting.first;
+    const auto rival = std::find_if(asked.begin(), asked.end(),
+                                    [&](const Axis& axis) { return contests(axis, key); });
+    if (rival != asked.end()) {
+      warnings_.push_back(
+          fmt::format("{} is set, but {} is varied; the varied values are used", key, rival->key));
+      continue;
+    }
+    const auto surrounds = [&](const Axis& axis) { return is_inside(key, axis.key); };
+    std::erase_if(axes_, [&](const Axis& axis) { return !surrounds(axis) && contests(axis, key); });
+    const bool is_unfolded = setting.second.is_map() && is_key_group(key);
+    if (!is_unfolded && std::any_of(axes_.begin(), axes_.end(), surrounds)) {
+      std::erase_if(last, [&](const Axis& axis) { return axis.key == key; });
+      last.push_back({key, {setting.second}});
+    }
+    // With its last axis gone, the sweep is the one point that is set.
+    if (axes_.empty()) axes_.push_back({key, {setting.second}});
+  }
+  axes_.insert(axes_.end(), last.begin(), last.end());
 }
 
 Value Sweep::point(std::size_t index) const {

@@ -25,19 +25,25 @@ class Sweep {
   };
 
   /// Varies the keys of the document's `sweep` block, then those of `vary`, which replace the
-  /// block's of the same name. Throws InputError.
-  explicit Sweep(const Value& document, const Value::Map& vary = {});
+  /// block's of the same name. `settings`, those of `--set`, win over the block but not over
+  /// `vary`. Throws InputError.
+  explicit Sweep(const Value& document, const Value::Map& vary = {},
+                 const Value::Map& settings = {});
 
   [[nodiscard]] const Value& base() const { return base_; }
   [[nodiscard]] const std::vector<Axis>& axes() const { return axes_; }
   [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
   /// A mapping from each varied key to its value. The last key varies fastest.
   [[nodiscard]] Value point(std::size_t index) const;
 
  private:
+  void hold(const Value::Map& settings, const Value::Map& vary);
+
   Value base_;
   std::vector<Axis> axes_;
   std::size_t size_ = 1;
+  std::vector<std::string> warnings_;
 };
 
 /// What the points of a sweep have in common, for headings.

@@ -239,6 +239,33 @@ def test_calibration_follows_runs_and_validate_agrees(shardsim: Shardsim, tmp_pa
         case["scenario"]["cluster"] = {"machine": "mine.yaml", "world_size": 2}
     scores = shardsim.json("validate", write_cases(tmp_path / "again.jsonl", cases))["all"]
     assert scores["step_time_s"]["median"] == pytest.approx(error["after"])
+    assert shardsim.json("validate", "runs.jsonl", "--cluster", "mine.yaml")["all"] == scores
+    assert "dgx-a100" in shardsim("validate", "runs.jsonl", "--cluster", "dgx-a10", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("measured", "message"),
+    [
+        ({"step_time": 1, "fits": True}, "did you mean 'step_time_s'"),
+        ({"peak_alocated_gib": 1, "fits": True}, "did you mean 'peak_allocated_gib'"),
+        ({"step_time_s": 0}, "step_time_s: found 0"),
+    ],
+)
+def test_a_figure_that_cannot_be_scored_is_refused(
+    shardsim: Shardsim, tmp_path: Path, measured: dict[str, Any], message: str
+) -> None:
+    path = write_cases(tmp_path / "c.jsonl", [{"scenario": JOB, "measured": measured}])
+    error = shardsim("validate", path, status=2).stderr
+    assert "c.jsonl:1" in error
+    assert message in error
+
+
+def test_a_poor_fit_gets_a_warning(shardsim: Shardsim, tmp_path: Path) -> None:
+    for times, warns in (((21500, 21600, 21700), False), ((20e3, 200e3, 2000e3), True)):
+        rows = [f"upload,268435456,{time}" for time in times]
+        (tmp_path / "t.csv").write_text("\n".join(["op,bytes,time_us", *rows]))
+        done = shardsim("calibrate", "--cluster", "dgx-a100", "--timings", "t.csv", "-o", "m.yaml")
+        assert ("off after the fit" in done.stderr) == warns
 
 
 @pytest.mark.parametrize(
@@ -254,6 +281,13 @@ def test_calibration_follows_runs_and_validate_agrees(shardsim: Shardsim, tmp_pa
             nccl_output("all_gather_perf", 1, 9).replace("p  0", "p  1", 1),
             "2 groups",
         ),
+        (
+            "--timings",
+            "op,dtype,m,n,k,time_us\ngemm,bf16,8192,8192,8192,5.1",
+            "in.txt:2: time_us: 5.1 us is 691 times as fast as the peak",
+        ),
+        ("--timings", "op,bytes,time_us\nupload,268435456,21.5", "in microseconds"),
+        ("--nccl-tests", nccl_output("all_gather_perf", 1, 90_000), "in.txt:5: "),
         ("--runs", '{"scenario": {}}', "measured"),
     ],
 )

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import json
 import math
 
@@ -136,3 +137,45 @@ def test_learned_positions_limit_the_largest_length(shardsim):
 )
 def test_bad_input_is_refused(shardsim, priced, arguments, message):
     assert message in shardsim("plan", *arguments, status=2).stderr
+
+
+def test_time_and_cost_have_the_range_of_the_step(shardsim, priced):
+    rows = shardsim.json("plan", *priced, "-o", "p.h5")
+    with h5py.File(shardsim.folder / "p.h5") as file:
+        assert file["plan/hours_high"].attrs["units"] == file["plan/hours"].attrs["units"]
+        for figure, end in itertools.product(("hours", "cost"), ("low", "high")):
+            expected = [r[figure] * r[f"step_time_{end}_s"] / r["step_time_s"] for r in rows]
+            assert list(file[f"plan/{figure}_{end}"]) == pytest.approx(expected)
+    best = chosen(rows)
+    for hours, misses in ((best["hours"], True), (best["hours_high"], False)):
+        text = " ".join(shardsim("plan", *priced, "--deadline", hours * 1.001).stdout.split())
+        assert "Likely" in text
+        assert ("The high end misses the deadline." in text) == misses
+
+
+def test_faster_marginal_settings_are_mentioned(shardsim):
+    # The job is bound by launches, so one micro-batch is much faster than two.
+    job = ["--model", "gpt2", "--set", "workload.seq_len=256", "--set", "workload.optimizer=sgd"]
+    job += ["--set", "strategy.framework=single", "--set", "workload.checkpointing=none"]
+    whole = ["--cluster", "{gpu: A100-SXM-80GB, world_size: 1}", "--set", "workload.micro_batch=8"]
+    peak = shardsim.json("run", *job, *whole)
+    job += ["--global-batch", 8, "--tokens", "1B", "--world-sizes", 1]
+    for room, mentioned in ((1.02, True), (2, False)):
+        memory = int(room * peak["peak_device_bytes"])
+        machine = f"{{gpu: {{base: A100-SXM-80GB, memory: {memory}}}}}"
+        done = shardsim("plan", *job, "--machines", machine)
+        assert ("marginal settings would take" in done.stderr) == mentioned
+
+
+def test_a_batch_that_nothing_divides_is_not_blamed_on_memory(shardsim):
+    text = shardsim("plan", *JOB, *MACHINES, "--set", "workload.micro_batch=5").stdout
+    assert "--global-batch" in text
+    assert "--max-gpus" not in text
+
+
+def test_the_largest_batch_comes_with_its_global_batch(shardsim):
+    job = ["plan", "--model", "gpt2", "--cluster", "dgx-a100", "--largest", "batch"]
+    job += ["--set", "workload.global_batch=24"]
+    found = shardsim.json(*job)
+    assert found["global_batch"] == found["largest"] * 24
+    assert f"a global batch of {found['global_batch']:,}," in shardsim(*job).stdout

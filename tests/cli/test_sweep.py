@@ -182,3 +182,39 @@ def test_progress_shows_only_on_a_terminal(shardsim):
 def test_bad_input_is_refused_before_any_work(shardsim, arguments, message):
     assert message in shardsim("sweep", *JOB, *arguments, status=2).stderr
     assert files(shardsim) == {}
+
+
+def points_of(shardsim, block, *arguments):
+    done = shardsim("sweep", "-", *JOB, *arguments, "--json", stdin=json.dumps({"sweep": block}))
+    return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
+
+
+@pytest.mark.parametrize(
+    "setting", ["cluster.world_size=8", "cluster.nodes=1", "cluster={machine: dgx-a100, nodes: 1}"]
+)
+def test_a_set_key_leaves_the_sweep_block(shardsim, setting):
+    sizes = {"cluster.world_size": [2, 4]}
+    rows, _ = points_of(shardsim, {**sizes, "workload.seq_len": [8, 16]}, "--set", setting)
+    assert [row["point"] for row in rows] == [{"workload.seq_len": 8}, {"workload.seq_len": 16}]
+    assert [row["world_size"] for row in rows] == [8, 8]
+    rows, _ = points_of(shardsim, sizes, "--set", setting)
+    assert [row["world_size"] for row in rows] == [8]
+
+
+def test_a_key_that_is_set_and_varied_is_varied_with_a_warning(shardsim):
+    both = ["--set", "cluster.world_size=8", "--vary", "cluster.world_size=2,4"]
+    rows, warnings = points_of(shardsim, {}, *both)
+    assert [row["world_size"] for row in rows] == [2, 4]
+    assert "cluster.world_size is set, but" in warnings
+
+
+def test_a_key_that_is_set_within_a_varied_group_holds(shardsim):
+    both = ["--set", "cluster.world_size=2", "--vary", "cluster=dgx-a100,dgx-h100"]
+    rows, warnings = points_of(shardsim, {}, *both)
+    assert [row["world_size"] for row in rows] == [2, 2]
+    assert "is set" not in warnings
+
+
+@pytest.mark.parametrize("axis", ["cluster.host_memory=1GiB..8GiB:x2", "workload.seq_len=1k..4k"])
+def test_a_range_with_units_is_refused(shardsim, axis):
+    assert "plain numbers" in shardsim("sweep", *JOB, "--vary", axis, status=2).stderr

@@ -196,3 +196,47 @@ def test_the_package_is_typed_and_has_the_projects_version():
     assert resources.files("shardsim").joinpath("py.typed").is_file()
     project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
     assert f'\nversion = "{shardsim.__version__}"\n' in project
+
+
+def test_an_empty_plan_has_the_columns_and_types_of_any_other(plan_file):
+    with pytest.warns(UserWarning, match="nothing fits"):
+        table = shardsim.plan(
+            model="gpt2",
+            cluster={"gpu": {"base": "T4-16GB", "memory": "512 MiB"}},
+            tokens=1e9,
+            global_batch=1,
+            max_gpus=1,
+        )
+    assert table[table["frontier"]][["machine", "hours_high"]].empty
+    columns = ["frontier", "fits", "hours", "world_size"]
+    assert table[columns].dtypes.equals(shardsim.load(plan_file)[columns].dtypes)
+
+
+def test_a_plan_takes_what_the_command_takes(job):
+    table = shardsim.plan(
+        model=job["model"],
+        tokens="1B",
+        global_batch=2,
+        machines="dgx-a100, dgx-h100",
+        world_sizes="1,2",
+        exhaustive=True,
+        set={"workload.checkpointing": "full", "strategy.framework": "fsdp2"},
+    )
+    assert set(table["machine"]) == {"dgx-a100", "dgx-h100"}
+    assert table["settings"].str.contains("FSDP2.*full checkpointing").all()
+
+
+def test_set_wins_over_the_sweep_block(job):
+    scenario = {**job, "sweep": {"cluster.nodes": [1, 2], "workload.seq_len": [64, 128]}}
+    table = shardsim.sweep(scenario, set={"cluster.nodes": 3})
+    assert list(table["world_size"]) == [24, 24]
+
+
+def test_an_output_does_not_replace_the_scenario(job, tmp_path):
+    path = tmp_path / "job.json"
+    path.write_text(json.dumps(job))
+    with pytest.raises(shardsim.InputError, match="would replace"):
+        shardsim.run(path, trace=path)
+    with pytest.raises(shardsim.InputError, match="would replace"):
+        shardsim.sweep(path, {"cluster.nodes": [1]}, csv=path)
+    assert json.loads(path.read_text()) == job

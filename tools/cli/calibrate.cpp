@@ -29,13 +29,12 @@ std::vector<study::Experiment> read_experiments(const Arguments& arguments) {
 }
 
 /// Only its cluster matters, so it need name no model.
-Scenario cluster_to_fit(const Arguments& arguments) {
-  const Value given = arguments.scenario();
+Scenario cluster_to_fit(const Value& given, const Library& library) {
   const Value* cluster = given.find("cluster");
   if (cluster == nullptr)
     throw InputError({}, "name the cluster to start from, as in --cluster dgx-h100");
   return parse_scenario(Value::map({{"model", Value::text("gpt2")}, {"cluster", *cluster}}),
-                        arguments.library());
+                        library);
 }
 
 std::string error_table(const study::Calibration& calibration) {
@@ -73,13 +72,15 @@ Value to_value(const study::Calibration& calibration) {
 
 Exit calibrate(const Arguments& arguments) {
   const std::string path = arguments.text("--output");
-  output::check_writable(path);
-  const Scenario cluster = cluster_to_fit(arguments);
+  const Value given = arguments.scenario();
+  arguments.check_outputs(given.without("cluster"));  // A topology may be refined in place.
+  const Scenario cluster = cluster_to_fit(given, arguments.library());
   const study::Calibration calibration =
       study::calibrate(cluster, read_experiments(arguments), arguments.library());
   output::write_file(
       path, output::topology_yaml(calibration.topology, "Written by `shardsim calibrate`.\n\n" +
                                                             error_table(calibration)));
+  print_warnings(calibration.warnings);
   print(arguments.has("--json")
             ? output::to_json(to_value(calibration), true) + '\n'
             : fmt::format("{}\n{}\nThe errors are on the timings that were fitted. Name {} as a "

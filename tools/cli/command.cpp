@@ -8,6 +8,7 @@
 #include "sim/input/file.hpp"
 #include "sim/input/load.hpp"
 #include "sim/input/yaml.hpp"
+#include "sim/output/destinations.hpp"
 
 namespace shardsim::cli {
 
@@ -43,6 +44,17 @@ Value Arguments::value(std::string_view name) const {
   return has(name) ? Value::text(text(name), input::place_of(std::string(name))) : Value();
 }
 
+Value Arguments::name_or_mapping(const std::string& flag) const {
+  return text(flag).starts_with('{') ? input::parse_yaml_at(text(flag), input::place_of(flag))
+                                     : value(flag);
+}
+
+Value::Map Arguments::settings() const {
+  Value::Map given;
+  for (const std::string& word : all("--set")) given.push_back(input::parse_setting(word, "--set"));
+  return given;
+}
+
 bool Arguments::has_scenario() const {
   return std::any_of(scenario_options().begin(), scenario_options().end(),
                      [this](const Option& option) { return has(option.name()); });
@@ -52,21 +64,30 @@ Value Arguments::scenario() const {
   if (!has_scenario()) {
     throw InputError({}, "there is no scenario; name a file, or give --model and --cluster");
   }
-  const auto name_or_mapping = [this](const std::string& flag) {
-    return text(flag).starts_with('{') ? input::parse_yaml_at(text(flag), input::place_of(flag))
-                                       : value(flag);
-  };
-  input::ScenarioSources sources{
+  const input::ScenarioSources sources{
       .document = has("SCENARIO") ? input::read_yaml(text("SCENARIO")) : Value(),
       .accelerate = name_or_mapping("--accelerate"),
       .deepspeed = name_or_mapping("--deepspeed"),
       .launch = value("--launch"),
       .model = name_or_mapping("--model"),
-      .cluster = name_or_mapping("--cluster")};
-  for (const std::string& setting : all("--set")) {
-    sources.settings.push_back(input::parse_setting(setting, "--set"));
-  }
+      .cluster = name_or_mapping("--cluster"),
+      .settings = settings()};
   return input::load_scenario(sources, library_);
+}
+
+void Arguments::check_outputs(const Value& read) const {
+  std::vector<output::Destination> destinations;
+  for (const char* flag : {"--output", "--csv", "--trace", "--write-scenario"}) {
+    if (words_.contains(flag) && has(flag)) destinations.push_back({flag, text(flag)});
+  }
+  if (destinations.empty()) return;
+  std::set<std::string> inputs = output::files_behind(read, library_);
+  for (const char* flag : {"SCENARIO", "FILE", "--accelerate", "--deepspeed", "--prices",
+                           "--nccl-tests", "--timings", "--runs"}) {
+    if (words_.contains(flag)) inputs.insert(all(flag).begin(), all(flag).end());
+  }
+  if (inputs.erase("-") > 0) inputs.insert("/dev/stdin");  // The shell may have opened a file.
+  output::check_destinations(destinations, inputs);
 }
 
 void print(std::string_view text) {

@@ -40,12 +40,20 @@ class Arguments {
   [[nodiscard]] std::string text(std::string_view name) const;
   /// The text placed at its flag, for conversions such as `as_count`. Null when it is absent.
   [[nodiscard]] Value value(std::string_view name) const;
+  /// The same for a flag that takes a name or a YAML mapping.
+  [[nodiscard]] Value name_or_mapping(const std::string& flag) const;
+  /// Each `--set`, in order.
+  [[nodiscard]] Value::Map settings() const;
 
   /// Whether SCENARIO or any scenario flag was given.
   [[nodiscard]] bool has_scenario() const;
   /// SCENARIO with the scenario flags applied. It may read standard input, so call it once.
   [[nodiscard]] Value scenario() const;
   [[nodiscard]] const Library& library() const { return library_; }
+
+  /// Throws InputError if an output cannot be written, or would replace another output, a file
+  /// that the command line gives as input, or one that is behind the documents in `read`.
+  void check_outputs(const Value& read = {}) const;
 
  private:
   Words words_;

@@ -8,13 +8,25 @@
 
 #include "sim/base/text.hpp"
 #include "sim/input/file.hpp"
-#include "sim/output/atomic_file.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// `python -m shardsim.pictures`, with a remedy where the package is absent.
+constexpr const char* start_pictures = R"(
+import importlib.util, runpy, sys
+package = importlib.util.find_spec("shardsim")
+if package is None or package.origin is None:
+    sys.exit(
+        f"error: pictures need the Python package shardsim, which {sys.executable} lacks. In a "
+        "checkout, use tools/shardsim or run `pip install .`; or name a Python that has the "
+        "package in SHARDSIM_PYTHON"
+    )
+runpy.run_module("shardsim.pictures", run_name="__main__", alter_sys=True)
+)";
 
 fs::path own_folder() {
   std::error_code unknown;
@@ -45,7 +57,7 @@ void put_package_on_path() {
 [[noreturn]] void hand_over(std::vector<std::string> words) {
   put_package_on_path();
   setenv("PYTHONSAFEPATH", "1", 1);  // Nothing is imported from the working folder.
-  words.insert(words.begin(), {interpreter(), "-m", "shardsim.pictures"});
+  words.insert(words.begin(), {interpreter(), "-c", start_pictures});
   std::vector<char*> argv;
   argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
@@ -73,12 +85,8 @@ Exit plot(const Arguments& arguments) {
 }
 
 Exit report(const Arguments& arguments) {
-  const std::string source = arguments.text("FILE"), target = arguments.text("--output");
-  output::check_writable(target);
-  if (std::error_code absent; fs::equivalent(source, target, absent)) {
-    throw InputError({}, "the page would replace the result '{}'; give -o another name", source);
-  }
-  hand_over({"report", source, target});
+  arguments.check_outputs();
+  hand_over({"report", arguments.text("FILE"), arguments.text("--output")});
 }
 
 Option result_file() {

@@ -1,21 +1,14 @@
-#include <algorithm>
-#include <array>
-
 #include "sim/input/file.hpp"
-#include "sim/input/load.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/output/atomic_file.hpp"
 #include "sim/output/json.hpp"
 #include "sim/output/plan_report.hpp"
 #include "sim/output/scenario_text.hpp"
-#include "sim/scenario/keys.hpp"
 #include "sim/scenario/settings.hpp"
 #include "tools/cli/batch.hpp"
 
 namespace shardsim::cli {
 namespace {
-
-constexpr std::array output_flags{"--output", "--csv", "--write-scenario"};
 
 /// The items of every use of a flag that takes a list.
 Value::List list_of(const Arguments& arguments, const std::string& flag) {
@@ -25,18 +18,6 @@ Value::List list_of(const Arguments& arguments, const std::string& flag) {
     all.insert(all.end(), list.items().begin(), list.items().end());
   }
   return all;
-}
-
-/// `--set` wins over the search too.
-Value::List kept_keys(const Arguments& arguments) {
-  Value::List keys = list_of(arguments, "--keep");
-  for (const std::string& text : arguments.all("--set")) {
-    const auto [key, value] = input::parse_setting(text, "--set");
-    for (const auto& setting : settings_in(with_setting({}, key, value))) {
-      if (is_key(setting.first)) keys.push_back(Value::text(setting.first));
-    }
-  }
-  return keys;
 }
 
 study::PlanRequest request_of(const Arguments& arguments) {
@@ -55,10 +36,11 @@ study::PlanRequest request_of(const Arguments& arguments) {
                   {"budget", arguments.value("--budget")},
                   {"max_gpus", arguments.value("--max-gpus")},
                   {"world_sizes", Value::list(list_of(arguments, "--world-sizes"))},
-                  {"keep", Value::list(kept_keys(arguments))},
+                  {"keep", Value::list(list_of(arguments, "--keep"))},
                   {"marginal", Value::boolean(arguments.has("--marginal"))},
                   {"exhaustive", Value::boolean(arguments.has("--exhaustive"))},
-                  {"jobs", arguments.value("--jobs")}}));
+                  {"jobs", arguments.value("--jobs")}}),
+      arguments.settings());
 }
 
 std::vector<Option> plan_options() {
@@ -106,16 +88,16 @@ Exit find_largest(const Arguments& arguments) {
 
 Exit plan(const Arguments& arguments) {
   if (arguments.has("--largest")) return find_largest(arguments);
-  for (const char* flag : output_flags) {
-    if (arguments.has(flag)) output::check_writable(arguments.text(flag));
-  }
   Value document = arguments.scenario();
   if (arguments.has("--global-batch")) {
     document = with_setting(document, "workload.global_batch", arguments.value("--global-batch"));
   }
+  const study::PlanRequest request = request_of(arguments);
+  arguments.check_outputs(
+      Value::list({document, Value().with("machines", Value::list(request.machines))}));
   ProgressBar bar("clusters");
   const study::Plan plan =
-      study::plan(document, request_of(arguments), arguments.library(),
+      study::plan(document, request, arguments.library(),
                   [&bar](std::size_t finished, std::size_t total) { bar.show(finished, total); });
   bar.clear();
 

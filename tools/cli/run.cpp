@@ -13,10 +13,8 @@ namespace {
 
 Exit run(const Arguments& arguments) {
   const bool writes_file = arguments.has("--output"), writes_trace = arguments.has("--trace");
-  if (writes_file) output::check_writable(arguments.text("--output"));
-  if (writes_trace) output::check_writable(arguments.text("--trace"));
-
   const Value document = arguments.scenario();
+  arguments.check_outputs(document);
   const analysis::Run result = study::evaluate(
       document, arguments.library(),
       {.fold = !arguments.has("--no-fold"), .timelines = writes_file || writes_trace});

@@ -37,7 +37,11 @@ void on_interrupt(int signal) {
 }
 
 Exit sweep(const Arguments& arguments) {
-  const study::Sweep points(arguments.scenario(), varied_keys(arguments));
+  const Value document = arguments.scenario();
+  const Value::Map vary = varied_keys(arguments);
+  const study::Sweep points(document, vary, arguments.settings());
+  arguments.check_outputs(Value::list({document, Value::map(vary)}));
+  print_warnings(points.warnings());
   const bool json = arguments.has("--json");
   ProgressBar bar("points");
   output::SweepOptions options{

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/input/load.hpp"
 #include "sim/input/measurements.hpp"
 #include "sim/output/json.hpp"
 #include "tools/cli/command.hpp"
@@ -104,8 +105,14 @@ Value to_value(const Checks& checks) {
 Exit validate(const Arguments& arguments) {
   const Count shown =
       arguments.has("--worst") ? arguments.value("--worst").as_count(0, 1'000'000) : 10;
-  const Checks checks = study::check_cases(
-      input::read_cases(arguments.all("CASES"), arguments.library()), arguments.library());
+  const Library& library = arguments.library();
+  std::vector<study::Case> cases = input::read_cases(arguments.all("CASES"), library);
+  if (arguments.has("--cluster")) {
+    const Value given =
+        input::load_scenario({.cluster = arguments.name_or_mapping("--cluster")}, library);
+    study::move_to_cluster(cases, given, library);
+  }
+  const Checks checks = study::check_cases(cases, library);
   if (checks.empty())
     throw InputError({},
                      "no case has a figure to check; `measured` takes step_time_s, "
@@ -126,18 +133,19 @@ Exit validate(const Arguments& arguments) {
 }  // namespace
 
 Command validate_command() {
-  return {.name = "validate",
-          .summary = "Score the simulator against measured runs, yours or the project's",
-          .example = "shardsim validate cases/measured/*.jsonl --frameworks",
-          .options = {{"CASES", "",
-                       "JSON Lines files, each line with a `scenario` and what was `measured`",
-                       true, true},
-                      {"--families", "", "Also print a table for each family of cases"},
-                      {"--frameworks", "",
-                       "Also print a table for each framework, and one for offload"},
-                      {"--worst", "N", "List the N largest errors (10)"},
-                      {"--json", "", "Print every table and every check as JSON"}},
-          .run = validate};
+  return {
+      .name = "validate",
+      .summary = "Score the simulator against measured runs, yours or the project's",
+      .example = "shardsim validate cases/measured/*.jsonl --frameworks",
+      .options =
+          {{"CASES", "", "JSON Lines files, each line with a `scenario` and what was `measured`",
+            true, true},
+           {"--cluster", "MACHINE", "Run every case on this cluster, at the case's own size"},
+           {"--families", "", "Also print a table for each family of cases"},
+           {"--frameworks", "", "Also print a table for each framework, and one for offload"},
+           {"--worst", "N", "List the N largest errors (10)"},
+           {"--json", "", "Print every table and every check as JSON"}},
+      .run = validate};
 }
 
 }  // namespace shardsim::cli

@@ -13,6 +13,7 @@
 #include "sim/input/load.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/output/atomic_file.hpp"
+#include "sim/output/destinations.hpp"
 #include "sim/output/json.hpp"
 #include "sim/output/plan_report.hpp"
 #include "sim/output/run_file.hpp"
@@ -50,13 +51,14 @@ class Job {
  public:
   explicit Job(const std::string& json) {
     const Value given = parsed(json, "argument");
+    settings_ = given.at("set").entries();
     document_ = input::load_scenario({.document = document_of(given.at("scenario")),
                                       .accelerate = given.at("accelerate"),
                                       .deepspeed = given.at("deepspeed"),
                                       .launch = given.at("launch"),
                                       .model = given.at("model"),
                                       .cluster = given.at("cluster"),
-                                      .settings = given.at("set").entries()},
+                                      .settings = settings_},
                                      library_);
   }
 
@@ -67,8 +69,7 @@ class Job {
     std::string image;
     {
       const nb::gil_scoped_release no_gil;
-      if (!hdf5.empty()) output::check_writable(hdf5);
-      if (!trace.empty()) output::check_writable(trace);
+      check_outputs({{"output", hdf5}, {"trace", trace}});
       const analysis::Run run = study::evaluate(document_, library_, {fold, timelines});
       image = output::run_image(run, analysis::summarize(run));
       if (!hdf5.empty()) output::write_file(hdf5, image);
@@ -91,10 +92,10 @@ class Job {
     if (const Value* prices = options.find("prices")) {
       options = options.with("prices", document_of(*prices));
     }
-    output::check_writable(hdf5);
-    if (!csv.empty()) output::check_writable(csv);
-    const study::Plan found = study::plan(document_, study::read_plan_request(options), library_,
-                                          [](std::size_t, std::size_t) { check_signals(); });
+    check_outputs({{"output", hdf5}, {"csv", csv}}, options);
+    const study::Plan found =
+        study::plan(document_, study::read_plan_request(options, settings_), library_,
+                    [](std::size_t, std::size_t) { check_signals(); });
     output::save_plan(found, hdf5, csv);
     return found.warnings;
   }
@@ -103,8 +104,10 @@ class Job {
   [[nodiscard]] Texts sweep(const std::string& vary, const std::string& hdf5,
                             const std::string& csv, bool timelines, bool resume, int jobs,
                             nb::handle farm) const {
-    const study::Sweep all(document_, parsed(vary, "vary").entries());
-    Texts warnings;
+    const Value varied = parsed(vary, "vary");
+    const study::Sweep all(document_, varied.entries(), settings_);
+    check_outputs({{"output", hdf5}, {"csv", csv}}, varied);
+    Texts warnings = all.warnings();
     output::SweepOptions options{
         .hdf5 = hdf5,
         .csv = csv,
@@ -124,6 +127,14 @@ class Job {
   }
 
  private:
+  /// `also_read` holds the inputs beside the scenario.
+  void check_outputs(std::vector<output::Destination> files, const Value& also_read = {}) const {
+    std::erase_if(files, [](const output::Destination& file) { return file.path.empty(); });
+    if (files.empty()) return;
+    output::check_destinations(files,
+                               output::files_behind(Value::list({document_, also_read}), library_));
+  }
+
   void farm_out(nb::handle farm, const study::Sweep& all, const Indices& indices,
                 const output::DeliverRow& deliver) const {
     const std::string parcel = output::to_json(pack(all, library_));
@@ -139,6 +150,7 @@ class Job {
 
   input::StandardLibrary library_;
   Value document_;
+  Value::Map settings_;
 };
 
 Texts simulate_points(const std::string& parcel, const Texts& points) {

@@ -13,6 +13,13 @@
 namespace shardsim::study {
 namespace {
 
+/// Boost clocks and 16-bit accumulation pass a data sheet's peak, but not by this factor.
+constexpr double most_over_peak = 3;
+/// Caches and better links beat the built-in time of a large transfer, but not by this factor.
+constexpr double most_over_model = 30;
+/// A fit that leaves a larger median error has not explained the timings.
+constexpr double poor_fit = 0.25;
+
 /// A constant to fit, and how far clusters are expected to differ in it, as a log ratio.
 struct Freedom {
   const char* constant;
@@ -96,6 +103,34 @@ std::vector<Knob> knobs_for(const std::vector<Experiment>& experiments,
   return knobs;
 }
 
+void refuse_impossible(const Experiment& experiment, const topology::Gpu& gpu,
+                       const Library& library) {
+  constexpr std::string_view remedy =
+      "check that the time is in microseconds, that the timer waits for the GPU, and that the "
+      "cluster is the one measured";
+  const std::vector<double> errors = log_errors(experiment, library);
+  for (std::size_t i = 0; i < errors.size(); ++i) {
+    const Timing& timing = experiment.timings[i];
+    Bytes bytes = 0;
+    if (const auto* kernel = std::get_if<Kernel>(&timing.work)) {
+      const double rate = static_cast<double>(kernel->flops) * kernel->useful / timing.seconds;
+      if (rate > 0 && rate > most_over_peak * gpu.peak_flops(kernel->dtype)) {
+        throw InputError(timing.where, "{:g} us is {:.0f} times as fast as the peak of {}; {}",
+                         timing.seconds * 1e6, rate / gpu.peak_flops(kernel->dtype), gpu.name,
+                         remedy);
+      }
+      bytes = kernel->bytes;
+    } else if (const auto* lone = std::get_if<LoneTransfer>(&timing.work)) {
+      bytes = lone->transfer.bytes;
+    }
+    if (const double gain = std::exp(errors[i]); bytes >= MiB && gain > most_over_model) {
+      throw InputError(timing.where,
+                       "{:g} us is {:.0f} times as fast as this cluster should be; {}",
+                       timing.seconds * 1e6, gain, remedy);
+    }
+  }
+}
+
 std::vector<Calibration::Error> errors_by_kind(const std::vector<Experiment>& experiments,
                                                const Fit::Trial& trial, const Value& before,
                                                const Value& after) {
@@ -134,6 +169,7 @@ Calibration calibrate(const Scenario& cluster, std::vector<Experiment> experimen
            .nodes = own.nodes,
            .gpus_per_node = own.gpus_per_node,
            .world_size = own.world_size};
+    refuse_impossible(experiment, built.layout().type(0).gpu, library);
   }
   const Fit::Trial trial = [&](Experiment experiment, const Value& document) {
     experiment.scenario.cluster.machine = document;
@@ -154,6 +190,13 @@ Calibration calibrate(const Scenario& cluster, std::vector<Experiment> experimen
     result.changes.push_back({knob.name, knob.unknown.start, values[i]});
   }
   result.errors = errors_by_kind(experiments, trial, start, result.topology);
+  for (const Calibration::Error& error : result.errors) {
+    if (error.after <= poor_fit) continue;
+    result.warnings.push_back(fmt::format(
+        "the {} timings are still {:.0f}% off after the fit; check their units and sizes, and "
+        "that the cluster is the one measured",
+        error.kind, 100 * error.after));
+  }
   return result;
 }
 

@@ -20,6 +20,7 @@ struct Calibration {
   Value topology;  ///< The cluster as a topology document, with the fitted constants.
   std::vector<Change> changes;
   std::vector<Error> errors;
+  std::vector<std::string> warnings;
 };
 
 /// Each experiment keeps the counts of nodes and GPUs in its own cluster, and otherwise runs on

@@ -29,6 +29,7 @@ struct Timing {
   std::variant<Kernel, BothPasses, LoneTransfer, Launch, WholeStep> work;
   double seconds = 0;
   double weight = 1;  ///< In a fit.
+  Where where;
 };
 
 /// Timings that were taken on one cluster.

@@ -32,6 +32,9 @@ constexpr auto figures = std::to_array<Figure>({{"step_time_s", "step_time_s"},
                                                 {"peak_tensor_bytes", "peak_tensor_bytes"},
                                                 {"oom_requested_bytes", "oom.requested_bytes"}});
 constexpr auto verdicts = std::to_array<std::string_view>({"fits", "fails", "fails_where"});
+/// The PyTorch cases record these too, for the model's own tests.
+constexpr auto unscored = std::to_array<std::string_view>(
+    {"forward_flops", "resident_bytes", "peak_phase", "phase_peak_bytes", "sdpa_kernels"});
 
 Value lookup(const Value& summary, std::string_view path) {
   const Value* value = summary.is_map() ? summary.find_path(path) : nullptr;
@@ -61,6 +64,33 @@ Score score_of(std::string_view metric, std::vector<Weighted> errors) {
 }
 
 }  // namespace
+
+void check_measured(const Value& measured) {
+  std::vector<std::string_view> known{"fits", "oom_device", "oom_phase"};
+  for (const Figure& figure : figures) known.push_back(figure.metric);
+  known.insert(known.end(), unscored.begin(), unscored.end());
+  measured.allow_only(known);
+  for (const auto& [key, value] : measured.entries()) {
+    const bool is_positive = key == "step_time_s" || key.ends_with("_gib");
+    if (!is_positive || value.as_real(0, 1e30) > 0) continue;
+    throw InputError(value.where(),
+                     "found 0; give a positive figure, or leave out what was not measured");
+  }
+}
+
+void move_to_cluster(std::vector<Case>& cases, const Value& scenario, const Library& library) {
+  // A mistake in the cluster is the user's to mend, and not a refusal of every case.
+  (void)analysis::prepare(parse_scenario(scenario.with("model", Value::text("gpt2")), library),
+                          library);
+  for (Case& reference : cases) {
+    Value moved = reference.scenario.with("cluster", scenario.at("cluster"));
+    for (const char* key : {"cluster.nodes", "cluster.gpus_per_node", "cluster.world_size"}) {
+      const Value* own = reference.scenario.find_path(key);
+      if (own != nullptr) moved = with_setting(moved, key, *own);
+    }
+    reference.scenario = moved;
+  }
+}
 
 std::vector<Check> check_case(const Case& reference, const Library& library) {
   Check common{.id = reference.id, .family = reference.family, .framework = "refused"};

@@ -23,6 +23,13 @@ struct Check {
   std::string refusal;  ///< Why the case did not run; empty if it did.
 };
 
+/// Throws InputError for a key that is unknown, and for a time or a peak of zero.
+void check_measured(const Value& measured);
+
+/// Puts each case on the cluster of `scenario`. As in a calibration, a case keeps only its counts
+/// of nodes and GPUs. Throws InputError.
+void move_to_cluster(std::vector<Case>& cases, const Value& scenario, const Library& library);
+
 /// Throws InputError if `measured` is malformed. A scenario that is refused fails its checks.
 std::vector<Check> check_case(const Case& reference, const Library& library);
 /// The same for many, on every core.

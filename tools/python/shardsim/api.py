@@ -66,6 +66,11 @@ def _table_in(path: str) -> pd.DataFrame:
     return table
 
 
+def _listed(items: object) -> object:
+    """As on the command line, "a,b" is a list."""
+    return [item.strip() for item in items.split(",")] if isinstance(items, str) else items
+
+
 def _warn(texts: Iterable[str]) -> None:
     for text in texts:
         warnings.warn(text, stacklevel=3)
@@ -155,9 +160,10 @@ def plan(
     deadline: float | str | None = None,
     budget: float | None = None,
     max_gpus: int | None = None,
-    world_sizes: Iterable[int] | None = None,
+    world_sizes: Iterable[int] | str | None = None,
     keep: Iterable[str] | None = None,
     marginal: bool = False,
+    exhaustive: bool = False,
     jobs: int | None = None,
     output: PathLike | None = None,
     csv: PathLike | None = None,
@@ -165,21 +171,22 @@ def plan(
 ) -> pd.DataFrame:
     """The fastest settings on each cluster that fits, with `hours`, `cost` and `frontier`.
 
-    The arguments are those of `shardsim plan`; a bare `deadline` is in hours. A row's `set` makes
-    the scenario that choice.
+    The arguments work as the flags of `shardsim plan` with those names; a bare `deadline` is in
+    hours. A row's `set` makes the scenario that choice.
     """
     if global_batch is not None:
         sources["set"] = {**(sources.get("set") or {}), "workload.global_batch": global_batch}
     request = {
         "tokens": tokens,
-        "machines": machines,
+        "machines": _listed(machines),
         "prices": prices,
         "deadline": deadline,
         "budget": budget,
         "max_gpus": max_gpus,
-        "world_sizes": world_sizes,
-        "keep": keep,
+        "world_sizes": _listed(world_sizes),
+        "keep": _listed(keep),
         "marginal": marginal,
+        "exhaustive": exhaustive,
         "jobs": jobs or None,
     }
     given = to_json({key: value for key, value in request.items() if value is not None})
