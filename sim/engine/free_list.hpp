@@ -59,9 +59,12 @@ class FreeList {
 
   void erase(Bytes size, Bytes address) {
     const int number = bin_of(size);
-    const Bin& bin = (*bins_)[number];
-    erase({number,
-           bin.last->address == address ? bin.last : first_preceding(bin, size, address) - 1});
+    Bin& bin = (*bins_)[number];
+    if (bin.last - bin.first > nearby && precedes(bin.last[-nearby], size, address)) [[unlikely]]
+      return erase({number, first_preceding(bin, size, address) - 1});
+    Entry* gap = bin.last--;
+    for (Entry held = *gap; held.address != address;) std::swap(held, *--gap);
+    occupied_ ^= std::uint64_t{bin.last == bin.first} << number;
   }
 
   [[nodiscard]] Place first_at_least(Bytes size) const {
@@ -89,6 +92,8 @@ class FreeList {
 
  private:
   static constexpr int bin_count = 64;
+  /// Within this many entries of a bin's end, moving them one by one is faster than searching.
+  static constexpr std::ptrdiff_t nearby = 24;
   /// The size of an entry that stands before each bin's, and precedes nothing.
   static constexpr Bytes guard = std::numeric_limits<Bytes>::max();
   struct Bin {
@@ -109,6 +114,11 @@ class FreeList {
   /// Moves the fewer entries aside, for one that does not go last.
   Entry* open_gap(int number, Bytes size, Bytes address) {
     Bin& bin = (*bins_)[number];
+    if (bin.last - bin.first <= nearby || !precedes(bin.last[-nearby], size, address)) {
+      Entry* gap = ++bin.last;
+      for (; precedes(gap[-1], size, address); --gap) *gap = gap[-1];
+      return gap;
+    }
     if (bin.first == bin.entries.get()) make_room(number);
     Entry* const place = first_preceding(bin, size, address);
     if (place - bin.first <= bin.last - place) {

@@ -31,7 +31,14 @@ class Builder {
   BlockId block(Body&& body) {
     return append<BlockId>(program_.blocks, collect(body));
   }
-  void emit(const Instruction& instruction) { current_.push_back(instruction); }
+  /// Writes in place: copying fields that were just stored one by one would stall the processor.
+  void emit(Instruction instruction) {
+    Instruction& added = current_.emplace_back();
+    added.op = instruction.op;
+    added.stream = instruction.stream;
+    added.a = instruction.a;
+    added.b = instruction.b;
+  }
 
   void kernel(const Kernel& kernel, Label label, Stream stream = Stream::compute) {
     emit(Op::kernel, stream, append<std::uint32_t>(program_.kernels, KernelOp{kernel, label.name}),

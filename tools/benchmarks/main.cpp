@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "sim/base/heap.hpp"
 #include "tools/benchmarks/jobs.hpp"
 #include "tools/benchmarks/measure.hpp"
 
@@ -107,6 +108,7 @@ void add_scaling(const std::string& file) {
 }  // namespace shardsim::benchmarks
 
 int main(int argc, char** argv) {
+  shardsim::retain_freed_memory();
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   const std::filesystem::path file =

@@ -5,6 +5,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "sim/base/heap.hpp"
 #include "sim/base/text.hpp"
 #include "sim/base/version.hpp"
 #include "sim/input/library.hpp"
@@ -114,6 +115,7 @@ int fail(const std::exception& error, Exit status) {
 
 int main(int argc, char** argv) {
   using namespace shardsim::cli;
+  shardsim::retain_freed_memory();
   try {
     return static_cast<int>(dispatch(argc, argv));
   } catch (const shardsim::InputError& error) {
