@@ -106,12 +106,17 @@ class Fsdp1 final : public Wrapper {
     }
   }
 
+  void begin(const Pass& /*pass*/) override { in_backward_.assign(handles_.size(), false); }
+
   void enter(ModuleId module, Visit visit, const Pass& /*pass*/) override {
     if (module == root_module && visit == Visit::forward) {  // _wait_for_computation_stream
       out_.wait(Stream::stage, Stream::compute);
       out_.wait(Stream::gather, Stream::compute);
     }
     for (const int unit : units_.of(module)) {
+      // _pre_forward does nothing in a unit whose backward has begun.
+      if (visit == Visit::recompute && in_backward_[unit]) continue;
+      in_backward_[unit] = visit == Visit::backward;
       unshard(unit);
       out_.wait(Stream::compute, Stream::gather);
       if (emit_.live(handles_[unit].whole))
@@ -396,6 +401,7 @@ class Fsdp1 final : public Wrapper {
   Throttle limiter_;
   std::vector<Handle> handles_;
   std::optional<OptimizerStep> optimizer_;
+  std::vector<bool> in_backward_;  ///< By unit, within one pass.
 };
 
 }  // namespace

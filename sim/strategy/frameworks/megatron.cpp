@@ -1,7 +1,7 @@
 // Megatron-LM's data parallelism and mixed-precision optimizers. Source: Megatron Core 0.20,
 // distributed/{distributed_data_parallel,param_and_grad_buffer}.py and optimizer/.
 #include <algorithm>
-#include <ranges>
+#include <array>
 
 #include "sim/strategy/gradients.hpp"
 #include "sim/strategy/host_work.hpp"
@@ -33,7 +33,7 @@ class Megatron final : public Wrapper {
         bucket_of_(stage.parameters.size(), -1),
         stale_(emit_.cell()),
         optimizer_(stage, owned_tensors()) {
-    for (const bool expert : {false, true}) assign_buckets(expert);
+    assign_buckets();
   }
 
   void initialise() override {
@@ -187,21 +187,30 @@ class Megatron final : public Wrapper {
     return tensors;
   }
 
-  /// Without overlap there is one bucket; with it they hold max(4e7, 1e6 d) elements.
-  void assign_buckets(bool expert) {
-    const MeshAxis axis = stage_.mesh.data(expert);
+  /// Without overlap there is one bucket; with it they hold max(4e7, 1e6 d) elements. Experts have
+  /// their own. Megatron's modules are registered as they run, so buckets follow backward.
+  void assign_buckets() {
     const Count cap = stage_.options.bucket_size.value_or(
         std::max<Count>(40'000'000, Count{1'000'000} * stage_.mesh.data().size));
-    bool open = false;
-    for (const ParamId id : std::views::reverse(stage_.trained)) {
-      if (stage_[id].expert != expert) continue;
-      if (!open) buckets_.push_back({axis, 0, 0, out_.event()});
-      GradientBucket& bucket = buckets_.back();
-      bucket.elements += stage_[id].elements;
-      ++bucket.members;
-      bucket_of_[index(id)] = static_cast<int>(buckets_.size()) - 1;
-      open = !stage_.options.overlap_grad_reduce || bucket.elements < cap;
+    std::array<std::vector<ParamId>, 2> open;
+    std::array<Count, 2> elements{};
+    const auto close = [&](bool expert) {
+      if (open[expert].empty()) return;
+      for (const ParamId id : open[expert]) {
+        bucket_of_[index(id)] = static_cast<int>(buckets_.size());
+      }
+      buckets_.push_back({stage_.mesh.data(expert), std::exchange(elements[expert], 0),
+                          static_cast<int>(open[expert].size()), out_.event()});
+      open[expert].clear();
+    };
+    for (const ParamId id : stage_.gradient_order) {
+      const bool expert = stage_[id].expert;
+      open[expert].push_back(id);
+      elements[expert] += stage_[id].elements;
+      if (stage_.options.overlap_grad_reduce && elements[expert] >= cap) close(expert);
     }
+    close(true);
+    close(false);
   }
 
   void reduce(const GradientBucket& bucket, Stream stream) {
