@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "sim/strategy/predictions.hpp"
+
 namespace shardsim::analysis {
 namespace {
 
@@ -130,6 +132,14 @@ std::string cause_beside_demand(const Run& run, const Oom& oom) {
       format_bytes(unused), format_bytes(oom.requested));
 }
 
+/// Whether they are what was refused, or at least a quarter of what is live.
+bool kept_logits_matter(const Oom& oom) {
+  return oom.tensor == strategy::kept_logits_name ||
+         std::any_of(oom.live.begin(), oom.live.end(), [&](const LiveTensors& group) {
+           return group.name == strategy::kept_logits_name && 4 * group.bytes >= oom.allocated;
+         });
+}
+
 /// A sentence for memory that grows in a way that people overlook; otherwise nothing.
 const char* occasion(const Scenario& scenario, const Oom& oom, Category wanted) {
   const Workload& workload = scenario.workload;
@@ -152,7 +162,7 @@ const char* occasion(const Scenario& scenario, const Oom& oom, Category wanted) 
   if (oom.phase == Phase::checkpoint && !workload.save->sharded) {
     return "Saving collects the whole state dict";
   }
-  if (oom.phase == Phase::eval && workload.eval && workload.eval->keep_logits) {
+  if (oom.phase == Phase::eval && kept_logits_matter(oom)) {
     return "Evaluation keeps every batch's logits";
   }
   return "";

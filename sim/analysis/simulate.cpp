@@ -1,18 +1,65 @@
 #include "sim/analysis/simulate.hpp"
 
+#include <algorithm>
+
 #include "sim/analysis/timeline.hpp"
 #include "sim/cost/bind.hpp"
 #include "sim/engine/engine.hpp"
+#include "sim/scenario/axis_error.hpp"
+#include "sim/strategy/layout.hpp"
 
 namespace shardsim::analysis {
 namespace {
 
 /// A rank that is simulated by itself takes about a quarter of a MiB.
 constexpr int max_unfolded_ranks = 8192;
+/// How many times a refused size a suggested one may be.
+constexpr int farthest_larger_size = 4;
 
 strategy::Platform platform_of(const topology::Cluster& cluster) {
   return {cluster.world_size(), cluster.gpus_per_node(), cluster.blas_workspace(),
           cluster.gpu_memory()};
+}
+
+/// Gives `error` the sizes on either side that the cluster, the framework and the model all allow.
+AxisError with_valid_sizes(const AxisError& error, const Scenario& scenario,
+                           const strategy::Platform& platform) {
+  int Strategy::* const axis = error.axis() == "tp"   ? &Strategy::tp
+                               : error.axis() == "cp" ? &Strategy::cp
+                               : error.axis() == "pp" ? &Strategy::pp
+                                                      : &Strategy::ep;
+  const auto allowed = [&](int size) {
+    if (platform.world_size % size != 0) return false;
+    Scenario trial = scenario;
+    trial.strategy.*axis = size;
+    try {
+      const model::Model model(strategy::settle(std::move(trial), platform));
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  };
+  const int refused = scenario.strategy.*axis;
+  const int largest = std::min(platform.world_size, refused * farthest_larger_size);
+  int below = std::min(refused - 1, platform.world_size), above = refused + 1;
+  while (below > 0 && !allowed(below)) --below;
+  while (above <= largest && !allowed(above)) ++above;
+  if (below == 0 && above > largest) return error;
+  std::string sizes = fmt::format("{}={}", error.axis(), below > 0 ? below : above);
+  if (below > 0 && above <= largest) sizes += fmt::format(" or {}", above);
+  return error.with_sizes(scenario, sizes);
+}
+
+/// Settles `scenario`, and builds its model.
+model::Model settle_model(Scenario& scenario, const strategy::Platform& platform) {
+  try {
+    Scenario settled = strategy::settle(scenario, platform);
+    model::Model model(settled);
+    scenario = std::move(settled);
+    return model;
+  } catch (const AxisError& error) {
+    throw with_valid_sizes(error, scenario, platform);
+  }
 }
 
 }  // namespace
@@ -22,9 +69,8 @@ strategy::Platform Setup::platform() const { return platform_of(cluster); }
 Setup prepare(Scenario scenario, const Library& library) {
   const topology::Cluster cluster(scenario, library);
   scenario.cluster = cluster.settings();
-  scenario = strategy::settle(std::move(scenario), platform_of(cluster));
-
-  const model::Model model(scenario);
+  const model::Model model = settle_model(scenario, platform_of(cluster));
+  strategy::warn_of_padding(scenario, model, platform_of(cluster));
   const model::Facts& facts = model.facts();
   Workload& workload = scenario.workload;
   workload.head = facts.head;

@@ -94,9 +94,18 @@ void add_step_counts(Summary& summary, const Run& run, const std::vector<std::si
 }
 
 /// The arithmetic whose peak rate MFU is quoted against. FP8 runs are quoted against 16 bits, as
-/// part of their arithmetic stays there.
-Dtype mfu_dtype(Precision precision) {
-  return precision == Precision::tf32 ? Dtype::tf32 : compute_dtype(precision);
+/// part of their arithmetic stays there. cuDNN runs fp32 convolutions as TF32.
+Dtype mfu_dtype(const Run& run) {
+  const Precision precision = run.setup.scenario.workload.precision;
+  if (precision != Precision::fp32) {
+    return precision == Precision::tf32 ? Dtype::tf32 : compute_dtype(precision);
+  }
+  double convolutions = 0, others = 0;
+  for (const program::KernelOp& op : run.job.program.kernels) {
+    (op.kernel.kind == KernelClass::convolution ? convolutions : others) +=
+        static_cast<double>(op.kernel.flops);
+  }
+  return convolutions > others ? Dtype::tf32 : Dtype::fp32;
 }
 
 void add_speed(Summary& summary, const Run& run, const std::vector<std::size_t>& sections) {
@@ -105,8 +114,7 @@ void add_speed(Summary& summary, const Run& run, const std::vector<std::size_t>&
   summary.tokens_per_step = run.job.tokens_per_step;
   if (summary.step_time_s <= 0) return;
   summary.tokens_per_s_per_gpu = run.job.tokens_per_step / summary.step_time_s / summary.world_size;
-  const double peak =
-      run.setup.cluster.peak_flops(mfu_dtype(run.setup.scenario.workload.precision));
+  const double peak = run.setup.cluster.peak_flops(mfu_dtype(run));
   if (peak > 0) summary.mfu = run.job.model_flops_per_step / summary.step_time_s / peak;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/base/text.hpp"
+#include "sim/scenario/axis_error.hpp"
 
 namespace shardsim::model {
 namespace {
@@ -10,14 +11,14 @@ namespace {
 /// Layers times passes that one generation may trace.
 constexpr Count most_generated_layers = 400'000;
 
-/// "try 4 or 8": the nearest valid sizes on each side of `size`, from 1 to `limit`.
+/// "4 or 8": the nearest valid sizes on each side of `size`, from 1 to `limit`.
 template <typename Valid>
 std::string nearest(Count size, Count limit, const Valid& valid) {
   Count below = std::min(size - 1, limit), above = size + 1;
   while (below > 0 && !valid(below)) --below;
   while (above <= limit && !valid(above)) ++above;
-  if (below == 0) return fmt::format("try {}", above);
-  return above > limit ? fmt::format("try {}", below) : fmt::format("try {} or {}", below, above);
+  if (below == 0) return std::to_string(above);
+  return above > limit ? std::to_string(below) : fmt::format("{} or {}", below, above);
 }
 
 void check_heads(const Scenario& scenario, const Facts& facts) {
@@ -31,17 +32,19 @@ void check_heads(const Scenario& scenario, const Facts& facts) {
     return facts.heads % tp == 0 && (kv_heads % tp == 0 || tp % kv_heads == 0);
   };
   if (strategy.tp > 1 && !splits(strategy.tp))
-    throw InputError(scenario.where("strategy.tp"),
-                     "tp={} cannot split {} attention heads with {} key-value heads; {}",
-                     strategy.tp, facts.heads, kv_heads, nearest(strategy.tp, facts.heads, splits));
+    throw AxisError(scenario, "tp",
+                    fmt::format("tp={} cannot split {} attention heads with {} key-value heads",
+                                strategy.tp, facts.heads, kv_heads),
+                    nearest(strategy.tp, facts.heads, splits));
 
   const Count local = facts.heads / strategy.tp;
   const auto trades = [&](Count cp) { return local % cp == 0; };
   if (strategy.options.cp_comm_type == ContextExchange::a2a && !trades(strategy.cp))
-    throw InputError(scenario.where("strategy.cp"),
-                     "cp={} with cp_comm_type a2a does not divide each rank's {} attention heads; "
-                     "{}, or cp_comm_type p2p",
-                     strategy.cp, local, nearest(strategy.cp, local, trades));
+    throw AxisError(
+        scenario, "cp",
+        fmt::format("cp={} with cp_comm_type a2a does not divide each rank's {} attention heads",
+                    strategy.cp, local),
+        nearest(strategy.cp, local, trades), "cp_comm_type p2p");
 }
 
 void check_sequence(const Scenario& scenario, const Facts& facts) {
@@ -55,9 +58,10 @@ void check_sequence(const Scenario& scenario, const Facts& facts) {
                      "only a transformer's token sequence can be split; remove this key");
   if (workload.seq_len.min == workload.seq_len.max && facts.seq_len % split != 0)
     throw InputError(scenario.where("workload.seq_len"),
-                     "{} tokens cannot be split {} ways, as {} asks; {}", facts.seq_len, split, key,
-                     nearest(facts.seq_len, facts.seq_len + split,
-                             [&](Count length) { return length % split == 0; }));
+                     "{} tokens cannot be split {} ways, as {} asks; try {}", facts.seq_len, split,
+                     key, nearest(facts.seq_len, facts.seq_len + split, [&](Count length) {
+                       return length % split == 0;
+                     }));
 
   const Count longest = facts.seq_len + (generates ? workload.new_tokens : 0);
   if (facts.max_positions > 0 && longest > facts.max_positions)
@@ -75,8 +79,9 @@ void check_experts(const Scenario& scenario, Facts& facts) {
                      ep);
   const auto divides = [&](Count size) { return facts.experts % size == 0; };
   if (!divides(ep))
-    throw InputError(scenario.where("strategy.ep"), "ep={} does not divide {} experts; {}", ep,
-                     facts.experts, nearest(ep, facts.experts, divides));
+    throw AxisError(scenario, "ep",
+                    fmt::format("ep={} does not divide {} experts", ep, facts.experts),
+                    nearest(ep, facts.experts, divides));
   if (scenario.workload.routing_imbalance > ep)
     facts.warnings.push_back(fmt::format(
         "workload.routing_imbalance is taken as {}: one of {} expert ranks can get no more", ep,

@@ -80,9 +80,16 @@ class Fusion {
     Kernel fused = kernel(*std::find_if(group.begin(), group.end(), is_kernel));
     fused.kind = KernelClass::pointwise;
     fused.bytes = -2 * elide(group);
+    Bytes newest = 0, result = 0;  // Allocated since the last kernel, and by that kernel.
     for (const Event& event : group) {
+      if (event.action == Action::alloc) {
+        newest = std::max(newest, tape_.tensors[event.subject].bytes);
+      }
       if (!is_kernel(event)) continue;
+      // A kernel that allocates nothing works in place, on a result that is still in registers.
       fused.bytes += kernel(event).bytes;
+      if (newest == 0) fused.bytes -= std::min(2 * result, kernel(event).bytes);
+      if (newest > 0) result = std::exchange(newest, 0);
       if (kernel(event).kind == KernelClass::reduction) fused.kind = KernelClass::reduction;
     }
     fused.bytes = std::max<Bytes>(fused.bytes, 0);

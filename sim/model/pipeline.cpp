@@ -5,6 +5,7 @@
 #include <set>
 
 #include "sim/model/graph/layer_runner.hpp"
+#include "sim/scenario/axis_error.hpp"
 
 namespace shardsim::model {
 namespace {
@@ -41,10 +42,12 @@ std::vector<int> layer_counts(const Blueprint& blueprint) {
         "simulated; set pp to 1");
   if (!strategy.stage_layers.empty()) return listed_layer_counts(blueprint, stages);
   if (stages > std::max(layers, 1))
-    throw InputError(
-        scenario.where("strategy.pp"),
-        "{} stages (pp x virtual_stages) are more than the model's {} layers; try pp={}", stages,
-        layers, std::max(layers / strategy.virtual_stages, 1));
+    throw AxisError(
+        scenario, "pp",
+        fmt::format("{} stages (pp x virtual_stages) are more than the model's {} layers", stages,
+                    layers),
+        fmt::format("pp={}", std::max(layers / strategy.virtual_stages, 1)),
+        stages <= layers + 2 ? "strategy.stage_layers with no layers at the ends" : "");
   std::vector<int> counts(stages, ceil_div(layers, stages));
   const int excess = counts[0] * stages - layers;
   for (int i = 0; i < excess; ++i) --counts[(i + stages - 1) % stages];
@@ -97,6 +100,7 @@ void add_parameter(Stage& stage, const Blueprint& blueprint, ParamId id, ModuleI
 void fill_weights(Stage& stage, const Blueprint& blueprint, const std::vector<bool>& member) {
   const auto here = [&](ModuleId module) { return member[index(module)]; };
   Weights& weights = stage.weights;
+  weights.model_elements = blueprint.facts.parameters;
   stage.modules.assign(member.size(), no<ModuleId>);
   stage.parameters.assign(blueprint.parameters.size(), no<ParamId>);
   stage.bracketed.assign(member.size(), false);

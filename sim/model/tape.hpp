@@ -28,7 +28,8 @@ struct Parameter {
   std::string name;  ///< Within its module, as in `weight`.
   ModuleId module{};
   Count elements = 0;
-  Count rows = 0;  ///< The first dimension, along which FSDP2 shards.
+  Count whole_elements = 0;  ///< Before tensor and expert parallelism.
+  Count rows = 0;            ///< The first dimension, along which FSDP2 shards.
   bool trainable = true;
   bool adapter = false;             ///< LoRA.
   bool expert = false;              ///< Split over the expert axis.
@@ -49,6 +50,7 @@ struct Weights {
   std::vector<Module> modules;
   std::vector<Parameter> parameters;
   std::vector<ModuleBuffer> buffers;
+  Count model_elements = 0;  ///< Of all stages, before tensor and expert parallelism.
 };
 
 /// The mesh axes over which the model itself communicates.

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "sim/scenario/axis_error.hpp"
 #include "sim/scenario/limits.hpp"
 #include "sim/strategy/mesh.hpp"
 
 namespace shardsim::strategy {
 namespace {
+
+constexpr double padding_worth_a_warning = 1.25;
 
 /// "4 or 8": the divisors of `whole` on either side of `wanted`.
 std::string nearest_divisors(Count whole, Count wanted) {
@@ -40,9 +43,9 @@ void check_sizes(const Scenario& scenario, int world) {
     const std::string among =
         ranks == world ? fmt::format("the world size of {}", world)
                        : fmt::format("the {} ranks that the other axes leave of {}", ranks, world);
-    throw InputError(where, "{}={} does not divide {}; try {}={}, or a world size of {}", name,
-                     size, among, name, nearest_divisors(ranks, size),
-                     nearest_multiples(world / ranks * size, world));
+    throw AxisError(scenario, name, fmt::format("{}={} does not divide {}", name, size, among),
+                    fmt::format("{}={}", name, nearest_divisors(ranks, size)),
+                    "a world size of " + nearest_multiples(world / ranks * size, world));
   };
   check("tp", strategy.tp, world);
   check("cp", strategy.cp, world / strategy.tp);
@@ -113,14 +116,43 @@ void settle_pipeline(Scenario& scenario) {
   }
 }
 
-void check_subgroup(const Scenario& scenario, const char* key, int size, int ranks) {
+/// `one` is how the key spells a group of one rank.
+void check_subgroup(const Scenario& scenario, const char* key, int size, int ranks,
+                    const char* one = "1") {
   if (size <= 1 || ranks % size == 0) return;
+  std::string sizes = nearest_divisors(ranks, size);
+  if (sizes == "1" || sizes.starts_with("1 ")) sizes.replace(0, 1, one);
   throw InputError(scenario.where(key),
                    "{} does not divide the {} ranks that share the parameters; try {}", size, ranks,
-                   nearest_divisors(ranks, size));
+                   sizes);
 }
 
 }  // namespace
+
+// Rows, except that torchtitan shards experts by features when they are fewer than the ranks
+// (distributed/fsdp.py).
+Count sharded_slices(const model::Parameter& parameter, int ranks) {
+  return parameter.expert && parameter.rows < ranks ? parameter.elements : parameter.rows;
+}
+
+void warn_of_padding(Scenario& scenario, const model::Model& model, const Platform& platform) {
+  if (scenario.strategy.framework != Framework::fsdp2) return;
+  const Mesh mesh(scenario.strategy, platform);
+  double real = 0, padded = 0;
+  for (const model::Parameter& parameter : model.weights(0).parameters) {
+    const int ranks = mesh.shard(parameter.expert).size;
+    const Count slices = sharded_slices(parameter, ranks);
+    const auto elements = static_cast<double>(parameter.elements);
+    real += elements;
+    padded += elements * static_cast<double>(round_up(slices, ranks)) / static_cast<double>(slices);
+  }
+  if (padded <= padding_worth_a_warning * real) return;
+  scenario.warnings.push_back(fmt::format(
+      "strategy.framework: fsdp2 pads each weight's first dimension to a multiple of the {} ranks, "
+      "which makes this model {:.1f} times as large; shard among fewer ranks{}",
+      mesh.shard(false).size, padded / real,
+      model.facts().experts > 0 ? ", or set strategy.ep" : ""));
+}
 
 void settle_layout(Scenario& scenario, const Platform& platform) {
   check_sizes(scenario, platform.world_size);
@@ -132,7 +164,7 @@ void settle_layout(Scenario& scenario, const Platform& platform) {
                  mesh.data().size);
   if (strategy.framework == Framework::fsdp2) {
     check_subgroup(scenario, "strategy.options.reshard_after_forward", strategy.options.reshard_to,
-                   mesh.shard(false).size);
+                   mesh.shard(false).size, "false");
   }
   if (strategy.framework == Framework::deepspeed && strategy.zero_stage == 3) {
     check_subgroup(scenario, "strategy.options.zero_hpz_partition_size",

@@ -3,14 +3,37 @@
 #include <deque>
 
 namespace shardsim::strategy {
+namespace {
+
+/// A script builds the whole model and then splits it, except that Megatron builds only its part.
+double surplus_of(const Stage& stage) {
+  const Strategy& strategy = stage.scenario.strategy;
+  const Count own = stage.elements(stage.parameters);
+  const bool splits = strategy.tp > 1 || strategy.pp > 1 || strategy.ep > 1;
+  if (!splits || strategy.framework == Framework::megatron || own == 0) return 0;
+  return static_cast<double>(stage.weights.model_elements) / static_cast<double>(own) - 1;
+}
+
+}  // namespace
 
 Loader::Loader(Stage& stage)
     : stage_(stage), init_(stage.scenario.strategy.init), where_(stage.parameters.size()) {
   program::Builder& out = stage.emit.out;
+  // transformers loads on the first rank of each node. Charging each rank an equal share gives
+  // the node the same total and keeps its ranks alike.
+  const int sharers = init_ == Init::rank0 ? stage.platform.gpus_per_node : 1;
+  // Weights that other tensor, expert or pipeline ranks keep, for each byte that this one does.
+  const double surplus = deferred() ? 0 : surplus_of(stage);
+  std::vector<BufferId> others;
+  const auto load_others = [&](Space space) {
+    for (const ParamId id : stage.parameters) {
+      const auto bytes = static_cast<double>(stage.dtypes.loaded.bytes(stage[id]));
+      others.push_back(out.alloc({static_cast<Bytes>(surplus * bytes / sharers),
+                                  unscoped("other ranks' weight"), Category::parameters, space}));
+    }
+  };
+  if (surplus > 0) load_others(Space::pageable);
   if (!deferred()) {
-    // transformers loads on the first rank of each node. Charging each rank an equal share gives
-    // the node the same total and keeps its ranks alike.
-    const int sharers = init_ == Init::rank0 ? stage.platform.gpus_per_node : 1;
     for (const ParamId id : stage.parameters) {
       where_[index(id)] =
           out.alloc({ceil_div(stage.dtypes.loaded.bytes(stage[id]), sharers),
@@ -18,10 +41,12 @@ Loader::Loader(Stage& stage)
     }
   }
   if (init_ == Init::device) {
+    if (surplus > 0) load_others(Space::device);
     for (const ParamId id : stage.parameters) {
       where_[index(id)] = to_device(id, stage.dtypes.loaded.bytes(stage[id]));
     }
   }
+  for (const BufferId weight : others) out.free(weight);
   for (const model::ModuleBuffer& buffer : stage.weights.buffers) {
     out.alloc({buffer.bytes, stage.label(buffer.module, "buffer"), Category::buffers});
   }

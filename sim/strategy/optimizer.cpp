@@ -96,8 +96,9 @@ void OptimizerStep::run() {
   if (tensors_.empty()) return;
   program::Builder& out = stage_.emit.out;
   if (!std::exchange(created_, true)) {
-    for (const OptimizedTensor& tensor : tensors_) {
-      for (const Buffer& buffer : state_of(tensor)) state_.push_back(out.alloc(buffer));
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      for (const Buffer& buffer : state_of(tensors_[i])) state_.push_back(out.alloc(buffer));
+      owners_.resize(state_.size(), i);
     }
   }
   out.host_ops(host_work::optimizer_tensor * std::ssize(tensors_));

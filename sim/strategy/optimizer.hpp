@@ -28,6 +28,8 @@ class OptimizerStep {
   void run();
   /// Empty until the first run.
   [[nodiscard]] const std::vector<BufferId>& state() const { return state_; }
+  /// Which of the tensors an entry of `state` belongs to.
+  [[nodiscard]] std::size_t owner(std::size_t entry) const { return owners_[entry]; }
   [[nodiscard]] Bytes state_bytes() const;
 
  private:
@@ -48,6 +50,7 @@ class OptimizerStep {
   Bytes bytes_ = 0;
   bool created_ = false;
   std::vector<BufferId> state_;
+  std::vector<std::size_t> owners_;
 };
 
 /// Whether bitsandbytes implements it, with one kernel for each tensor.

@@ -5,7 +5,7 @@
 namespace shardsim::strategy {
 namespace {
 
-constexpr Label kept_logits = unscoped("kept logits");
+constexpr Label kept_logits = unscoped(kept_logits_name);
 
 /// accelerate upcasts the outputs of a forward under mixed precision (convert_to_fp32), except
 /// under the frameworks that cast the model themselves.

@@ -6,6 +6,8 @@
 
 namespace shardsim::strategy {
 
+inline constexpr const char* kept_logits_name = "kept logits";
+
 class Predictions {
  public:
   explicit Predictions(Stage& stage) : stage_(stage) {}

@@ -1,5 +1,7 @@
 #include "sim/strategy/replay.hpp"
 
+#include <algorithm>
+
 namespace shardsim::strategy {
 namespace {
 
@@ -17,6 +19,7 @@ std::unique_ptr<Wrapper> wrap(Stage& stage) {
     case Framework::fsdp2:
       return wrap_fsdp2(stage);
     case Framework::deepspeed:
+      if (takes_bf16_optimizer(stage)) return wrap_bf16_optimizer(stage);
       return strategy.zero_stage == 3 ? wrap_zero3(stage) : wrap_zero(stage);
     case Framework::megatron:
       break;
@@ -24,18 +27,34 @@ std::unique_ptr<Wrapper> wrap(Stage& stage) {
   return wrap_megatron(stage);
 }
 
-double model_flops(const model::Tape& tape) {
+/// The share of a kernel's FLOPs that MFU counts. As in PaLM (Chowdhery et al. 2022), a causal mask
+/// earns no discount, but a window does. One of the five matmuls in fused attention's backward
+/// recomputes the scores.
+double counted_share(const Kernel& kernel) {
+  const bool backward = kernel.kind == KernelClass::attention_backward;
+  if (!backward && kernel.kind != KernelClass::attention) return 1;
+  return std::min(1.0, 2.0 * kernel.useful) * (backward ? 0.8 : 1);
+}
+
+/// Those of an average rank, although the tape gives experts the load of the busiest.
+double model_flops(const Stage& stage, const model::Tape& tape) {
+  const double imbalance =
+      std::min<double>(stage.scenario.workload.routing_imbalance, stage.scenario.strategy.ep);
   double total = 0;
   bool repeated = false;
+  std::vector<ModuleId> open{root_module};
   for (const auto* events : {&tape.forward, &tape.backward}) {
     for (const model::Event& event : *events) {
       if (event.action == Action::recompute_begin) repeated = true;
       if (event.action == Action::recompute_end) repeated = false;
+      if (event.action == Action::enter) open.push_back(ModuleId{event.subject});
+      if (event.action == Action::exit) open.pop_back();
       if (event.action != Action::kernel || repeated) continue;
       const Kernel& kernel = tape.kernels[event.subject].kernel;
-      // One of the five matmuls in fused attention's backward recomputes the scores.
-      const double share = kernel.kind == KernelClass::attention_backward ? 0.8 : 1;
-      total += share * static_cast<double>(kernel.flops);
+      if (kernel.flops == 0) continue;
+      const std::vector<ParamId>& read = stage.read_by(open.back());
+      const double load = !read.empty() && stage[read.front()].expert ? imbalance : 1;
+      total += counted_share(kernel) * static_cast<double>(kernel.flops) / load;
     }
   }
   return total;
@@ -105,7 +124,7 @@ void Replay::bind(BoundTape& bound) {
   for (const Bytes bytes : bound.tape.batch) {
     bound.batch.push_back(out.declare({bytes, unscoped("batch"), Category::buffers}));
   }
-  bound.model_flops = model_flops(bound.tape);
+  bound.model_flops = model_flops(stage_, bound.tape);
   lowered_.emplace_back();
 }
 

@@ -145,6 +145,49 @@ void settle_dtypes(Scenario& scenario) {
   strategy.reduce_dtype = widens ? Dtype::fp32 : gradients;
 }
 
+/// Options that the user changed, and that other settings leave without effect. Other tools' files
+/// are full of those.
+void warn_of_idle_options(Scenario& scenario) {
+  const Strategy& strategy = scenario.strategy;
+  const Options& options = strategy.options;
+  const Options usual;
+  const auto warn = [&](bool idle, const std::string& name, const char* needs) {
+    if (!idle) return;
+    const std::string key = "strategy." + name;
+    if (!scenario.given.contains(key) || scenario.where(key).imported) return;
+    scenario.warnings.push_back(fmt::format("{} has no effect without {}", key, needs));
+  };
+  warn(strategy.pipeline_schedule == Schedule::interleaved && strategy.virtual_stages == 1,
+       "pipeline_schedule", "virtual_stages above 1");
+  warn(options.tp_comm_overlap && !strategy.sequence_parallel, "options.tp_comm_overlap",
+       "tp and sequence_parallel");
+  warn(options.cp_comm_type != usual.cp_comm_type && strategy.cp == 1, "options.cp_comm_type",
+       "cp");
+  warn(options.moe_token_dispatcher_type != usual.moe_token_dispatcher_type && strategy.ep == 1,
+       "options.moe_token_dispatcher_type", "ep");
+  warn(options.overlap_param_gather && (strategy.zero_stage == 0 || !options.overlap_grad_reduce),
+       "options.overlap_param_gather", "zero_stage 1 and overlap_grad_reduce");
+  warn(options.bucket_size && !options.overlap_grad_reduce, "options.bucket_size",
+       "overlap_grad_reduce");
+  const bool offloads_optimizer = strategy.offload.optimizer != Tier::none;
+  warn(options.ratio != usual.ratio && !offloads_optimizer, "options.ratio", "optimizer offload");
+  warn(options.pin_memory != usual.pin_memory && !offloads_optimizer &&
+           strategy.offload.params == Tier::none,
+       "options.pin_memory", "offload");
+  if (strategy.framework != Framework::deepspeed) return;
+  warn(options.use_multi_rank_bucket_allreduce != usual.use_multi_rank_bucket_allreduce &&
+           (strategy.zero_stage == 0 || strategy.zero_stage == 3),
+       "options.use_multi_rank_bucket_allreduce", "zero_stage 1 or 2");
+  for (const auto& [changed, name] :
+       {std::pair(options.overlap_comm, "options.overlap_comm"),
+        {options.contiguous_gradients != usual.contiguous_gradients,
+         "options.contiguous_gradients"},
+        {options.reduce_bucket_size != usual.reduce_bucket_size, "options.reduce_bucket_size"},
+        {options.grad_accum_dtype.has_value(), "options.grad_accum_dtype"}}) {
+    warn(changed && strategy.zero_stage == 0, name, "zero_stage 1, 2 or 3");
+  }
+}
+
 }  // namespace
 
 Scenario settle(Scenario scenario, const Platform& platform) {
@@ -172,6 +215,7 @@ Scenario settle(Scenario scenario, const Platform& platform) {
   settle_offload(scenario);
   settle_optimizer(scenario);
   settle_dtypes(scenario);
+  warn_of_idle_options(scenario);
   return scenario;
 }
 

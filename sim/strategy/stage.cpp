@@ -44,6 +44,10 @@ Dtype Stage::reduce_dtype(ParamId id) const {
   return scenario.strategy.reduce_dtype.value_or(dtypes.compute.of((*this)[id]));
 }
 
+Bytes Stage::unsplit(ParamId id, Bytes bytes) const {
+  return static_cast<Bytes>(__int128_t{bytes} * (*this)[id].whole_elements / (*this)[id].elements);
+}
+
 Count Stage::elements(const std::vector<ParamId>& ids) const {
   Count total = 0;
   for (const ParamId id : ids) total += (*this)[id].elements;

@@ -53,6 +53,8 @@ class Stage {
   /// The dtype in which the gradients of `id` are reduced.
   [[nodiscard]] Dtype reduce_dtype(ParamId id) const;
   [[nodiscard]] Count elements(const std::vector<ParamId>& ids) const;
+  /// What `bytes` of this rank's part of `id` come to with all tensor and expert ranks' parts.
+  [[nodiscard]] Bytes unsplit(ParamId id, Bytes bytes) const;
 
  private:
   std::size_t first_scope_;

@@ -55,6 +55,10 @@ std::unique_ptr<Wrapper> wrap_fsdp1(Stage& stage);
 std::unique_ptr<Wrapper> wrap_fsdp2(Stage& stage);
 std::unique_ptr<Wrapper> wrap_zero(Stage& stage);
 std::unique_ptr<Wrapper> wrap_zero3(Stage& stage);
+std::unique_ptr<Wrapper> wrap_bf16_optimizer(Stage& stage);
 std::unique_ptr<Wrapper> wrap_megatron(Stage& stage);
+
+/// Whether DeepSpeed replaces ZeRO's optimizer with its BF16_Optimizer.
+bool takes_bf16_optimizer(const Stage& stage);
 
 }  // namespace shardsim::strategy

@@ -192,5 +192,50 @@ TEST_CASE("the stage with most layers limits the step") {
   CHECK(summary.time.rank == 4);  // Two replicas a stage.
 }
 
+TEST_CASE("MFU counts only arithmetic that is done, against the units that do it") {
+  const char* job = GENERATE(
+      "{model: mistral-7b, cluster: dgx-h100, workload: {seq_len: 131072, attention: flash}}",
+      "{model: resnet50, cluster: dgx-a100, workload: {micro_batch: 256, precision: fp32}}");
+  CAPTURE(job);
+  const double mfu = summary_of(job).mfu;
+  CHECK(mfu > 0.05);
+  CHECK(mfu < 0.8);
+}
+
+TEST_CASE("imbalanced routing takes longer for the same arithmetic") {
+  const auto with_imbalance = [](int imbalance) {
+    return summary_of(fmt::format(
+        "{{model: mixtral-8x7b, cluster: dgx-h100, strategy: {{framework: megatron, ep: 8}}, "
+        "workload: {{seq_len: 4096, routing_imbalance: {}}}}}",
+        imbalance));
+  };
+  const Summary even = with_imbalance(1), uneven = with_imbalance(4);
+  CHECK(uneven.step_time_s > even.step_time_s);
+  CHECK(uneven.mfu * uneven.step_time_s == Approx(even.mfu * even.step_time_s));
+}
+
+TEST_CASE("compiling a convolutional network does not slow it") {
+  const auto step = [](const char* kernels) {
+    return summary_of(fmt::format("{{model: resnet50, cluster: dgx-a100, workload: "
+                                  "{{micro_batch: 256, kernels: {}}}}}",
+                                  kernels))
+        .step_time_s;
+  };
+  CHECK(step("compiled") < step("eager"));
+}
+
+TEST_CASE("kept logits are blamed for a failed evaluation only where they are large") {
+  const auto cause = [](const char* workload) {
+    const Summary found = summary_of(fmt::format(
+        "{{model: llama-2-7b, cluster: dgx-a100, strategy: {{framework: fsdp2}}, workload: "
+        "{{seq_len: 4096, checkpointing: full, {}, keep_logits: true}}}}}}",
+        workload));
+    return found.oom.value_or(Oom{}).cause;
+  };
+  CHECK_THAT(cause("eval: {samples: 512, micro_batch: 1"), mentions("logits"));
+  CHECK_THAT(cause("attention: eager, eval: {samples: 512, micro_batch: 64"),
+             mentions("activations") && !mentions("logits"));
+}
+
 }  // namespace
 }  // namespace shardsim::analysis

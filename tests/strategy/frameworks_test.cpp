@@ -95,6 +95,13 @@ TEST_CASE("ZeRO keeps the bytes that its stage and offload imply") {
   CHECK(found.host == about(row.host));
 }
 
+TEST_CASE("stage 1 with bf16 weights and fp32 accumulation holds whole gradients in both") {
+  const Resident found = resident(run(
+      base(),
+      {{"strategy", "{framework: deepspeed, zero_stage: 1, options: {grad_accum_dtype: fp32}}"}}));
+  CHECK(found.gpu == about(2 + 2 + 4 + 12.0 / N));
+}
+
 TEST_CASE("stage 1 holds whole gradients through backward, and stage 2 does not") {
   const auto gradients = [](const char* stage) {
     const analysis::Run job =

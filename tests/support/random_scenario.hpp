@@ -130,6 +130,7 @@ class RandomScenario {
     const int stage = pp_ > 1 ? pick({0, 1}) : pick({0, 1, 2, 2, 3, 3, 3});
     add(text, "zero_stage", stage);
     add(options, "overlap_comm", flag());
+    if (one_in(3)) add(options, "grad_accum_dtype", "fp32");
     add(options, "contiguous_gradients", one_in(4) ? "false" : "true");
     add(options, "pin_memory", flag());
     add(options, "reduce_bucket_size", pick({100'000, 2'000'000, 500'000'000}));

@@ -1,5 +1,7 @@
 #include "sim/model/graph/blueprint.hpp"
 
+#include <algorithm>
+
 namespace shardsim::model {
 
 Blueprint::Blueprint(Scenario job) : scenario(std::move(job)), modules(1) {
@@ -36,6 +38,7 @@ ParamId Scope::parameter(std::string_view name, const Shape& shape, Count total)
   Parameter parameter{.name = std::string(name),
                       .module = id_,
                       .elements = shape.elements(),
+                      .whole_elements = std::max(total, shape.elements()),
                       .rows = shape.rank() > 0 ? shape[0] : 1,
                       .trainable = !workload().lora};
   return append<ParamId>(blueprint_->parameters, ParameterSpec{std::move(parameter), shape, total});

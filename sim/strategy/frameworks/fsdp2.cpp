@@ -2,6 +2,7 @@
 // below are in _fsdp_param_group.py, _fsdp_collectives.py and _fsdp_state.py.
 #include "sim/strategy/gradients.hpp"
 #include "sim/strategy/host_work.hpp"
+#include "sim/strategy/layout.hpp"
 #include "sim/strategy/loader.hpp"
 #include "sim/strategy/optimizer.hpp"
 #include "sim/strategy/units.hpp"
@@ -122,19 +123,20 @@ class Fsdp2 final : public Wrapper {
 
   // get_model_state_dict calls full_tensor() on one parameter after another.
   void save(Snapshot& snapshot) override {
-    const auto add = [&](BufferId shard, const MeshAxis& axis) {
-      const Buffer buffer = emit_.buffer(shard);
+    const auto add = [&](BufferId shard, ParamId id) {
+      const MeshAxis& axis = groups_[units_.of(id)].shard;
       if (snapshot.settings().sharded) {
         snapshot.add_private(shard);
       } else {
-        snapshot.gather(buffer.bytes * axis.size, {buffer.label.scope, "full tensor"}, axis);
+        snapshot.gather(stage_.unsplit(id, emit_.buffer(shard).bytes * axis.size),
+                        stage_.label(id, "full tensor"), axis);
       }
     };
-    for (const ParamId id : stage_.parameters) {
-      add(params_[index(id)].shard, groups_[units_.of(id)].shard);
-    }
+    for (const ParamId id : stage_.parameters) add(params_[index(id)].shard, id);
     if (!snapshot.settings().optimizer) return;
-    for (const BufferId state : optimizer_->state()) add(state, stage_.mesh.shard(false));
+    for (std::size_t i = 0; i < optimizer_->state().size(); ++i) {
+      add(optimizer_->state()[i], stage_.trained[optimizer_->owner(i)]);
+    }
   }
 
  private:
@@ -146,12 +148,13 @@ class Fsdp2 final : public Wrapper {
     Bytes gathered = 0;
     for (const ParamId id : unit.parameters) {
       const model::Parameter& parameter = stage_[id];
-      const Count rows = ceil_div(parameter.rows, ranks);
+      const Count slices = sharded_slices(parameter, ranks), own = ceil_div(slices, ranks);
       const auto shard_of = [&](const WeightDtypes& as) {
-        return ceil_div(as.bytes(parameter), parameter.rows) * rows;
+        if (slices != parameter.rows) return ceil_div(as.bytes(parameter), ranks);
+        return ceil_div(as.bytes(parameter), slices) * own;
       };
       Param& param = params_[index(id)];
-      param.shard_elements = parameter.elements / parameter.rows * rows;
+      param.shard_elements = parameter.elements / slices * own;
       param.shard = out_.declare({shard_of(dtypes.kept), stage_.label(id, "weight shard"),
                                   Category::parameters, offload_ ? host_ : Space::device});
       param.whole = emit_.slot({shard_of(dtypes.compute) * ranks,

@@ -89,7 +89,8 @@ class Zero3 final : public Wrapper {
     } else {
       for (const ParamId id : stage_.parameters) {
         const MeshAxis axis = stage_.mesh.data(stage_[id].expert);
-        snapshot.gather(shards_.bytes(id) * axis.size, stage_.label(id, "gathered weight"), axis);
+        snapshot.gather(stage_.unsplit(id, shards_.bytes(id) * axis.size),
+                        stage_.label(id, "gathered weight"), axis);
       }
     }
     if (snapshot.settings().optimizer) shards_.save_optimizer(snapshot);
