@@ -21,7 +21,7 @@ constexpr std::size_t least_checks = 20, least_sources = 5;
 /// Rows of one source repeat each other, so an even sample of them informs the fit as well. Long
 /// pipelines would take most of its time; they are only scored.
 std::vector<study::Case> sample(const std::vector<study::Case>& cases) {
-  constexpr std::size_t most = 12;
+  constexpr std::size_t most = 24;
   constexpr Count most_passes = 128;
   std::map<std::string, std::vector<study::Case>> sources;
   for (const study::Case& reference : cases) {
@@ -42,11 +42,12 @@ std::vector<study::Case> sample(const std::vector<study::Case>& cases) {
 
 Knobs whole_run_knobs(const std::vector<study::Experiment>& experiments) {
   Knobs knobs(experiments);
-  knobs.add("sustained_clock", {.all = 0.1, .architecture = 0.07, .gpu = 0.07});
+  // Most GPUs appear in one or two sources, so a loosely held clock would learn their quirks.
+  knobs.add("sustained_clock", {.all = 0.1, .architecture = 0.05, .gpu = 0.03});
   for (const char* name : {"host_slowdown", "host_memory_efficiency"})
     knobs.add(name, {.architecture = 0.2});
   for (const char* name : {"sustained_fp8_ratio", "pointwise_efficiency", "strided_efficiency",
-                           "reduction_efficiency", "extension_efficiency"})
+                           "reduction_efficiency", "extension_efficiency", "core_stream_gb_s"})
     knobs.add(name, {.all = 0.2});
   for (const char* name :
        {"python_launch_us", "autograd_launch_us", "extension_launch_us", "host_op_us",

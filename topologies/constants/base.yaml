@@ -73,7 +73,7 @@ all:
   pageable_limit_gb_s: 13      # the one thread that fills the driver's buffer [copies]
   host_memory_efficiency: 0.44 # CPU Adam on a DGX-2: 4e9 elements of 28 B a second, of 256 GB/s [adam]; fitted
   host_stream_ratio: 0.5       # of that, for torch's Adam: 0.7e9 elements of 80 B a second [adam]
-  core_stream_gb_s: 5          # what one core streams in torch's operators; assumed
+  core_stream_gb_s: 5          # what one core streams in torch's operators; fitted
   core_adam_gb_s: 6            # and in a vectorised Adam; assumed
   nvme_us: 100                 # a disk request's fixed time; assumed
 
