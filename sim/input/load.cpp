@@ -6,7 +6,6 @@
 
 #include "sim/base/text.hpp"
 #include "sim/input/file.hpp"
-#include "sim/input/import/deepspeed.hpp"
 #include "sim/input/import/import.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/scenario/keys.hpp"
@@ -210,7 +209,7 @@ Value load_scenario(const ScenarioSources& sources, const Library& library) {
             "suggests a {0} head, but the model's usual one is simulated; set workload.head to {0}",
             imports.head.as_text()));
   }
-  document = fitted_to_cluster(fitted_to_stage(document, imports), given, imports, library);
+  document = fitted_to_cluster(document, given, imports, library);
   return with_warnings(document, imports.warnings);
 }
 

@@ -120,6 +120,30 @@ void resolve_auto_sizes(const Reader& reader, Scenario& scenario) {
           options.stage3_param_persistence_threshold, [](Count h) { return 10 * h; });
 }
 
+/// An import leaves in what only a higher ZeRO stage uses, since a sweep may yet choose that stage.
+void fit_imports_to_stage(Scenario& scenario) {
+  Strategy& strategy = scenario.strategy;
+  if (strategy.framework != Framework::deepspeed || strategy.zero_stage == 3) return;
+  if (strategy.init == Init::sharded && scenario.where("strategy.init").imported)
+    strategy.init = Init::full;
+  const auto fit = [&](std::string_view key, Tier& tier, int needed_stage) {
+    const Where place = scenario.where(key);
+    if (tier == Tier::none || !place.imported) return;
+    if (strategy.zero_stage < needed_stage) {
+      tier = Tier::none;
+      scenario.warnings.push_back(fmt::format("{} has no effect in ZeRO stage {}; ignored",
+                                              place.describe(), strategy.zero_stage));
+    } else if (tier == Tier::nvme) {
+      tier = Tier::cpu;
+      scenario.warnings.push_back(
+          place.describe() +
+          " needs ZeRO stage 3 for NVMe; offloading to the CPU, as DeepSpeed does");
+    }
+  };
+  fit("strategy.offload.optimizer", strategy.offload.optimizer, 1);
+  fit("strategy.offload.params", strategy.offload.params, 3);
+}
+
 void check_workload(const Scenario& scenario) {
   const Workload& w = scenario.workload;
   if (w.mode == Mode::generate && w.new_tokens == 0) {
@@ -167,6 +191,7 @@ Scenario parse_scenario(const Value& document, const Library& library) {
   resolve_cluster(scenario, library);
   read_warnings(reader, scenario);
   resolve_auto_sizes(reader, scenario);
+  fit_imports_to_stage(scenario);
   if (!scenario.given.contains("strategy.options.overlap_comm")) {
     scenario.strategy.options.overlap_comm = scenario.strategy.zero_stage == 3;
   }

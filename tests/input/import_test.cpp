@@ -358,6 +358,18 @@ TEST_CASE("init and offloads follow the stage that the job ends up in") {
   expect(accelerate("distributed_type: DEEPSPEED", {"strategy.zero_stage=3"}), "init: sharded");
 }
 
+TEST_CASE("init and offloads follow a stage that is set after loading, as in a sweep") {
+  const input::StandardLibrary library;
+  const Value loaded = input::load_scenario(
+      {.deepspeed = parse_yaml("zero_optimization: {stage: 2, offload_param: {device: cpu}}"),
+       .model = Value::text("gpt2"),
+       .cluster = Value::text("dgx-a100")},
+      library);
+  expect(parse_scenario(loaded, library), "init: full, offload.params: none");
+  expect(parse_scenario(loaded.with("strategy.zero_stage", Value::integer(3)), library),
+         "init: sharded, offload.params: cpu");
+}
+
 TEST_CASE("a flag does not promote the scenario's own imports") {
   const Value job =
       parse_yaml(R"({cluster: {machine: dgx-a100, nodes: 4}, workload: {precision: fp32},

@@ -241,31 +241,6 @@ void state_offload(std::string_view key, const Value& device, Translation& into)
   if (!device.is_null()) into.state(key, name_of(named<Tier>(device)), device);
 }
 
-Value fitted_to_stage(Value document, Translation& imports) {
-  const Value* given = document.find_path("strategy.zero_stage");
-  const Count stage = given ? given->as_count(0, 3) : 0;
-  if (imports.word("strategy.framework") != "deepspeed" || stage == 3) return document;
-  const auto if_imported = [&document](std::string_view key) {
-    const Value* value = document.find_path(key);
-    return value && value->where().imported ? *value : Value();
-  };
-  if (const Value init = if_imported("strategy.init"); says(init, "sharded"))
-    document = document.with("strategy.init", Value::text("full", init.where()));
-  for (const auto& [key, needed_stage] :
-       {std::pair{"strategy.offload.optimizer", 1}, {"strategy.offload.params", 3}}) {
-    const Value device = if_imported(key);
-    if (is_off(device)) continue;
-    if (stage < needed_stage) {
-      imports.warn(device, fmt::format("has no effect in ZeRO stage {}; ignored", stage));
-      document = document.with(key, Value::text("none", device.where()));
-    } else if (says(device, "nvme")) {
-      imports.warn(device, "needs ZeRO stage 3 for NVMe; offloading to the CPU, as DeepSpeed does");
-      document = document.with(key, Value::text("cpu", device.where()));
-    }
-  }
-  return document;
-}
-
 void import_deepspeed(const Value& config, Translation& into) {
   if (config.find("distributed_type") || config.find("model_type")) {
     throw InputError(config.where(), "this is not a DeepSpeed configuration; try {}",

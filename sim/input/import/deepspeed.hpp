@@ -10,7 +10,4 @@ void import_deepspeed(const Value& config, Translation& into);
 /// States the tier of one offload as the file has it, whatever the stage.
 void state_offload(std::string_view key, const Value& device, Translation& into);
 
-/// The scenario `document` without what was imported for a higher ZeRO stage than it ends up in.
-Value fitted_to_stage(Value document, Translation& imports);
-
 }  // namespace shardsim::input
