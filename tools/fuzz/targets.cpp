@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <span>
 
 #include "sim/base/quantity.hpp"
@@ -18,6 +19,7 @@
 #include "sim/input/survey.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/model/model.hpp"
+#include "sim/output/journal.hpp"
 #include "sim/output/scenario_text.hpp"
 #include "sim/scenario/parse.hpp"
 #include "sim/study/prices.hpp"
@@ -143,6 +145,15 @@ void read_study(const std::string& text) {
   }
 }
 
+/// A sweep's journal in the working directory: the text as a whole record, and then as damage.
+void read_journal(const std::string& text) {
+  const output::Journal::Record whole(1, text, {Value::integer(7), Value::text(text)});
+  std::ofstream("journal", std::ios::binary) << "identity\n" << whole.bytes << text;
+  const output::Journal journal("journal", 2);
+  ensure(journal.has(1) && journal.json(1) == text && journal.scalar(1, 1).as_text() == text,
+         "damage costs no earlier record");
+}
+
 using Target = void (*)(const std::string&);
 
 Target target_named(std::string_view name) {
@@ -156,7 +167,8 @@ Target target_named(std::string_view name) {
         {"survey", read_survey},
         {"measurements", read_measurements},
         {"oom_message", read_oom_message},
-        {"study", read_study}}) {
+        {"study", read_study},
+        {"journal", read_journal}}) {
     if (name == known) return target;
   }
   return nullptr;
