@@ -85,7 +85,7 @@ std::string choice_words(const Plan& plan, const Choice& choice) {
 
 std::string range_words(const Plan& plan, const Choice& choice) {
   const auto [low, high] = choice.summary.ranges.step_time;
-  const std::string text =
+  std::string text =
       fmt::format("Likely (8 in 10 similar runs): {} to {}, and {} to {} {}.",
                   duration_text(choice.hours * low), duration_text(choice.hours * high),
                   rounded(choice.cost * low), rounded(choice.cost * high), plan.currency);

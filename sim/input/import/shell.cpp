@@ -1,6 +1,7 @@
 #include "sim/input/import/shell.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "sim/base/text.hpp"
 #include "sim/input/import/shell_arithmetic.hpp"
@@ -251,10 +252,10 @@ class Scanner {
   /// Assignments in front of a command last only as long as it does.
   void restore_variables(const SimpleCommand& command) {
     if (command.words.empty() || command.declares) return;
-    for (auto old = command.replaced.rbegin(); old != command.replaced.rend(); ++old) {
-      shell_.variables.erase(old->name);
-      if (old->value) shell_.variables[old->name] = *old->value;
-      shell_.branches.assign(old->name, old->was_guess);
+    for (const auto& old : std::views::reverse(command.replaced)) {
+      shell_.variables.erase(old.name);
+      if (old.value) shell_.variables[old.name] = *old.value;
+      shell_.branches.assign(old.name, old.was_guess);
     }
   }
 
