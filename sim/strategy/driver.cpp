@@ -49,6 +49,7 @@ Driver::Driver(const Scenario& scenario, const Platform& platform, const model::
       gradients_(builder, scenario.strategy, mesh_, true) {
   for (int chunk = 0; chunk < scenario.strategy.virtual_stages; ++chunk) {
     chunks_.emplace_back(scenario, platform, model, chunk * scenario.strategy.pp + rank, builder);
+    chunks_.back().stage().first_on_rank = chunk == 0;
   }
 }
 
@@ -175,6 +176,10 @@ void Driver::run_task(const Batches& batches, const Task& task) {
     with(tape.input_gradient, [&](BufferId buffer) { gradients_.send(buffer); });
   } else {
     out_.phase(batches.phase);
+    if (!blocking) {
+      chunk.wrapper().prefetch();
+      if (task.chunk + 1 < std::ssize(chunks_)) chunks_[task.chunk + 1].wrapper().prefetch();
+    }
     with(tape.stage_input, [&](BufferId buffer) { activations_.take(buffer); });
     if (blocking) out_.sync(Stream::compute);
     if (tape.stage_input == no<TensorId>) out_.host_ops(host_work::micro_batch);

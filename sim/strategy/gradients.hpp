@@ -1,6 +1,7 @@
 // The `.grad` of each whole parameter.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "sim/strategy/stage.hpp"
@@ -9,7 +10,8 @@ namespace shardsim::strategy {
 
 class Gradients {
  public:
-  explicit Gradients(Stage& stage);
+  /// With `sums`, trained parameters accumulate in that dtype instead of their own.
+  explicit Gradients(Stage& stage, std::optional<Dtype> sums = {});
 
   [[nodiscard]] Slot operator[](ParamId id) const { return slots_[index(id)]; }
   /// AccumulateGrad: keeps the first gradient and adds later ones to it.

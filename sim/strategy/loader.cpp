@@ -10,7 +10,8 @@ double surplus_of(const Stage& stage) {
   const Strategy& strategy = stage.scenario.strategy;
   const Count own = stage.elements(stage.parameters);
   const bool splits = strategy.tp > 1 || strategy.pp > 1 || strategy.ep > 1;
-  if (!splits || strategy.framework == Framework::megatron || own == 0) return 0;
+  if (!splits || !stage.first_on_rank || strategy.framework == Framework::megatron || own == 0)
+    return 0;
   return static_cast<double>(stage.weights.model_elements) / static_cast<double>(own) - 1;
 }
 

@@ -130,6 +130,12 @@ void settle_no_sync(Scenario& scenario) {
         "strategy.no_sync: this framework always reduces once a step, so it runs as true");
     strategy.no_sync.reset();
   }
+  if (framework == Framework::fsdp2 && strategy.pp > 1 && !strategy.no_sync &&
+      scenario.workload.mode == Mode::train && scenario.workload.grad_accum > 1) {
+    scenario.warnings.emplace_back(
+        "strategy.no_sync is false, so every micro-batch gathers and reduces; set it to true for "
+        "torch.distributed.pipelining, which does so once a step and holds more memory");
+  }
   strategy.no_sync = strategy.no_sync.value_or(usual);
 }
 
@@ -175,6 +181,7 @@ void warn_of_idle_options(Scenario& scenario) {
            strategy.offload.params == Tier::none,
        "options.pin_memory", "offload");
   if (strategy.framework != Framework::deepspeed) return;
+  warn(options.overlap_comm && strategy.pp > 1, "options.overlap_comm", "pp=1");
   warn(options.use_multi_rank_bucket_allreduce != usual.use_multi_rank_bucket_allreduce &&
            (strategy.zero_stage == 0 || strategy.zero_stage == 3),
        "options.use_multi_rank_bucket_allreduce", "zero_stage 1 or 2");

@@ -27,6 +27,7 @@ class Stage {
   const Mesh mesh;
   const Dtypes dtypes;
   Emitter emit;
+  bool first_on_rank = true;  ///< Of its rank's virtual stages.
 
   std::vector<ParamId> parameters;      ///< All, in registration order.
   std::vector<ParamId> trained;         ///< Those that get a gradient, likewise.

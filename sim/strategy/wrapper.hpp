@@ -33,6 +33,8 @@ class Wrapper {
   /// What the framework puts off until the first forward.
   virtual void lazy_initialise() {}
 
+  /// An interleaved pipeline is about to need this stage's weights.
+  virtual void prefetch() {}
   virtual void begin(const Pass& /*pass*/) {}
   virtual void enter(ModuleId /*module*/, Visit /*visit*/, const Pass& /*pass*/) {}
   virtual void exit(ModuleId /*module*/, Visit /*visit*/, const Pass& /*pass*/) {}

@@ -102,6 +102,40 @@ TEST_CASE("stage 1 with bf16 weights and fp32 accumulation holds whole gradients
   CHECK(found.gpu == about(2 + 2 + 4 + 12.0 / N));
 }
 
+TEST_CASE("stage 1 accumulates whole gradients in grad_accum_dtype under offload too") {
+  const Resident found =
+      resident(run(base(), {{"strategy",
+                             "{framework: deepspeed, zero_stage: 1, offload: {optimizer: cpu}, "
+                             "options: {grad_accum_dtype: fp32}}"}}));
+  CHECK(found.gpu == about(2 + 4));
+}
+
+TEST_CASE("a bf16 pipeline in stage 0 shards its optimizer") {
+  const Resident found =
+      resident(run(base(), {{"strategy", "{framework: deepspeed, zero_stage: 0, pp: 2}"}}));
+  CHECK(found.gpu == about((2 + 2 + 2 + 12.0 / (N / 2.0)) / 2));
+}
+
+TEST_CASE("stage 0's fused step holds the fp32 gradients twice") {
+  const analysis::Summary found =
+      summary(base(), {{"strategy", "{framework: deepspeed, zero_stage: 0}"}});
+  CHECK(ratio(found.peak_tensor_bytes, P) == about(16 + 4 + 4));
+}
+
+TEST_CASE("stage 3's budget counts packed weights as the floats that they pose as") {
+  const auto gathered = [](const char* quantize) {
+    const analysis::Run job = run(
+        base(), {{"workload", fmt::format("{{seq_len: 16, lora: true, quantize: {}}}", quantize)},
+                 {"strategy",
+                  "{framework: deepspeed, zero_stage: 3, options: {stage3_max_live_parameters: "
+                  "2e7, stage3_max_reuse_distance: 0}}"}});
+    return job.result.classes[0]
+        .phases[index(Phase::forward)]
+        .at_peak.by_category[index(Category::gathered)];
+  };
+  CHECK(ratio(gathered("nf4"), gathered("none")) == Approx(1).epsilon(0.3));
+}
+
 TEST_CASE("stage 1 holds whole gradients through backward, and stage 2 does not") {
   const auto gradients = [](const char* stage) {
     const analysis::Run job =

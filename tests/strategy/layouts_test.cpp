@@ -76,5 +76,25 @@ TEST_CASE("an option that other settings leave idle is named") {
   CHECK(!warns_of(small_mixtral(8, "framework: deepspeed, zero_stage: 3"), "no effect"));
 }
 
+TEST_CASE("under no_sync an FSDP2 pipeline gathers and reduces once a step") {
+  const Value job = small_mixtral(8, "framework: fsdp2, pp: 2");
+  const auto bytes = [&](const char* micro_batches, TransferKind kind) {
+    return moved(run(job, {{"strategy.no_sync", "true"}, {"workload.grad_accum", micro_batches}}),
+                 kind);
+  };
+  for (const TransferKind kind : {TransferKind::all_gather, TransferKind::reduce_scatter}) {
+    CHECK(bytes("6", kind) == bytes("1", kind));
+  }
+  CHECK(warns_of(with(job, {{"workload.grad_accum", "6"}}), "no_sync"));
+}
+
+TEST_CASE("a rank loads the model once for all its virtual stages") {
+  const analysis::Summary found =
+      summary(small_mixtral(8, "framework: fsdp2, pp: 2, virtual_stages: 2, init: device"),
+              {{"workload.grad_accum", "2"}});
+  CHECK(ratio(found.phases[index(Phase::init)].value_or(analysis::Peaks{}).allocated,
+              4 * found.parameters) == Approx(1).epsilon(0.03));
+}
+
 }  // namespace
 }  // namespace shardsim::test

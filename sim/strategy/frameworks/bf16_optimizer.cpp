@@ -1,5 +1,6 @@
-// DeepSpeed's stage 1 for bf16 weights with fp32 accumulation, which keeps every gradient twice on
-// every rank. Source: DeepSpeed 0.19, runtime/bf16_optimizer.py.
+// DeepSpeed's optimizer for bf16 weights in stage 1 with fp32 accumulation, and in a stage 0
+// pipeline. It shards its state and keeps every gradient twice on every rank. Source: DeepSpeed
+// 0.19, runtime/bf16_optimizer.py.
 #include "sim/strategy/frameworks/deepspeed.hpp"
 #include "sim/strategy/gradients.hpp"
 #include "sim/strategy/wrapper.hpp"
@@ -9,7 +10,11 @@ namespace {
 
 class Bf16Optimizer final : public Wrapper {
  public:
-  explicit Bf16Optimizer(Stage& stage) : stage_(stage), emit_(stage.emit), gradients_(stage) {
+  explicit Bf16Optimizer(Stage& stage)
+      : stage_(stage),
+        emit_(stage.emit),
+        sum_(stage.scenario.strategy.zero_stage == 1 ? wide : narrow),
+        gradients_(stage) {
     std::vector<OptimizedTensor> partitions;
     for (const bool expert : {false, true}) {
       FlatGroup group{stage.mesh.data(expert)};
@@ -38,7 +43,7 @@ class Bf16Optimizer final : public Wrapper {
     for (FlatGroup& group : groups_) {
       group.master =
           out.alloc({group.owned * wide, unscoped("master weights"), Category::optimizer});
-      out.alloc({group.elements * wide, unscoped("fp32 gradients"), Category::gradients});
+      out.alloc({group.elements * sum_, unscoped("gradient sums"), Category::gradients});
     }
   }
 
@@ -49,7 +54,7 @@ class Bf16Optimizer final : public Wrapper {
   // update_hp_grads; clear_lp_grads zeroes the bf16 gradients and keeps them.
   void end(const Pass& pass) override {
     if (!pass.backward) return;
-    emit_.pointwise(stage_.elements(stage_.trained) * 2 * (narrow + wide),
+    emit_.pointwise(stage_.elements(stage_.trained) * 2 * (narrow + sum_),
                     unscoped("accumulate gradient"), Stream::compute, std::ssize(stage_.trained));
   }
 
@@ -57,10 +62,10 @@ class Bf16Optimizer final : public Wrapper {
   void finish_gradients() override {
     for (const FlatGroup& group : groups_) {
       const Bytes size = size_of(stage_.reduce_dtype(stage_.trained.front()));
-      const Bytes copied = size == wide ? 0 : group.elements * size;
+      const Bytes copied = size == sum_ ? 0 : group.elements * size;
       const BufferId copy =
           emit_.out.alloc({copied, unscoped("cast gradients"), Category::buffers});
-      emit_.pointwise(2 * (group.elements * wide + copied), unscoped("scale gradients"));
+      emit_.pointwise(2 * (group.elements * sum_ + copied), unscoped("scale gradients"));
       emit_.collective({TransferKind::all_reduce, group.elements * size},
                        unscoped("reduce gradients"), group.axis, Stream::compute);
       emit_.out.free(copy);
@@ -68,10 +73,15 @@ class Bf16Optimizer final : public Wrapper {
   }
 
   void step() override {
-    emit_.pointwise(stage_.elements(stage_.trained) * 4 * wide, unscoped("clip and zero gradients"),
+    emit_.pointwise(stage_.elements(stage_.trained) * 4 * sum_, unscoped("clip and zero gradients"),
                     Stream::compute, 2 * std::ssize(stage_.trained));
     emit_.out.sync(Stream::compute);
+    Count owned = 0;
+    for (const FlatGroup& group : groups_) owned += group.owned;
+    const BufferId widened = emit_.out.alloc(
+        {sum_ == wide ? 0 : owned * wide, unscoped("fp32 gradient"), Category::gradients});
     optimizer_->run();
+    emit_.out.free(widened);
     for (const FlatGroup& group : groups_) {
       emit_.pointwise(group.owned * (narrow + wide), unscoped("copy to weights"));
       emit_.collective({TransferKind::all_gather, group.elements * narrow},
@@ -102,6 +112,7 @@ class Bf16Optimizer final : public Wrapper {
 
   Stage& stage_;
   Emitter& emit_;
+  Bytes sum_;  ///< The size of an accumulated element.
   Gradients gradients_;
   std::vector<FlatGroup> groups_;
   std::optional<OptimizerStep> optimizer_;
@@ -113,8 +124,9 @@ class Bf16Optimizer final : public Wrapper {
 // engine.py, _do_optimizer_sanity_check
 bool takes_bf16_optimizer(const Stage& stage) {
   const Strategy& strategy = stage.scenario.strategy;
-  return stage.training() && strategy.zero_stage == 1 && strategy.offload.optimizer == Tier::none &&
-         stage.dtypes.kept.trainable == Dtype::bf16 &&
+  if (!stage.training() || stage.dtypes.kept.trainable != Dtype::bf16) return false;
+  if (strategy.zero_stage == 0) return strategy.pp > 1;
+  return strategy.zero_stage == 1 && strategy.offload.optimizer == Tier::none &&
          deepspeed::accumulation_dtype(stage) == Dtype::fp32;
 }
 

@@ -38,6 +38,7 @@ class Fsdp2 final : public Wrapper {
         emit_(stage.emit),
         out_(stage.emit.out),
         offload_(stage.scenario.strategy.offload.params == Tier::cpu),
+        gathers_once_(stage.scenario.strategy.pp > 1 && *stage.scenario.strategy.no_sync),
         host_(stage.options.pin_memory ? Space::pinned : Space::pageable),
         units_(stage, false),
         gradients_(stage),
@@ -79,9 +80,7 @@ class Fsdp2 final : public Wrapper {
     for (const int unit : units_.of(module)) {
       gather(unit);
       copy_out(unit, visit == Visit::forward);
-      if (visit == Visit::backward && units_.next_in_backward(unit) >= 0) {
-        gather(units_.next_in_backward(unit));
-      }
+      if (visit != Visit::recompute) prefetch(unit, visit == Visit::backward);
     }
   }
 
@@ -205,6 +204,24 @@ class Fsdp2 final : public Wrapper {
     out_.wait(Stream::gather, event);
   }
 
+  /// By itself FSDP2 looks one unit ahead, in backward only. Routing makes the host wait, so under
+  /// expert parallelism torchtitan has each layer fetch all of the next (distributed/fsdp.py).
+  void prefetch(int unit, bool backward) {
+    const auto next = [&](int of) {
+      return backward ? units_.next_in_backward(of) : units_.next_in_forward(of);
+    };
+    const auto is_layer = [&](int of) {
+      return stage_.weights.modules[index(unit_at(of).module)].layer;
+    };
+    if (backward && next(unit) >= 0) gather(next(unit));
+    if (stage_.scenario.strategy.ep == 1 || !is_layer(unit)) return;
+    int layers = 0;
+    for (int ahead = next(unit); ahead >= 0; ahead = next(ahead)) {
+      if (is_layer(ahead) && ++layers == 2) return;
+      gather(ahead);
+    }
+  }
+
   // unshard, foreach_all_gather
   void gather(int unit) {
     const Group& group = groups_[unit];
@@ -297,7 +314,7 @@ class Fsdp2 final : public Wrapper {
     const Group& group = groups_[unit];
     const Sharding sharding = stage_.scenario.strategy.sharding;
     const bool usual = (sharding == Sharding::full || sharding == Sharding::hybrid) &&
-                       unit_at(unit).module != root_module;
+                       unit_at(unit).module != root_module && !gathers_once_;
     if (options.reshard_to == 1) return;
     if (options.reshard_to == 0 && !options.reshard_after_forward.value_or(usual)) return;
     if (options.reshard_to > 1 && options.reshard_to < group.shard.size && !unit_at(unit).expert) {
@@ -318,7 +335,7 @@ class Fsdp2 final : public Wrapper {
                       stage_.label(id, "accumulate gradient"));
       emit_.drop(fresh);
     }
-    reshard(unit);
+    if (pass.reduces || !gathers_once_) reshard(unit);
     if (!pass.reduces) return;
     release_held_reduce();
     if (!unit_at(unit).trained.empty()) reduce(unit);
@@ -399,6 +416,8 @@ class Fsdp2 final : public Wrapper {
   Emitter& emit_;
   program::Builder& out_;
   bool offload_;
+  /// Weights stay gathered for the whole step, as under torch.distributed.pipelining.
+  bool gathers_once_;
   Space host_;
   Units units_;
   Gradients gradients_;

@@ -57,12 +57,21 @@ class Megatron final : public Wrapper {
     }
   }
 
+  // align_param_gather: schedules.py, forward_backward_pipelining_with_interleaving
+  void prefetch() override {
+    if (emit_[stale_] != unrequested) return;
+    ungathered_ = static_cast<int>(buckets_.size());
+    gather_down_to(0);
+    emit_[stale_] = requested;
+  }
+
   void begin(const Pass& pass) override {
     pending_.clear();
     for (const GradientBucket& bucket : buckets_) pending_.push_back(bucket.members);
     // Buckets are in the order of backward, so forward gathers from the last.
-    ungathered_ = !pass.backward && emit_[stale_] != 0 ? static_cast<int>(buckets_.size()) : 0;
-    awaited_.assign(buckets_.size(), ungathered_ == 0);
+    ungathered_ =
+        !pass.backward && emit_[stale_] == unrequested ? static_cast<int>(buckets_.size()) : 0;
+    awaited_.assign(buckets_.size(), false);
   }
 
   // overlap_param_gather: a module waits for its bucket, which starts the gather of the next.
@@ -148,7 +157,7 @@ class Megatron final : public Wrapper {
     }
     emit_.pointwise(stage_.elements(stage_.trained) * size_of(gradient_),
                     unscoped("zero gradients"));
-    emit_[stale_] = distributed_ && stage_.options.overlap_param_gather;
+    emit_[stale_] = distributed_ && stage_.options.overlap_param_gather ? unrequested : 0;
   }
 
   void save(Snapshot& snapshot) override {
@@ -165,6 +174,8 @@ class Megatron final : public Wrapper {
   }
 
  private:
+  static constexpr std::int64_t unrequested = 1, requested = 2;
+
   /// What this rank's optimizer updates: an even share of the elements.
   [[nodiscard]] std::vector<OptimizedTensor> owned_tensors() const {
     std::vector<OptimizedTensor> tensors;
@@ -244,7 +255,7 @@ class Megatron final : public Wrapper {
   Gradients gradients_;
   std::vector<GradientBucket> buckets_;
   std::vector<int> bucket_of_;
-  Cell stale_;  ///< The weights await the gather of the last update.
+  Cell stale_;  ///< 0, or the state of the gather that the last update needs.
   OptimizerStep optimizer_;
   BufferId flat_ = no<BufferId>;
   std::vector<BufferId> weights_, masters_;

@@ -39,15 +39,19 @@ class Zero final : public Wrapper {
         level_(stage.scenario.strategy.zero_stage),
         offload_(stage.scenario.strategy.offload.optimizer == Tier::cpu),
         weight_(stage.dtypes.kept.trainable),
-        stream_(options_.overlap_comm && level_ > 0 ? Stream::reduce : Stream::compute),
+        gradient_(level_ == 1 ? accumulation_dtype(stage) : weight_),
+        // engine.py, _configure_zero_optimizer: a pipeline turns the overlap off.
+        stream_(options_.overlap_comm && level_ > 0 && stage.scenario.strategy.pp == 1
+                    ? Stream::reduce
+                    : Stream::compute),
         capacity_(level_ == 0 ? stage0_bucket_elements : options_.reduce_bucket_size),
         contiguous_(level_ > 0 && options_.contiguous_gradients),
-        gradients_(stage),
+        gradients_(stage, gradient_),
         partition_of_(stage.parameters.size()) {
     for (const bool expert : {false, true}) declare(expert);
-    for (int i = 0; contiguous_ && i < (options_.overlap_comm ? 2 : 1); ++i) {
-      buckets_.push_back(
-          emit_.slot({capacity_ * size_of(weight_), unscoped("reduce bucket"), Category::buffers}));
+    for (int i = 0; contiguous_ && i < (stream_ == Stream::reduce ? 2 : 1); ++i) {
+      buckets_.push_back(emit_.slot(
+          {capacity_ * size_of(gradient_), unscoped("reduce bucket"), Category::buffers}));
     }
   }
 
@@ -202,7 +206,7 @@ class Zero final : public Wrapper {
     partition.waiting += elements;
     partition.in_bucket.push_back(id);
     if (!contiguous_ || elements > capacity_) return;
-    emit_.pointwise(2 * elements * size_of(weight_), stage_.label(id, "copy to bucket"));
+    emit_.pointwise(2 * elements * size_of(gradient_), stage_.label(id, "copy to bucket"));
     if (level_ == 2) emit_.drop(gradients_[id]);
   }
 
@@ -211,7 +215,7 @@ class Zero final : public Wrapper {
     if (partition.in_bucket.empty()) return;
     out_.wait(Stream::compute, stream_);
     out_.wait(stream_, Stream::compute);
-    const Bytes own = partition.waiting * size_of(weight_);
+    const Bytes own = partition.waiting * size_of(gradient_);
     const Bytes bytes = partition.waiting * size_of(stage_.reduce_dtype(partition.members.front()));
     if (partition.axis.size > 1) {
       const bool whole = level_ == 0 || options_.use_multi_rank_bucket_allreduce;
@@ -275,7 +279,18 @@ class Zero final : public Wrapper {
     BufferId flat = no<BufferId>;
     if (partition.master != no<BufferId>) {
       const Bytes bytes = level_ == 0 ? wide : emit_.bytes(partition.sum);
+      // FP16_Optimizer.step widens every gradient, and then flattens the copies.
+      const bool copies =
+          level_ == 0 && stage_.scenario.workload.optimizer_impl == OptimizerImpl::fused;
+      std::vector<BufferId> widened;
+      for (const ParamId id : partition.members) {
+        if (!copies) break;
+        widened.push_back(out_.alloc({stage_[id].elements * size_of(master_dtype(stage_)),
+                                      stage_.label(id, "fp32 gradient"), Category::gradients}));
+      }
+      if (copies) emit_.pointwise(wide + owned * size_of(weight_), unscoped("cast"));
       flat = out_.alloc(gradients(bytes));
+      for (const BufferId copy : widened) out_.free(copy);
       emit_.pointwise(2 * bytes, unscoped("flatten gradients"));
       if (bytes != wide) flat = emit_.convert(flat, gradients(wide));
       emit_.drop(partition.sum);
@@ -298,6 +313,7 @@ class Zero final : public Wrapper {
   int level_;
   bool offload_;
   Dtype weight_;
+  Dtype gradient_;  ///< Stage 1 accumulates whole gradients, in `grad_accum` if it differs.
   Stream stream_;
   Count capacity_;
   bool contiguous_;

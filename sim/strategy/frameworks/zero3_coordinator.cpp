@@ -9,6 +9,12 @@ namespace {
 
 constexpr int fetch_events_in_flight = 3;  // The host waits when more than two are pending.
 
+/// `ds_numel`, which the budgets count. Packed weights pose as floats (bnb_4bit_quant_storage).
+Count stored_elements(const Stage& stage, ParamId id) {
+  const Bytes packed = stage[id].quantized_bytes;
+  return packed > 0 ? ceil_div(packed, size_of(stage.dtypes.compute.frozen)) : stage[id].elements;
+}
+
 }  // namespace
 
 Coordinator::Coordinator(Stage& stage, const Shards& shards)
@@ -25,7 +31,7 @@ Coordinator::Coordinator(Stage& stage, const Shards& shards)
       live_elements_(emit_.cell()) {
   Count persistent = 0;  // mark_persistent_parameters
   for (const ParamId id : stage.parameters) {
-    const Count elements = stage[id].elements;
+    const Count elements = stored_elements(stage, id);
     const Bytes bytes = shards.bytes(id) * stage.mesh.data(stage[id].expert).size;
     Param& param = params_.emplace_back(
         Param{emit_.slot({bytes, stage.label(id, "gathered weight"), Category::gathered}),
@@ -59,7 +65,7 @@ void Coordinator::read_trace() {
       const std::int64_t previous = std::exchange(latest[index(id)], std::ssize(uses_));
       if (previous >= 0) uses_[previous].next = std::ssize(uses_);
       uses_.push_back({id, -1, before});
-      before += stage_[id].elements;
+      before += stored_elements(stage_, id);
     }
   }
   first_use_.push_back(std::ssize(uses_));
@@ -107,7 +113,7 @@ void Coordinator::prefetch() {
     const ParamId id = uses_[emit_[requested_]++].parameter;
     if (!absent(id) || std::find(wanted.begin(), wanted.end(), id) != wanted.end()) continue;
     wanted.push_back(id);
-    total += stage_[id].elements;
+    total += stored_elements(stage_, id);
   }
   gather(wanted);
 }
@@ -135,7 +141,7 @@ void Coordinator::gather(const std::vector<ParamId>& ids) {
   std::vector<ParamId> dense, experts, nearby;
   for (const ParamId id : ids) {
     if (!absent(id)) continue;
-    emit_[live_elements_] += stage_[id].elements;
+    emit_[live_elements_] += stored_elements(stage_, id);
     if (emit_.live(params_[index(id)].secondary)) {
       nearby.push_back(id);
     } else {
@@ -223,7 +229,7 @@ void Coordinator::release(ParamId id) {
   }
   emit_.out.record_stream(param.whole.buffer, Stream::compute);
   emit_.drop(param.whole);
-  emit_[live_elements_] -= stage_[id].elements;
+  emit_[live_elements_] -= stored_elements(stage_, id);
 }
 
 void Coordinator::release_all() {
