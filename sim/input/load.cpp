@@ -54,6 +54,11 @@ bool names_a_file(const std::pair<std::string, Value>& setting) {
          (key == "cluster" && setting.second.kind() == Value::Kind::text);
 }
 
+Where fitted(Where place, Where::Fit fit) {
+  place.fitted_to = fit;
+  return place;
+}
+
 /// DeepSpeed's `_set_batch_related_parameters`, rounding up where DeepSpeed would stop. `given` is
 /// the document without the tools' defaults, which this batch size replaces.
 Value with_train_batch(const Value& document, const Value& given, Count replicas,
@@ -84,7 +89,8 @@ Value with_train_batch(const Value& document, const Value& given, Count replicas
                              wanted, replicas, rounded));
   }
   return micro.is_null()
-             ? with_setting(document, "workload.micro_batch", Value::integer(rounded / unit, place))
+             ? with_setting(document, "workload.micro_batch",
+                            Value::integer(rounded / unit, fitted(place, Where::Fit::ranks)))
              : with_setting(document, "workload.global_batch", Value::integer(rounded, place));
 }
 
@@ -110,16 +116,21 @@ Value fitted_to_cluster(Value document, const Value& given, Translation& imports
                  fmt::format("is for one GPU; using DDP on {}", cluster.world_size()));
     document = document.without("strategy.framework");
   }
-  if (imports.either_half && !given.find_path("workload.precision") &&
-      cluster.peak_flops(Dtype::bf16) < cluster.peak_flops(Dtype::fp16)) {
-    const Value precision = Value::text("fp16-mixed", scenario.where("workload.precision"));
-    document = document.with("workload.precision", precision);
+  if (imports.either_half && !given.find_path("workload.precision")) {
+    const bool lacks_bf16 = cluster.peak_flops(Dtype::bf16) < cluster.peak_flops(Dtype::fp16);
+    for (const char* key : {"workload.precision", "strategy.load_dtype"}) {
+      const Value half = value_at(document, key);
+      if (half.is_null() || given.find_path(key) || !half.as_text().starts_with("bf16")) continue;
+      const std::string word = (lacks_bf16 ? "fp" : "bf") + half.as_text().substr(2);
+      document = document.with(key, Value::text(word, fitted(half.where(), Where::Fit::gpu)));
+    }
   }
   // DeepSpeed's `_create_zero_param_parallel_group`.
   constexpr std::string_view secondary = "strategy.options.zero_hpz_partition_size";
   if (const Where place = scenario.where(secondary);
       place.imported && layout.options.zero_hpz_partition_size > cluster.world_size()) {
-    document = document.with(secondary, Value::integer(cluster.world_size(), place));
+    document = document.with(
+        secondary, Value::integer(cluster.world_size(), fitted(place, Where::Fit::ranks)));
   }
   if (imports.train_batch.is_null()) return document;
   const Count replicas = std::max(1, cluster.world_size() / layout.tp / layout.pp / layout.cp);

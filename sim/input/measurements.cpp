@@ -261,8 +261,7 @@ std::vector<study::Case> parse_cases(std::string_view text, const std::string& s
     added.id = id == nullptr ? record.where().describe() : id->as_text();
     added.family = family == nullptr ? source : family->as_text();
     added.scenario = load_scenario({.document = record.at("scenario")}, library);
-    added.measured = record.at("measured");
-    study::check_measured(added.measured);
+    study::read_measured(record.at("measured"), added);
   }
   if (cases.empty())
     throw InputError(place_of(source), "holds no cases; write one JSON object on each line");

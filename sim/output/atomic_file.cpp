@@ -1,11 +1,14 @@
 #include "sim/output/atomic_file.hpp"
 
 #include <cerrno>
+#include <charconv>
 #include <filesystem>
+#include <optional>
 #include <random>
 #include <system_error>
 #include <utility>
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "sim/base/error.hpp"
@@ -27,9 +30,28 @@ fs::path behind_links(const std::string& path) {
   return absent ? fs::path(path) : target;
 }
 
+/// The open descriptor that `path` names. The shell may have led it to a file, to append to.
+std::optional<int> descriptor_named(std::string_view path) {
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
+    if (!path.starts_with(folder)) continue;
+    int number = 0;
+    const char* end = path.data() + path.size();
+    const auto read = std::from_chars(path.data() + folder.size(), end, number);
+    if (read.ec == std::errc() && read.ptr == end) return number;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void check_writable(const std::string& path) {
+  if (const std::optional<int> descriptor = descriptor_named(path)) {
+    const int flags = fcntl(*descriptor, F_GETFL);
+    if (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY) return;
+    throw InputError({}, "cannot write '{}': it is not open for writing; name a file", path);
+  }
   const fs::file_status status = status_of(path);
   if (path.empty() || fs::is_directory(status)) {
     throw InputError({}, "cannot write '{}': give the name of a file, not of a folder", path);
@@ -52,7 +74,10 @@ void check_writable(const std::string& path) {
 
 AtomicFile::AtomicFile(const std::string& path) : path_(path) {
   check_writable(path);
-  if (fs::is_other(status_of(path))) {
+  if (const std::optional<int> descriptor = descriptor_named(path)) {
+    std::fflush(stdout);
+    file_ = fdopen(dup(*descriptor), "wb");
+  } else if (fs::is_other(status_of(path))) {
     file_ = std::fopen(path.c_str(), "wb");
   } else {
     const fs::path target = behind_links(path);

@@ -11,7 +11,8 @@ namespace shardsim::output {
 /// Throws InputError unless a file can be put at `path`. Commands ask before they do the work.
 void check_writable(const std::string& path);
 
-/// A file that appears whole on `commit`, or not at all. A device or a pipe is written directly.
+/// A file that appears whole on `commit`, or not at all. A device, a pipe or an open
+/// descriptor such as /dev/stdout is written directly.
 class AtomicFile {
  public:
   /// Throws as `check_writable` does.

@@ -37,7 +37,7 @@ class Fields {
 };
 
 std::string scenario_text(const Run& run) {
-  return scenario_yaml(scenario_document(run.setup.scenario), true);
+  return scenario_yaml(shown_document(run.setup.scenario), true);
 }
 
 void write_ranks(Hdf5File& file, const std::string& group, const Run& run) {

@@ -121,18 +121,25 @@ void resolve_auto_sizes(const Reader& reader, Scenario& scenario) {
 }
 
 /// An import leaves in what only a higher ZeRO stage uses, since a sweep may yet choose that stage.
-void fit_imports_to_stage(Scenario& scenario) {
+void fit_imports_to_stage(const Reader& reader, Scenario& scenario) {
   Strategy& strategy = scenario.strategy;
-  if (strategy.framework != Framework::deepspeed || strategy.zero_stage == 3) return;
+  // Under another framework the stage is not read, but it still tells what the file meant.
+  const Value* written = reader.find("strategy.zero_stage");
+  const bool is_deepspeed = strategy.framework == Framework::deepspeed;
+  if (!is_deepspeed &&
+      !(written && written->where().imported && strategy.framework != Framework::megatron))
+    return;
+  const Count stage = is_deepspeed ? strategy.zero_stage : written->as_count(0, 3);
+  if (stage == 3) return;
   if (strategy.init == Init::sharded && scenario.where("strategy.init").imported)
     strategy.init = Init::full;
   const auto fit = [&](std::string_view key, Tier& tier, int needed_stage) {
     const Where place = scenario.where(key);
     if (tier == Tier::none || !place.imported) return;
-    if (strategy.zero_stage < needed_stage) {
+    if (stage < needed_stage) {
       tier = Tier::none;
-      scenario.warnings.push_back(fmt::format("{} has no effect in ZeRO stage {}; ignored",
-                                              place.describe(), strategy.zero_stage));
+      scenario.warnings.push_back(
+          fmt::format("{} has no effect in ZeRO stage {}; ignored", place.describe(), stage));
     } else if (tier == Tier::nvme) {
       tier = Tier::cpu;
       scenario.warnings.push_back(
@@ -189,9 +196,10 @@ Scenario parse_scenario(const Value& document, const Library& library) {
   }
   scenario.model = resolve_model(scenario.model.document, library);
   resolve_cluster(scenario, library);
+  if (const Value* sweep = reader.find("sweep")) scenario.sweep = *sweep;
   read_warnings(reader, scenario);
   resolve_auto_sizes(reader, scenario);
-  fit_imports_to_stage(scenario);
+  fit_imports_to_stage(reader, scenario);
   if (!scenario.given.contains("strategy.options.overlap_comm")) {
     scenario.strategy.options.overlap_comm = scenario.strategy.zero_stage == 3;
   }
@@ -212,6 +220,11 @@ Value scenario_document(const Scenario& scenario) {
     document = document.without(by_nodes ? "cluster.world_size" : "cluster.nodes");
   }
   return document;
+}
+
+Value shown_document(const Scenario& scenario) {
+  const Value document = scenario_document(scenario);
+  return scenario.sweep.is_null() ? document : document.with("sweep", scenario.sweep);
 }
 
 }  // namespace shardsim

@@ -246,6 +246,7 @@ struct Scenario {
   Workload workload;
   Strategy strategy;
   AllocatorSettings allocator;
+  Value sweep;  ///< The block as written, which no single run uses.
 
   /// The place of every key that was given, by its dotted name.
   std::map<std::string, Where, std::less<>> given;

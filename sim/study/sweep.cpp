@@ -168,6 +168,34 @@ bool contests(const Sweep::Axis& axis, const std::string& key) {
   });
 }
 
+/// Files are imported once, so what was worked out from the cluster does not follow it.
+void loosen_imports(Value& base, const std::vector<Sweep::Axis>& axes,
+                    std::vector<std::string>& warnings) {
+  const auto varies = [&](std::initializer_list<std::string_view> keys) {
+    return std::ranges::any_of(axes, [&](const Sweep::Axis& axis) {
+      return axis.key == "cluster" || std::ranges::count(keys, axis.key) > 0;
+    });
+  };
+  const bool ranks_vary = varies({"cluster.world_size", "cluster.nodes", "cluster.gpus_per_node",
+                                  "strategy.tp", "strategy.pp", "strategy.cp"});
+  const bool gpu_varies = varies({"cluster.machine", "cluster.gpu"});
+  // The default framework is the same on one GPU, and DDP on more.
+  if (const Value* framework = base.find_path("strategy.framework");
+      ranks_vary && framework && framework->where().imported && framework->as_text() == "single")
+    base = base.without("strategy.framework");
+  for (const auto& setting : settings_in(base)) {
+    const Where& place = setting.second.where();
+    const bool is_stale = (place.fitted_to == Where::Fit::ranks && ranks_vary) ||
+                          (place.fitted_to == Where::Fit::gpu && gpu_varies);
+    const auto sets = [&](const Sweep::Axis& axis) { return axis.key == setting.first; };
+    if (!is_stale || std::ranges::any_of(axes, sets)) continue;
+    warnings.push_back(
+        fmt::format("{0} makes {1} {2} on the scenario's own cluster, and every point keeps that; "
+                    "set or vary {1}",
+                    place.describe(), setting.first, setting.second.as_text()));
+  }
+}
+
 }  // namespace
 
 Value::List expand_values(const Value& written) {
@@ -197,6 +225,7 @@ Sweep::Sweep(const Value& document, const Value::Map& vary, const Value::Map& se
                      "--vary cluster.world_size=8..64:x2");
   }
   hold(settings, vary);
+  loosen_imports(base_, axes_, warnings_);
   double points = 1;
   for (const Axis& axis : axes_) points *= static_cast<double>(axis.values.size());
   if (points > max_sweep_points) {

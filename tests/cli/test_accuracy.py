@@ -1,5 +1,6 @@
 """The simulator is as accurate as docs/accuracy.md says."""
 
+import json
 import re
 
 METRICS = [
@@ -45,3 +46,12 @@ def test_every_public_failure_is_found_in_its_place(shardsim):
     exact = {"fits", "fails", "fails_where", "parameters"}
     assert exact <= {check["metric"] for check in checks}
     assert [check["id"] for check in checks if check["metric"] in exact and check["error"]] == []
+
+
+def test_figures_that_are_not_predicted_are_named_and_left_out(shardsim):
+    measured = {"fits": True, "step_time_s": None, "loss": 2.5}
+    case = {"scenario": {"model": "gpt2", "cluster": "dgx-a100"}, "measured": measured}
+    (shardsim.folder / "mine.jsonl").write_text(json.dumps(case))
+    done = shardsim("validate", "mine.jsonl", "--json")
+    assert [check["metric"] for check in json.loads(done.stdout)["checks"]] == ["fits"]
+    assert "'loss'" in done.stderr

@@ -53,6 +53,16 @@ def test_nothing_is_lost(shardsim, folder, command, message):
     assert {name: (folder / name).read_text() for name in FILES} == FILES
 
 
+def test_standard_output_is_added_to_and_not_replaced(shardsim, folder):
+    log = folder / "log.txt"
+    log.write_text("earlier\n")
+    with log.open("a") as output:
+        arguments = "sweep job.yaml --vary workload.seq_len=8 --csv /dev/stdout".split()
+        subprocess.run([shardsim.path, *arguments], stdout=output, cwd=folder, check=True)
+    assert log.read_text().startswith("earlier\n")
+    assert "workload.seq_len," in log.read_text()
+
+
 def test_a_file_on_standard_input_is_not_replaced(shardsim, folder):
     with (folder / "job.yaml").open() as job:
         command = [shardsim.path, "run", "-", "-o", "job.yaml"]

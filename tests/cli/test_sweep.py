@@ -208,6 +208,17 @@ def test_a_key_that_is_set_and_varied_is_varied_with_a_warning(shardsim):
     assert "cluster.world_size is set, but" in warnings
 
 
+def test_an_import_that_cannot_follow_the_cluster_is_named(shardsim):
+    job = ["sweep", "--model", "gpt2", "--cluster", "dgx-a100", "--json"]
+    sizes = ["--vary", "cluster.world_size=1,2"]
+    batch = ["--deepspeed", '{"train_batch_size": 16}']
+    assert "makes workload.micro_batch 2" in shardsim(*job, *sizes, *batch).stderr
+    assert "makes" not in shardsim(*job, *sizes, *batch, "--set", "workload.micro_batch=2").stderr
+    assert "makes" not in shardsim(*job, "--vary", "workload.seq_len=8,16", *batch).stderr
+    alone = shardsim(*job, *sizes, "--accelerate", "{distributed_type: 'NO'}")
+    assert [json.loads(line)["world_size"] for line in alone.stdout.splitlines()] == [1, 2]
+
+
 def test_a_key_that_is_set_within_a_varied_group_holds(shardsim):
     both = ["--set", "cluster.world_size=2", "--vary", "cluster=dgx-a100,dgx-h100"]
     rows, warnings = points_of(shardsim, {}, *both)

@@ -58,4 +58,42 @@ TEST_CASE("an objective that is not the model's usual one is named") {
   CHECK(load({.launch = glue}, {"workload.head=classification"}).warnings.empty());
 }
 
+TEST_CASE("ms-swift has its own defaults and names for DeepSpeed's stages") {
+  expect(launch("NPROC_PER_NODE=4 swift sft --model m"),
+         "world_size: 4, micro_batch: 1, global_batch: 16, checkpointing: full, lora.rank: 8, "
+         "precision: bf16");
+  // ceil(16 / 2 / 3) = 3 micro-batches of 2 on each of 3 ranks.
+  expect(launch("NPROC_PER_NODE=3 swift sft --per_device_train_batch_size 2"), "global_batch: 18");
+  expect(launch("swift sft --gradient_accumulation_steps 2 --gradient_checkpointing false"),
+         "world_size: 1, micro_batch: 1, grad_accum: 2, checkpointing: none");
+  expect(launch("NPROC_PER_NODE=8 swift sft --tuner_type full --deepspeed zero3_offload"),
+         "lora: null, zero_stage: 3, offload.params: cpu, overlap_comm: false, "
+         "reduce_bucket_size: 16777216, precision: bf16-mixed");
+  expect(launch("NPROC_PER_NODE=8 swift sft --deepspeed zero2"),
+         "zero_stage: 2, offload.optimizer: none, reduce_bucket_size: 200000000");
+}
+
+TEST_CASE("an axolotl recipe is read with axolotl's defaults") {
+  expect(with_recipe("axolotl train", "{base_model: m, tf32: auto, optimizer: adamw_bnb_8bit}"),
+         "micro_batch: 1, seq_len: 512, precision: bf16, optimizer: adamw-8bit");
+  expect(with_recipe("axolotl train", "{fsdp_version: 1, fsdp_config: {offload_params: true}}"),
+         "framework: fsdp1, offload.params: cpu, precision: bf16-mixed, load_dtype: bf16");
+  expect(with_recipe("axolotl train", "{gradient_checkpointing: offload, bf16: false}"),
+         "checkpointing: full, offload.activations: cpu, precision: fp32");
+  expect(load({.launch = Value::text("axolotl train")}, {"cluster=dgx-1"}),
+         "precision: fp16, load_dtype: fp16");
+}
+
+TEST_CASE("LLaMA-Factory keeps only frozen weights in 16 bits, and takes overrides") {
+  const ScratchFolder folder;
+  const std::string command =
+      "llamafactory-cli train '" +
+      folder.write("recipe.yaml", "{finetuning_type: lora, bf16: true, cutoff_len: 1024}") + "'";
+  expect(launch(command), "precision: bf16, load_dtype: bf16, seq_len: 1024");
+  const Scenario full = launch(command + " finetuning_type=full cutoff_len=4096");
+  expect(full, "precision: bf16-mixed, lora: null, seq_len: 4096");
+  CHECK(full.warnings.empty());
+  expect(launch(command + " finetuning_type=full pure_bf16=true"), "precision: bf16");
+}
+
 }  // namespace shardsim::test

@@ -368,6 +368,25 @@ TEST_CASE("init and offloads follow a stage that is set after loading, as in a s
   expect(parse_scenario(loaded, library), "init: full, offload.params: none");
   expect(parse_scenario(loaded.with("strategy.zero_stage", Value::integer(3)), library),
          "init: sharded, offload.params: cpu");
+  expect(parse_scenario(loaded.with("strategy.framework", Value::text("fsdp2")), library),
+         "init: full, offload.params: none");
+}
+
+TEST_CASE("Megatron under DeepSpeed never builds the whole model") {
+  expect(load({.deepspeed = parse_yaml("zero_optimization: {stage: 1}"),
+               .launch = Value::text("deepspeed pretrain.py --tensor-model-parallel-size 2")}),
+         "framework: deepspeed, tp: 2, init: sharded");
+}
+
+TEST_CASE("accelerate's list of GPUs may end in a comma") {
+  expect(accelerate("{distributed_type: MULTI_GPU, gpu_ids: '0,1,'}"), "world_size: 2");
+}
+
+TEST_CASE("loading on one rank needs its weights broadcast") {
+  const Scenario scenario =
+      fsdp("fsdp_cpu_ram_efficient_loading: true, fsdp_sync_module_states: false");
+  expect(scenario, "sync_module_states: true");
+  CHECK_THAT(warnings(scenario), mentions("must be true with cpu_ram_efficient_loading"));
 }
 
 TEST_CASE("a flag does not promote the scenario's own imports") {

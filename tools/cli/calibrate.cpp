@@ -12,8 +12,10 @@ namespace shardsim::cli {
 namespace {
 
 std::vector<study::Experiment> read_experiments(const Arguments& arguments) {
-  std::vector<study::Experiment> all = study::step_experiments(
-      input::read_cases(arguments.all("--runs"), arguments.library()), arguments.library());
+  const std::vector<study::Case> cases =
+      input::read_cases(arguments.all("--runs"), arguments.library());
+  print_warnings(study::warnings_of(cases));
+  std::vector<study::Experiment> all = study::step_experiments(cases, arguments.library());
   for (const auto& [flag, parse] : {std::pair{"--nccl-tests", &input::parse_nccl_tests},
                                     {"--timings", &input::parse_timings}}) {
     for (const std::string& path : arguments.all(flag)) {

@@ -63,8 +63,7 @@ Exit show(const Arguments& arguments) {
     print(json ? output::to_json(layers_value(rows), true) + '\n' : layers_table(rows));
     return Exit::success;
   }
-  Value document = scenario_document(setup.scenario);
-  if (const Value* sweep = given.find("sweep")) document = document.with("sweep", *sweep);
+  const Value document = shown_document(setup.scenario);
   print(json ? output::to_json(document, true) + '\n' : output::scenario_yaml(document, true));
   return Exit::success;
 }

@@ -107,6 +107,7 @@ Exit validate(const Arguments& arguments) {
       arguments.has("--worst") ? arguments.value("--worst").as_count(0, 1'000'000) : 10;
   const Library& library = arguments.library();
   std::vector<study::Case> cases = input::read_cases(arguments.all("CASES"), library);
+  print_warnings(study::warnings_of(cases));
   if (arguments.has("--cluster")) {
     const Value given =
         input::load_scenario({.cluster = arguments.name_or_mapping("--cluster")}, library);

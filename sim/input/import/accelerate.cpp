@@ -193,9 +193,7 @@ Value process_count(ForeignKeys& top, const Value& type, Backend backend) {
   if (backend == Backend::none) return Value::integer(1, type.where());
   if (!processes.is_null() || ids.is_null() || says(ids, "all")) return processes;
   if (is_unassigned(ids)) return ids;
-  const auto count =
-      ids.is_list() ? std::ssize(ids.items()) : std::ssize(split(ids.as_text(), ','));
-  return Value::integer(count, ids.where());
+  return Value::integer(std::ssize(names_in(ids)), ids.where());
 }
 
 /// The section of a configuration file that an option of `accelerate launch` belongs to.

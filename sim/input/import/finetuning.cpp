@@ -10,11 +10,6 @@ namespace {
 constexpr std::string_view every_projection =
     "q_proj,k_proj,v_proj,o_proj,gate_proj,up_proj,down_proj";
 
-struct LoraDefaults {
-  std::string_view tool, rank, dropout;
-  bool targets_all;
-};
-
 bool says_any(const Value& value, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](std::string_view word) { return says(value, word); });
 }
@@ -50,12 +45,7 @@ Value::List words_in_name(const Value& script) {
 
 }  // namespace
 
-bool is_llamafactory(const Launch& launch, const Value& arguments) {
-  return launch.launcher == Launcher::llamafactory || arguments.find("finetuning_type");
-}
-
-void import_lora(const Launch& launch, const Value& given, ForeignKeys& arguments,
-                 Translation& into) {
+void import_lora(Tool tool, const Value& given, ForeignKeys& arguments, Translation& into) {
   const Value switched = arguments.take({"use_peft", "use_lora", "use_peft_lora", "lora_enable"});
   const Value method =
       arguments.take({"finetuning_type", "train_type", "tuner_type", "sft_type", "adapter"});
@@ -63,28 +53,23 @@ void import_lora(const Launch& launch, const Value& given, ForeignKeys& argument
               dropout = arguments.take("lora_dropout");
   const Value targets = arguments.take({"lora_target_modules", "lora_target", "target_modules"});
   const Value all_linear = arguments.take("lora_target_linear");
-  const bool by_factory = is_llamafactory(launch, given);
-  // An axolotl recipe trains every weight unless it names an adapter.
-  const bool by_axolotl =
-      given.find("adapter") || (given.find("base_model") && given.find("sequence_len"));
+  // These two train adapters unless told otherwise, on every projection.
+  const bool is_usual = tool == Tool::llamafactory || tool == Tool::swift;
   if (!method.is_null()) {
     if (!is_lora_method(method, into)) return;
   } else if (!switched.is_null()) {
     if (!switched.as_bool()) return;
-  } else if (!by_factory) {
-    if (by_axolotl || is_off(rank)) return;
+  } else if (!is_usual) {
+    if (tool == Tool::axolotl || is_off(rank)) return;
     into.warn(rank,
               "is taken to switch LoRA on, though TRL's scripts also need --use_peft; add that, or "
               "--use_peft false");
   }
-  const LoraDefaults usual = by_factory          ? LoraDefaults{"LLaMA-Factory", "8", "0", true}
-                             : by_axolotl        ? LoraDefaults{"axolotl", "8", "0", false}
-                             : !method.is_null() ? LoraDefaults{"ms-swift", "8", "0.05", true}
-                                                 : LoraDefaults{"TRL", "16", "0.05", false};
-  const Where fallback = default_of(usual.tool, given);
-  into.state_or("workload.lora.rank", rank, usual.rank, fallback);
-  into.state_or("workload.lora.dropout", dropout, usual.dropout, fallback);
-  if (usual.targets_all) into.assume("workload.lora.targets", every_projection, fallback);
+  const Where fallback = default_of(tool, given);
+  into.state_or("workload.lora.rank", rank, tool == Tool::trl ? "16" : "8", fallback);
+  into.state_or("workload.lora.dropout", dropout,
+                tool == Tool::trl || tool == Tool::swift ? "0.05" : "0", fallback);
+  if (is_usual) into.assume("workload.lora.targets", every_projection, fallback);
   state_targets(targets, into);
   if (!is_off(all_linear)) into.state("workload.lora.targets", every_projection, all_linear);
 }

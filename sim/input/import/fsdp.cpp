@@ -131,6 +131,13 @@ void import_fsdp(const Value& config, FsdpReader reader, const Value& cause, Tra
   if (const Value efficient = keys.take("cpu_ram_efficient_loading"); !efficient.is_null()) {
     into.state("strategy.init", efficient.as_bool() ? "rank0" : "full", efficient);
   }
+  // The launcher stops here, and the plugin, which Trainer builds itself, overrides the option.
+  if (const Value syncs = keys.take("sync_module_states");
+      !second && !syncs.is_null() && !syncs.as_bool() && into.word("strategy.init") == "rank0") {
+    into.warn(syncs,
+              "must be true with cpu_ram_efficient_loading, as accelerate demands; taken as true");
+    into.state("strategy.options.sync_module_states", "true", syncs);
+  }
   // False leaves checkpointing to the script.
   const Value recomputes = keys.take("activation_checkpointing");
   if (!recomputes.is_null() && recomputes.as_bool())

@@ -32,6 +32,8 @@ Translation translate(const Value& accelerate, const Value& deepspeed, const Val
   } else if (!translation.deepspeed.is_null()) {
     import_deepspeed(files.follow(translation.deepspeed, "--deepspeed"), translation);
   }
+  // Megatron builds each rank's own part of the model, whatever the stage.
+  if (command && is_megatron_script(*command)) translation.forget("strategy.init");
   return translation;
 }
 

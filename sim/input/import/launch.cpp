@@ -92,6 +92,9 @@ std::optional<Found> find_launcher(Words words) {
       return Found{Launcher::deepspeed, rest};
     if (is_among(program, {"llamafactory-cli", "lmf"}) && rest[0] == "train")
       return Found{Launcher::llamafactory, rest};
+    if (program == "swift" && is_among(rest[0], {"sft", "pt", "rlhf"}))
+      return Found{Launcher::swift, rest};
+    if (program == "axolotl" && rest[0] == "train") return Found{Launcher::axolotl, rest};
     if (!program.starts_with("python")) continue;
     const Words target = python_target(rest);
     if (target.empty() || target[0] == "pip") break;
@@ -267,7 +270,8 @@ void import_python(const Launch& launch, const Value& visible, Translation& into
   }
   into.state_world(Value::integer(1, default_of("python", launch.options)), {});
   if (visible.kind() == Value::Kind::integer && visible != Value::integer(1)) {
-    into.warn(visible, "lists several GPUs, but DataParallel is not modelled; one is used");
+    into.warn(visible,
+              "lists several GPUs, but DataParallel or a device map is not modelled; one is used");
   }
 }
 
@@ -275,6 +279,17 @@ void import_python(const Launch& launch, const Value& visible, Translation& into
 void import_llamafactory(ForeignKeys& variables, const Value& visible, Translation& into) {
   const Value each = variables.take("nproc_per_node");
   into.state_nodes(each.is_null() ? visible : each, variables.take("nnodes"));
+}
+
+/// ms-swift's cli/main.py starts torchrun only when told how many processes or nodes to use.
+void import_swift(const Launch& launch, ForeignKeys& variables, const Value& visible,
+                  Translation& into) {
+  const Value each = variables.take("nproc_per_node"), machines = variables.take("nnodes");
+  if (each.is_null() && machines.is_null()) {
+    import_python(launch, visible, into);
+  } else {
+    into.state_nodes(each.is_null() ? Value::integer(1, machines.where()) : each, machines);
+  }
 }
 
 /// The variables in doubt that reach the command's words, or that are read from its environment.
@@ -374,6 +389,7 @@ void import_launcher(const Launch& launch, Translation& into) {
   const Value visible = devices.is_null() ? Value() : count_of(devices, ',');
   switch (launch.launcher) {
     case Launcher::accelerate:
+    case Launcher::axolotl:
       if (!into.stated.find("cluster")) into.state_world(visible, {});
       break;
     case Launcher::torchrun:
@@ -384,6 +400,9 @@ void import_launcher(const Launch& launch, Translation& into) {
       break;
     case Launcher::llamafactory:
       import_llamafactory(variables, visible, into);
+      break;
+    case Launcher::swift:
+      import_swift(launch, variables, visible, into);
       break;
     case Launcher::python:
       import_python(launch, visible, into);

@@ -5,7 +5,15 @@
 
 namespace shardsim::input {
 
-enum class Launcher : std::uint8_t { accelerate, torchrun, deepspeed, llamafactory, python };
+enum class Launcher : std::uint8_t {
+  accelerate,
+  torchrun,
+  deepspeed,
+  llamafactory,
+  swift,
+  axolotl,
+  python
+};
 
 struct Launch {
   Launcher launcher = Launcher::python;

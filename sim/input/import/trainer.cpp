@@ -14,10 +14,21 @@ namespace {
 bool is_on(const Value& flag) { return !flag.is_null() && flag.as_bool(); }
 
 /// HfArgumentParser also takes its arguments from one file, and TRL's parser from `--config`.
+/// LLaMA-Factory overrides that file with `key=value`.
 Value arguments_with_recipe(const Launch& launch, Translation& into) {
-  Value::List recipes = launch.operands;
-  if (const Value* named = launch.arguments.find("config")) recipes.push_back(*named);
+  Value::List recipes;
   Value arguments = launch.arguments.without("config");
+  for (const Value& operand : launch.operands) {
+    const std::string text = operand.as_text(), name = text.substr(0, text.find('='));
+    if (name == text || name.empty() || name.find_first_of("./$") != std::string::npos) {
+      recipes.push_back(operand);
+      continue;
+    }
+    Where place = operand.where();
+    place.key = name;
+    arguments = arguments.with(name, Value::text(text.substr(name.size() + 1), place));
+  }
+  if (const Value* named = launch.arguments.find("config")) recipes.push_back(*named);
   for (const Value& recipe : recipes) {
     const std::string path = recipe.as_text();
     const bool is_document =
@@ -56,11 +67,10 @@ void import_length(ForeignKeys& arguments, Translation& into) {
   into.state("workload.seq_len", chosen);
 }
 
-void import_batches(ForeignKeys& arguments, const Where& fallback, Translation& into) {
-  into.state_or("workload.micro_batch",
-                arguments.take({"per_device_train_batch_size", "per_gpu_train_batch_size",
-                                "micro_batch_size"}),
-                "8", fallback);
+void import_batches(ForeignKeys& arguments, Translation& into) {
+  into.state("workload.micro_batch",
+             arguments.take(
+                 {"per_device_train_batch_size", "per_gpu_train_batch_size", "micro_batch_size"}));
   // Trainer's value replaces accelerate's.
   into.state("workload.grad_accum", arguments.take("gradient_accumulation_steps"));
   import_length(arguments, into);
@@ -93,8 +103,21 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
   };
   if_on({"use_flash_attn", "use_flash_attention_2", "flash_attention"}, "workload.attention",
         "flash");
-  if_on({"gradient_checkpointing"}, "workload.checkpointing", "full");
-  if_on({"activation_offloading"}, "strategy.offload.activations", "cpu");
+  // axolotl also takes words for these two, each of which offloads.
+  const Value recomputes = arguments.take("gradient_checkpointing");
+  if (says(recomputes, "offload") || says(recomputes, "offload_disk")) {
+    into.state("strategy.offload.activations", "cpu", recomputes);
+    into.state("workload.checkpointing", "full", recomputes);
+  } else if (is_on(recomputes)) {
+    into.state("workload.checkpointing", "full", recomputes);
+  }
+  const Value offloads = arguments.take("activation_offloading");
+  if (says(offloads, "legacy") || says(offloads, "hidden_states") || says(offloads, "disk") ||
+      is_on(offloads))
+    into.state("strategy.offload.activations", "cpu", offloads);
+  if (says(recomputes, "offload_disk") || says(offloads, "disk"))
+    into.warn(says(offloads, "disk") ? offloads : recomputes,
+              "offloads to disk, which is not modelled; host memory stands in");
   if_on({"torch_compile"}, "workload.kernels", "compiled");
   if_on({"use_liger_kernel", "use_liger"}, "workload.kernels", "fused");
   if_on({"use_liger_kernel", "use_liger"}, "workload.loss", "fused_linear");
@@ -109,7 +132,7 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
   }
 }
 
-void import_optimizer(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+void import_optimizer(Tool tool, ForeignKeys& arguments, const Where& fallback, Translation& into) {
   struct Known {
     std::string_view name, optimizer, implementation;
   };
@@ -126,7 +149,7 @@ void import_optimizer(ForeignKeys& arguments, const Where& fallback, Translation
                                          {"paged_adamw_32bit", "paged-adamw"},
                                          {"paged_adamw", "paged-adamw"},
                                          {"paged_adamw_8bit", "paged-adamw-8bit"}}};
-  const Value name = arguments.take("optim");
+  const Value name = arguments.take(tool == Tool::axolotl ? "optimizer" : "optim");
   for (const Known& optimizer : known) {
     if (!says(name, optimizer.name)) continue;
     into.state("workload.optimizer", optimizer.optimizer, name);
@@ -168,8 +191,16 @@ Value with_fsdp_words(Value config, const Value& words) {
   return config;
 }
 
-void import_strategy(ForeignKeys& arguments, const Where& fallback, Translation& into) {
-  const Value fsdp = arguments.take("fsdp"), fsdp_config = arguments.take("fsdp_config");
+void import_strategy(Tool tool, ForeignKeys& arguments, const Where& fallback, Translation& into) {
+  Value fsdp = arguments.take("fsdp");
+  const Value fsdp_config = arguments.take("fsdp_config");
+  if (is_off(fsdp) && !is_off(fsdp_config)) {
+    if (tool == Tool::axolotl) {
+      fsdp = Value::boolean(true, fsdp_config.where());
+    } else {
+      into.warn(fsdp_config, "is not read without --fsdp; add that");
+    }
+  }
   const Value least = arguments.take("fsdp_min_num_params");
   const Value deepspeed = arguments.take({"deepspeed_config", "deepspeed"});
   if (says(deepspeed, "true")) {
@@ -181,6 +212,9 @@ void import_strategy(ForeignKeys& arguments, const Where& fallback, Translation&
       }
       into.warn(deepspeed, "names no file, so DeepSpeed-Chat's configuration stands in");
     }
+  } else if (const Value named = tool == Tool::swift ? swift_configuration(deepspeed) : Value();
+             !named.is_null()) {
+    into.deepspeed = named;
   } else if (!is_off(deepspeed)) {
     into.deepspeed = deepspeed;
   }
@@ -193,6 +227,8 @@ void import_strategy(ForeignKeys& arguments, const Where& fallback, Translation&
       into.forget(fmt::format("strategy.{}", key));
     }
     Value config = is_off(fsdp_config) ? Value() : into.files.follow(fsdp_config);
+    if (const Value version = arguments.take("fsdp_version"); !version.is_null())
+      config = config.without("fsdp_version").with("version", version);
     if (!is_off(least))
       config = config.without("fsdp_min_num_params").with("min_num_params", least);
     import_fsdp(with_fsdp_words(config, fsdp), FsdpReader::trainer, fsdp, into);
@@ -210,37 +246,61 @@ void import_strategy(ForeignKeys& arguments, const Where& fallback, Translation&
   into.state("strategy.options.broadcast_buffers", arguments.take("ddp_broadcast_buffers"));
 }
 
-void import_precision_flags(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+void import_precision_flags(Tool tool, ForeignKeys& arguments, const Where& fallback,
+                            Translation& into) {
   constexpr std::string_view key = "workload.precision";
-  const Value tf32 = arguments.take("tf32");
+  const Value tf32 = arguments.take("tf32"), bf16 = arguments.take("bf16"),
+              fp16 = arguments.take("fp16");
   if (into.word(key).empty()) into.assume(key, "fp32", fallback);
-  if (is_on(tf32) && into.word(key) == "fp32") into.assume(key, "tf32", tf32.where());
-  for (const std::string half : {"bf16", "fp16"}) {
-    const Value flag = arguments.take(half);
-    if (says(flag, "auto")) {  // axolotl's: bf16 where the GPU has it, and otherwise fp16.
-      into.assume(key, "bf16-mixed", flag.where());
-      into.either_half = true;
-    } else if (is_on(flag) && into.word(key) != "fp8-mixed") {
-      into.agree(key, Value::text(half + "-mixed", flag.where()));
-    }
+  if ((says(tf32, "auto") || is_on(tf32)) && into.word(key) == "fp32")
+    into.assume(key, "tf32", tf32.where());
+  for (const auto& [flag, precision] : {std::pair{bf16, "bf16-mixed"}, {fp16, "fp16-mixed"}}) {
+    if (!says(flag, "auto") && is_on(flag) && into.word(key) != "fp8-mixed")
+      into.agree(key, Value::text(precision, flag.where()));
   }
+  // bf16 where the GPU has it, and otherwise fp16.
+  const bool chooses = bf16.is_null() && (tool == Tool::axolotl || tool == Tool::swift);
+  if ((chooses || says(bf16, "auto") || says(fp16, "auto")) && !into.stated.find_path(key)) {
+    into.assume(key, "bf16-mixed",
+                bf16.is_null() ? default_of(tool, Value::null(fallback)) : bf16.where());
+    into.either_half = true;
+  }
+}
 
-  const Value loaded = arguments.take({"dtype", "torch_dtype"});
-  if (says(loaded, "auto"))
-    into.warn(loaded, "is \"auto\"; set strategy.load_dtype if the weights are 16-bit");
-  if (loaded.is_null() || says(loaded, "auto")) return;
+/// The dtype that the weights are loaded in, and so trained in where nothing makes masters of them.
+void import_weights(Tool tool, ForeignKeys& arguments, const Where& fallback, Translation& into) {
+  constexpr std::string_view key = "workload.precision";
+  Value loaded = arguments.take({"dtype", "torch_dtype"});
+  const bool is_open = loaded.is_null() || says(loaded, "auto");
+  if (const Value pure = arguments.take("pure_bf16"); is_open && is_on(pure)) {
+    loaded = Value::text("bf16", pure.where());
+  } else if (is_open && loads_half(tool, into) && into.word(key).ends_with("16-mixed")) {
+    loaded = Value::text(into.word(key).substr(0, 4), default_of(tool, Value::null(fallback)));
+  } else if (is_open) {
+    if (!loaded.is_null())
+      into.warn(loaded, "is \"auto\"; set strategy.load_dtype if the weights are 16-bit");
+    return;
+  }
   const Dtype dtype = named<Dtype>(loaded);
-  into.state("strategy.load_dtype", name_of(dtype), loaded);
+  into.either_half = into.either_half && is_open;
+  const auto set = [&](std::string_view setting) {
+    if (into.either_half) {
+      into.assume(setting, name_of(dtype), loaded.where());
+    } else {
+      into.state(setting, name_of(dtype), loaded);
+    }
+  };
+  set("strategy.load_dtype");
   // Only FSDP, for what it trains, and DeepSpeed make fp32 masters of weights loaded in 16 bits.
   const std::string framework = into.word("strategy.framework");
   const bool upcast = framework.starts_with("fsdp") && into.word(key).ends_with("-mixed") &&
                       into.word("workload.lora.rank").empty();
-  if (size_of(dtype) == 2 && !upcast && framework != "deepspeed" && into.deepspeed.is_null()) {
-    into.state(key, name_of(dtype), loaded);
-  }
+  if (size_of(dtype) == 2 && !upcast && framework != "deepspeed" && into.deepspeed.is_null())
+    set(key);
 }
 
-void import_evaluation(ForeignKeys& arguments, const Where& fallback, Translation& into) {
+void import_evaluation(Tool tool, ForeignKeys& arguments, const Where& fallback,
+                       Translation& into) {
   const Value when = arguments.take({"eval_strategy", "evaluation_strategy"}),
               asked = arguments.take("do_eval");
   const Value predicts = arguments.take("do_predict"), samples = arguments.take("max_eval_samples");
@@ -249,7 +309,8 @@ void import_evaluation(ForeignKeys& arguments, const Where& fallback, Translatio
   const bool by_batch = arguments.flag("batch_eval_metrics", false);
   const bool only_losses = arguments.flag("prediction_loss_only", false);
   if (is_off(when) && !is_on(asked) && !is_on(predicts)) return;
-  into.state_or("workload.eval.micro_batch", batch, "8", fallback);
+  into.state_or("workload.eval.micro_batch", batch,
+                tool == Tool::swift || tool == Tool::axolotl ? "1" : "8", fallback);
   into.state_or("workload.eval.samples", samples, "64",
                 default_of("shardsim", Value::null(fallback)));
   into.state("workload.eval.accumulation_steps", moves);
@@ -363,21 +424,23 @@ void import_trainer(const Launch& launch, Translation& into) {
   const Value given = arguments_with_recipe(launch, into);
   ForeignKeys arguments(given);
   const Where fallback = default_of("Trainer", launch.arguments);
+  const Tool tool = tool_of(launch, given);
   // A model that the user names is at hand, and the command's may not be.
-  if (const Value model = arguments.take({"model_name_or_path", "model_name", "model_id"});
-      !model.is_null()) {
-    into.assume("model", model.as_text(), model.where());
-  }
-  if (is_llamafactory(launch, given) && !arguments.flag("disable_gradient_checkpointing", false))
-    into.assume("workload.checkpointing", "full", default_of("LLaMA-Factory", given));
+  Value model = arguments.take({"model_name_or_path", "model_name", "model_id"});
+  if (tool == Tool::swift) model = arguments.take({"model", "model_id_or_path"});
+  if (tool == Tool::axolotl) model = arguments.take("base_model");
+  if (!model.is_null()) into.assume("model", model.as_text(), model.where());
+  into.assume("workload.micro_batch", "8", fallback);
+  assume_tool_defaults(tool, given, arguments, into);
   import_kernels(arguments, into);
-  import_strategy(arguments, fallback, into);
-  import_batches(arguments, fallback, into);
-  import_lora(launch, given, arguments, into);
+  import_strategy(tool, arguments, fallback, into);
+  import_batches(arguments, into);
+  import_lora(tool, given, arguments, into);
   check_objective(launch, arguments, into);
-  import_optimizer(arguments, fallback, into);
-  import_precision_flags(arguments, fallback, into);
-  import_evaluation(arguments, fallback, into);
+  import_optimizer(tool, arguments, fallback, into);
+  import_precision_flags(tool, arguments, fallback, into);
+  import_weights(tool, arguments, fallback, into);
+  import_evaluation(tool, arguments, fallback, into);
   import_saving(arguments, fallback, into);
   pass_harmless(arguments);
   warn_of_unread(arguments, into);

@@ -4,10 +4,13 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include <tbb/parallel_for.h>
 
 #include "sim/analysis/summary.hpp"
+#include "sim/base/text.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
 #include "sim/study/evaluate.hpp"
 
@@ -65,17 +68,37 @@ Score score_of(std::string_view metric, std::vector<Weighted> errors) {
 
 }  // namespace
 
-void check_measured(const Value& measured) {
+void read_measured(const Value& measured, Case& into) {
   std::vector<std::string_view> known{"fits", "oom_device", "oom_phase"};
   for (const Figure& figure : figures) known.push_back(figure.metric);
   known.insert(known.end(), unscored.begin(), unscored.end());
-  measured.allow_only(known);
+  Value::Map kept;
   for (const auto& [key, value] : measured.entries()) {
-    const bool is_positive = key == "step_time_s" || key.ends_with("_gib");
-    if (!is_positive || value.as_real(0, 1e30) > 0) continue;
-    throw InputError(value.where(),
-                     "found 0; give a positive figure, or leave out what was not measured");
+    if (value.is_null()) continue;
+    if (std::ranges::count(known, key) == 0) {
+      for (const std::string_view name : known) {
+        if (!is_slip_for(key, name) && !(name.starts_with(key + '_'))) continue;
+        throw InputError(value.where(), "unknown key {}; did you mean '{}'?", excerpt(key), name);
+      }
+      into.unknown_figures.push_back(key);
+      continue;
+    }
+    if ((key == "step_time_s" || key.ends_with("_gib")) && value.as_real(0, 1e30) == 0) {
+      throw InputError(value.where(),
+                       "found 0; give a positive figure, or leave out what was not measured");
+    }
+    kept.emplace_back(key, value);
   }
+  into.measured = Value::map(std::move(kept), measured.where());
+}
+
+std::vector<std::string> warnings_of(const std::vector<Case>& cases) {
+  std::set<std::string_view> names;
+  for (const Case& reference : cases)
+    names.insert(reference.unknown_figures.begin(), reference.unknown_figures.end());
+  if (names.empty()) return {};
+  return {fmt::format("the measured {} cannot be compared with a prediction; ignored",
+                      excerpt(joined({names.begin(), names.end()})))};
 }
 
 void move_to_cluster(std::vector<Case>& cases, const Value& scenario, const Library& library) {

@@ -11,6 +11,7 @@ struct Case {
   std::string id, family;
   Value scenario;  ///< Ready for `parse_scenario`.
   Value measured;
+  std::vector<std::string> unknown_figures;  ///< Keys that were left out of `measured`.
 };
 
 /// One measured figure against its prediction.
@@ -23,8 +24,10 @@ struct Check {
   std::string refusal;  ///< Why the case did not run; empty if it did.
 };
 
-/// Throws InputError for a key that is unknown, and for a time or a peak of zero.
-void check_measured(const Value& measured);
+/// A null was not measured. Throws InputError for a misspelt key, and for a time or a peak of zero.
+void read_measured(const Value& measured, Case& into);
+/// Names the figures that the cases hold and nothing predicts.
+std::vector<std::string> warnings_of(const std::vector<Case>& cases);
 
 /// Puts each case on the cluster of `scenario`. As in a calibration, a case keeps only its counts
 /// of nodes and GPUs. Throws InputError.
