@@ -5,7 +5,7 @@ all:
   sustained_clock: 0.88
   sustained_fp8_ratio: 1.13
   pointwise_efficiency: 0.718
-  strided_efficiency: 0.497
+  strided_efficiency: 0.498
   reduction_efficiency: 0.517
   extension_efficiency: 0.725
   core_stream_gb_s: 5.08
