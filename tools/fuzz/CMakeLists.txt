@@ -14,7 +14,7 @@ set(sim ${PROJECT_SOURCE_DIR}/sim)
 file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${sim}/input/*.cpp)
 add_executable(fuzz targets.cpp ${readers}
   ${sim}/analysis/diagnosis.cpp ${sim}/output/journal.cpp ${sim}/output/scenario_text.cpp
-  ${sim}/study/accuracy/score.cpp ${sim}/study/prices.cpp ${sim}/study/sweep.cpp)
+  ${sim}/study/accuracy/case.cpp ${sim}/study/prices.cpp ${sim}/study/sweep.cpp)
 shardsim_unity(fuzz)
 target_compile_options(fuzz PRIVATE -ffunction-sections)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer LINKER:--gc-sections,-z,start-stop-gc)

@@ -95,6 +95,8 @@ std::vector<std::string> names_in(const Value& list) {
   return {names.begin(), names.end()};
 }
 
+bool is_on(const Value& flag) { return !flag.is_null() && flag.as_bool(); }
+
 bool is_off(const Value& value) {
   if (value.is_null()) return true;
   if (value.is_list()) return value.items().empty();

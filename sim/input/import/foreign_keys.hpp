@@ -47,6 +47,9 @@ bool says(const Value& value, std::string_view word);
 /// The items of a list, or of a text that lists them with commas or blanks, in brackets or not.
 std::vector<std::string> names_in(const Value& list);
 
+/// Refuses anything but null and a truth value.
+bool is_on(const Value& flag);
+
 /// Null, false, "no", "none", 0, empty, `enabled: false`, or a mapping of such values.
 bool is_off(const Value& value);
 

@@ -6,12 +6,10 @@
 #include "sim/input/import/finetuning.hpp"
 #include "sim/input/import/fsdp.hpp"
 #include "sim/input/import/script.hpp"
-#include "sim/scenario/names.hpp"
+#include "sim/input/import/trainer_precision.hpp"
 
 namespace shardsim::input {
 namespace {
-
-bool is_on(const Value& flag) { return !flag.is_null() && flag.as_bool(); }
 
 /// HfArgumentParser also takes its arguments from one file, and TRL's parser from `--config`.
 /// LLaMA-Factory overrides that file with `key=value`.
@@ -246,59 +244,6 @@ void import_strategy(Tool tool, ForeignKeys& arguments, const Where& fallback, T
   into.state("strategy.options.broadcast_buffers", arguments.take("ddp_broadcast_buffers"));
 }
 
-void import_precision_flags(Tool tool, ForeignKeys& arguments, const Where& fallback,
-                            Translation& into) {
-  constexpr std::string_view key = "workload.precision";
-  const Value tf32 = arguments.take("tf32"), bf16 = arguments.take("bf16"),
-              fp16 = arguments.take("fp16");
-  if (into.word(key).empty()) into.assume(key, "fp32", fallback);
-  if ((says(tf32, "auto") || is_on(tf32)) && into.word(key) == "fp32")
-    into.assume(key, "tf32", tf32.where());
-  for (const auto& [flag, precision] : {std::pair{bf16, "bf16-mixed"}, {fp16, "fp16-mixed"}}) {
-    if (!says(flag, "auto") && is_on(flag) && into.word(key) != "fp8-mixed")
-      into.agree(key, Value::text(precision, flag.where()));
-  }
-  // bf16 where the GPU has it, and otherwise fp16.
-  const bool chooses = bf16.is_null() && (tool == Tool::axolotl || tool == Tool::swift);
-  if ((chooses || says(bf16, "auto") || says(fp16, "auto")) && !into.stated.find_path(key)) {
-    into.assume(key, "bf16-mixed",
-                bf16.is_null() ? default_of(tool, Value::null(fallback)) : bf16.where());
-    into.either_half = true;
-  }
-}
-
-/// The dtype that the weights are loaded in, and so trained in where nothing makes masters of them.
-void import_weights(Tool tool, ForeignKeys& arguments, const Where& fallback, Translation& into) {
-  constexpr std::string_view key = "workload.precision";
-  Value loaded = arguments.take({"dtype", "torch_dtype"});
-  const bool is_open = loaded.is_null() || says(loaded, "auto");
-  if (const Value pure = arguments.take("pure_bf16"); is_open && is_on(pure)) {
-    loaded = Value::text("bf16", pure.where());
-  } else if (is_open && loads_half(tool, into) && into.word(key).ends_with("16-mixed")) {
-    loaded = Value::text(into.word(key).substr(0, 4), default_of(tool, Value::null(fallback)));
-  } else if (is_open) {
-    if (!loaded.is_null())
-      into.warn(loaded, "is \"auto\"; set strategy.load_dtype if the weights are 16-bit");
-    return;
-  }
-  const Dtype dtype = named<Dtype>(loaded);
-  into.either_half = into.either_half && is_open;
-  const auto set = [&](std::string_view setting) {
-    if (into.either_half) {
-      into.assume(setting, name_of(dtype), loaded.where());
-    } else {
-      into.state(setting, name_of(dtype), loaded);
-    }
-  };
-  set("strategy.load_dtype");
-  // Only FSDP, for what it trains, and DeepSpeed make fp32 masters of weights loaded in 16 bits.
-  const std::string framework = into.word("strategy.framework");
-  const bool upcast = framework.starts_with("fsdp") && into.word(key).ends_with("-mixed") &&
-                      into.word("workload.lora.rank").empty();
-  if (size_of(dtype) == 2 && !upcast && framework != "deepspeed" && into.deepspeed.is_null())
-    set(key);
-}
-
 void import_evaluation(Tool tool, ForeignKeys& arguments, const Where& fallback,
                        Translation& into) {
   const Value when = arguments.take({"eval_strategy", "evaluation_strategy"}),
@@ -438,8 +383,7 @@ void import_trainer(const Launch& launch, Translation& into) {
   import_lora(tool, given, arguments, into);
   check_objective(launch, arguments, into);
   import_optimizer(tool, arguments, fallback, into);
-  import_precision_flags(tool, arguments, fallback, into);
-  import_weights(tool, arguments, fallback, into);
+  import_trainer_precision(tool, arguments, fallback, into);
   import_evaluation(tool, arguments, fallback, into);
   import_saving(arguments, fallback, into);
   pass_harmless(arguments);

@@ -4,40 +4,17 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <set>
 
 #include <tbb/parallel_for.h>
 
 #include "sim/analysis/summary.hpp"
-#include "sim/base/text.hpp"
-#include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
 #include "sim/study/evaluate.hpp"
 
 namespace shardsim::study {
 namespace {
 
-struct Figure {
-  std::string_view metric;  ///< Its key in a case.
-  std::string_view path;    ///< In the summary.
-  double unit = 1;          ///< Of the summary's in one of the case's.
-};
-
-constexpr auto figures = std::to_array<Figure>({{"step_time_s", "step_time_s"},
-                                                {"peak_allocated_gib", "peak_allocated_bytes", GiB},
-                                                {"peak_reserved_gib", "peak_reserved_bytes", GiB},
-                                                {"peak_device_gib", "peak_device_bytes", GiB},
-                                                {"host_peak_gib", "host_peak_bytes", GiB},
-                                                {"parameters", "parameters"},
-                                                {"trainable_parameters", "trainable_parameters"},
-                                                {"flops_per_step", "flops_per_step"},
-                                                {"activation_bytes", "activation_bytes"},
-                                                {"peak_tensor_bytes", "peak_tensor_bytes"},
-                                                {"oom_requested_bytes", "oom.requested_bytes"}});
 constexpr auto verdicts = std::to_array<std::string_view>({"fits", "fails", "fails_where"});
-/// The PyTorch cases record these too, for the model's own tests.
-constexpr auto unscored = std::to_array<std::string_view>(
-    {"forward_flops", "resident_bytes", "peak_phase", "phase_peak_bytes", "sdpa_kernels"});
 
 Value lookup(const Value& summary, std::string_view path) {
   const Value* value = summary.is_map() ? summary.find_path(path) : nullptr;
@@ -67,39 +44,6 @@ Score score_of(std::string_view metric, std::vector<Weighted> errors) {
 }
 
 }  // namespace
-
-void read_measured(const Value& measured, Case& into) {
-  std::vector<std::string_view> known{"fits", "oom_device", "oom_phase"};
-  for (const Figure& figure : figures) known.push_back(figure.metric);
-  known.insert(known.end(), unscored.begin(), unscored.end());
-  Value::Map kept;
-  for (const auto& [key, value] : measured.entries()) {
-    if (value.is_null()) continue;
-    if (std::ranges::count(known, key) == 0) {
-      for (const std::string_view name : known) {
-        if (!is_slip_for(key, name) && !(name.starts_with(key + '_'))) continue;
-        throw InputError(value.where(), "unknown key {}; did you mean '{}'?", excerpt(key), name);
-      }
-      into.unknown_figures.push_back(key);
-      continue;
-    }
-    if ((key == "step_time_s" || key.ends_with("_gib")) && value.as_real(0, 1e30) == 0) {
-      throw InputError(value.where(),
-                       "found 0; give a positive figure, or leave out what was not measured");
-    }
-    kept.emplace_back(key, value);
-  }
-  into.measured = Value::map(std::move(kept), measured.where());
-}
-
-std::vector<std::string> warnings_of(const std::vector<Case>& cases) {
-  std::set<std::string_view> names;
-  for (const Case& reference : cases)
-    names.insert(reference.unknown_figures.begin(), reference.unknown_figures.end());
-  if (names.empty()) return {};
-  return {fmt::format("the measured {} cannot be compared with a prediction; ignored",
-                      excerpt(joined({names.begin(), names.end()})))};
-}
 
 void move_to_cluster(std::vector<Case>& cases, const Value& scenario, const Library& library) {
   // A mistake in the cluster is the user's to mend, and not a refusal of every case.

@@ -3,16 +3,10 @@
 
 #include <optional>
 
+#include "sim/study/accuracy/case.hpp"
 #include "sim/study/accuracy/experiment.hpp"
 
 namespace shardsim::study {
-
-struct Case {
-  std::string id, family;
-  Value scenario;  ///< Ready for `parse_scenario`.
-  Value measured;
-  std::vector<std::string> unknown_figures;  ///< Keys that were left out of `measured`.
-};
 
 /// One measured figure against its prediction.
 struct Check {
@@ -23,11 +17,6 @@ struct Check {
   Value predicted, measured;
   std::string refusal;  ///< Why the case did not run; empty if it did.
 };
-
-/// A null was not measured. Throws InputError for a misspelt key, and for a time or a peak of zero.
-void read_measured(const Value& measured, Case& into);
-/// Names the figures that the cases hold and nothing predicts.
-std::vector<std::string> warnings_of(const std::vector<Case>& cases);
 
 /// Puts each case on the cluster of `scenario`. As in a calibration, a case keeps only its counts
 /// of nodes and GPUs. Throws InputError.
