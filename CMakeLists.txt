@@ -35,6 +35,8 @@ endif()
 if(SHARDSIM_SANITIZE OR SHARDSIM_FUZZ)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+  # Instrumentation makes GCC report this falsely inside <regex>. Other builds still check it.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 
 find_package(Boost 1.74 CONFIG REQUIRED)
