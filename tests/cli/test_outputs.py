@@ -57,7 +57,7 @@ def test_standard_output_is_added_to_and_not_replaced(shardsim, folder):
     log = folder / "log.txt"
     log.write_text("earlier\n")
     with log.open("a") as output:
-        arguments = "sweep job.yaml --vary workload.seq_len=8 --csv /dev/stdout".split()
+        arguments = ["sweep", "job.yaml", "--vary", "workload.seq_len=8", "--csv", "/dev/stdout"]
         subprocess.run([shardsim.path, *arguments], stdout=output, cwd=folder, check=True)
     assert log.read_text().startswith("earlier\n")
     assert "workload.seq_len," in log.read_text()
