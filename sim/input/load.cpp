@@ -84,9 +84,9 @@ Value with_train_batch(const Value& document, const Value& given, Count replicas
   }
   const Count rounded = round_up(wanted, unit);
   if (rounded != wanted) {
-    imports.warn(batch,
-                 fmt::format("{} does not divide among {} data-parallel ranks; rounded up to {}",
-                             wanted, replicas, rounded));
+    imports.warn(batch, fmt::format("{} does not divide among {} data-parallel ranks in whole "
+                                    "micro-batches; rounded up to {}",
+                                    wanted, replicas, rounded));
   }
   return micro.is_null()
              ? with_setting(document, "workload.micro_batch",

@@ -69,6 +69,8 @@ TEST_CASE("ms-swift has its own defaults and names for DeepSpeed's stages") {
   expect(launch("NPROC_PER_NODE=8 swift sft --tuner_type full --deepspeed zero3_offload"),
          "lora: null, zero_stage: 3, offload.params: cpu, overlap_comm: false, "
          "reduce_bucket_size: 16777216, precision: bf16-mixed");
+  expect(launch("NPROC_PER_NODE=8 swift sft --fsdp fsdp2 --attn_impl flash_attn --quant_bits 4"),
+         "framework: fsdp2, init: rank0, attention: flash, quantize: nf4");
   expect(launch("NPROC_PER_NODE=8 swift sft --deepspeed zero2"),
          "zero_stage: 2, offload.optimizer: none, reduce_bucket_size: 200000000");
 }
@@ -78,6 +80,9 @@ TEST_CASE("an axolotl recipe is read with axolotl's defaults") {
          "micro_batch: 1, seq_len: 512, precision: bf16, optimizer: adamw-8bit");
   expect(with_recipe("axolotl train", "{fsdp_version: 1, fsdp_config: {offload_params: true}}"),
          "framework: fsdp1, offload.params: cpu, precision: bf16-mixed, load_dtype: bf16");
+  expect(with_recipe("axolotl train",
+                     "{torch_compile: auto, fsdp_config: {fsdp_sharding_strategy: SHARD_GRAD_OP}}"),
+         "framework: fsdp1, sharding: grad_op, kernels: compiled");
   expect(with_recipe("axolotl train", "{gradient_checkpointing: offload, bf16: false}"),
          "checkpointing: full, offload.activations: cpu, precision: fp32");
   expect(load({.launch = Value::text("axolotl train")}, {"cluster=dgx-1"}),

@@ -91,13 +91,14 @@ void import_attention(const Value& name, Translation& into) {
 }
 
 void import_kernels(ForeignKeys& arguments, Translation& into) {
-  import_attention(arguments.take("attn_implementation"), into);
+  import_attention(arguments.take({"attn_implementation", "attn_impl"}), into);
   const Value recomputation = arguments.take("gradient_checkpointing_kwargs");
   if (lower_case(recomputation.to_string()).find("true") != std::string::npos) {
     into.warn(recomputation, "is not modelled; checkpointing runs with its defaults");
   }
   const auto if_on = [&](ForeignKeys::Names names, std::string_view key, std::string_view word) {
-    if (const Value flag = arguments.take(names); is_on(flag)) into.state(key, word, flag);
+    if (const Value flag = arguments.take(names); says(flag, "auto") || is_on(flag))
+      into.state(key, word, flag);
   };
   if_on({"use_flash_attn", "use_flash_attention_2", "flash_attention"}, "workload.attention",
         "flash");
@@ -121,7 +122,8 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
   if_on({"use_liger_kernel", "use_liger"}, "workload.loss", "fused_linear");
   if_on({"load_in_4bit", "use_4bit_quantization"}, "workload.quantize", "nf4");
   if_on({"load_in_8bit", "use_8bit_quantization"}, "workload.quantize", "int8");
-  if (const Value bits = arguments.take({"bits", "quantization_bit"}); !is_off(bits)) {
+  if (const Value bits = arguments.take({"bits", "quantization_bit", "quant_bits"});
+      !is_off(bits)) {
     const Count width = bits.as_count(1, 32);
     if (width <= 8) into.state("workload.quantize", width == 8 ? "int8" : "nf4", bits);
   }
@@ -190,8 +192,14 @@ Value with_fsdp_words(Value config, const Value& words) {
 }
 
 void import_strategy(Tool tool, ForeignKeys& arguments, const Where& fallback, Translation& into) {
-  Value fsdp = arguments.take("fsdp");
-  const Value fsdp_config = arguments.take("fsdp_config");
+  Value fsdp = arguments.take("fsdp"), fsdp_config = arguments.take("fsdp_config");
+  if (tool == Tool::swift && says(fsdp, "fsdp2")) {  // Its config/fsdp2.json.
+    fsdp = Value::boolean(true, fsdp.where());
+    fsdp_config = Value::map({{"cpu_ram_efficient_loading", fsdp},
+                              {"activation_checkpointing", fsdp},
+                              {"state_dict_type", Value::text("SHARDED_STATE_DICT", fsdp.where())}},
+                             fsdp.where());
+  }
   if (is_off(fsdp) && !is_off(fsdp_config)) {
     if (tool == Tool::axolotl) {
       fsdp = Value::boolean(true, fsdp_config.where());
@@ -229,6 +237,10 @@ void import_strategy(Tool tool, ForeignKeys& arguments, const Where& fallback, T
       config = config.without("fsdp_version").with("version", version);
     if (!is_off(least))
       config = config.without("fsdp_min_num_params").with("min_num_params", least);
+    // axolotl's recipes from before FSDP2 give a strategy and no version.
+    if (tool == Tool::axolotl && config.find("fsdp_sharding_strategy") && !config.find("version") &&
+        !config.find("fsdp_version"))
+      config = config.with("version", Value::integer(1, config.where()));
     import_fsdp(with_fsdp_words(config, fsdp), FsdpReader::trainer, fsdp, into);
   }
   check_wrapped_classes(arguments.take("fsdp_transformer_layer_cls_to_wrap"), into);
