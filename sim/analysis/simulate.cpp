@@ -6,6 +6,7 @@
 #include "sim/cost/bind.hpp"
 #include "sim/engine/engine.hpp"
 #include "sim/scenario/axis_error.hpp"
+#include "sim/scenario/nearest_sizes.hpp"
 #include "sim/strategy/layout.hpp"
 
 namespace shardsim::analysis {
@@ -28,10 +29,10 @@ AxisError with_valid_sizes(const AxisError& error, const Scenario& scenario,
                                : error.axis() == "cp" ? &Strategy::cp
                                : error.axis() == "pp" ? &Strategy::pp
                                                       : &Strategy::ep;
-  const auto allowed = [&](int size) {
+  const auto allowed = [&](Count size) {
     if (platform.world_size % size != 0) return false;
     Scenario trial = scenario;
-    trial.strategy.*axis = size;
+    trial.strategy.*axis = static_cast<int>(size);
     try {
       const model::Model model(strategy::settle(std::move(trial), platform));
       return true;
@@ -41,13 +42,8 @@ AxisError with_valid_sizes(const AxisError& error, const Scenario& scenario,
   };
   const int refused = scenario.strategy.*axis;
   const int largest = std::min(platform.world_size, refused * farthest_larger_size);
-  int below = std::min(refused - 1, platform.world_size), above = refused + 1;
-  while (below > 0 && !allowed(below)) --below;
-  while (above <= largest && !allowed(above)) ++above;
-  if (below == 0 && above > largest) return error;
-  std::string sizes = fmt::format("{}={}", error.axis(), below > 0 ? below : above);
-  if (below > 0 && above <= largest) sizes += fmt::format(" or {}", above);
-  return error.with_sizes(scenario, sizes);
+  const std::string sizes = nearest_sizes(refused, largest, allowed);
+  return sizes.empty() ? error : error.with_sizes(scenario, error.axis() + '=' + sizes);
 }
 
 /// Settles `scenario`, and builds its model.

@@ -4,22 +4,13 @@
 
 #include "sim/base/text.hpp"
 #include "sim/scenario/axis_error.hpp"
+#include "sim/scenario/nearest_sizes.hpp"
 
 namespace shardsim::model {
 namespace {
 
 /// Layers times passes that one generation may trace.
 constexpr Count most_generated_layers = 400'000;
-
-/// "4 or 8": the nearest valid sizes on each side of `size`, from 1 to `limit`.
-template <typename Valid>
-std::string nearest(Count size, Count limit, const Valid& valid) {
-  Count below = std::min(size - 1, limit), above = size + 1;
-  while (below > 0 && !valid(below)) --below;
-  while (above <= limit && !valid(above)) ++above;
-  if (below == 0) return std::to_string(above);
-  return above > limit ? std::to_string(below) : fmt::format("{} or {}", below, above);
-}
 
 void check_heads(const Scenario& scenario, const Facts& facts) {
   const Strategy& strategy = scenario.strategy;
@@ -35,7 +26,7 @@ void check_heads(const Scenario& scenario, const Facts& facts) {
     throw AxisError(scenario, "tp",
                     fmt::format("tp={} cannot split {} attention heads with {} key-value heads",
                                 strategy.tp, facts.heads, kv_heads),
-                    nearest(strategy.tp, facts.heads, splits));
+                    nearest_sizes(strategy.tp, facts.heads, splits));
 
   const Count local = facts.heads / strategy.tp;
   const auto trades = [&](Count cp) { return local % cp == 0; };
@@ -44,7 +35,7 @@ void check_heads(const Scenario& scenario, const Facts& facts) {
         scenario, "cp",
         fmt::format("cp={} with cp_comm_type a2a does not divide each rank's {} attention heads",
                     strategy.cp, local),
-        nearest(strategy.cp, local, trades), "cp_comm_type p2p");
+        nearest_sizes(strategy.cp, local, trades), "cp_comm_type p2p");
 }
 
 void check_sequence(const Scenario& scenario, const Facts& facts) {
@@ -59,7 +50,7 @@ void check_sequence(const Scenario& scenario, const Facts& facts) {
   if (workload.seq_len.min == workload.seq_len.max && facts.seq_len % split != 0)
     throw InputError(scenario.where("workload.seq_len"),
                      "{} tokens cannot be split {} ways, as {} asks; try {}", facts.seq_len, split,
-                     key, nearest(facts.seq_len, facts.seq_len + split, [&](Count length) {
+                     key, nearest_sizes(facts.seq_len, facts.seq_len + split, [&](Count length) {
                        return length % split == 0;
                      }));
 
@@ -81,7 +72,7 @@ void check_experts(const Scenario& scenario, Facts& facts) {
   if (!divides(ep))
     throw AxisError(scenario, "ep",
                     fmt::format("ep={} does not divide {} experts", ep, facts.experts),
-                    nearest(ep, facts.experts, divides));
+                    nearest_sizes(ep, facts.experts, divides));
   if (scenario.workload.routing_imbalance > ep)
     facts.warnings.push_back(fmt::format(
         "workload.routing_imbalance is taken as {}: one of {} expert ranks can get no more", ep,

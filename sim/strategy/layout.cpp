@@ -4,6 +4,7 @@
 
 #include "sim/scenario/axis_error.hpp"
 #include "sim/scenario/limits.hpp"
+#include "sim/scenario/nearest_sizes.hpp"
 #include "sim/strategy/mesh.hpp"
 
 namespace shardsim::strategy {
@@ -13,11 +14,7 @@ constexpr double padding_worth_a_warning = 1.25;
 
 /// "4 or 8": the divisors of `whole` on either side of `wanted`.
 std::string nearest_divisors(Count whole, Count wanted) {
-  Count below = std::min(wanted, whole);
-  while (whole % below != 0) --below;
-  Count above = wanted + 1;
-  while (above <= whole && whole % above != 0) ++above;
-  return above <= whole ? fmt::format("{} or {}", below, above) : fmt::format("{}", below);
+  return nearest_sizes(wanted, whole, [whole](Count size) { return whole % size == 0; });
 }
 
 /// "8 or 16": the multiples of `unit` on either side of `wanted`.

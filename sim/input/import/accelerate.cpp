@@ -36,7 +36,7 @@ void import_precision(ForeignKeys& top, const Where& fallback, bool left_to_deep
     } else {
       into.state("workload.precision", precisions[choice], mixed);
     }
-  } else if (!old_flag.is_null() && old_flag.as_bool()) {
+  } else if (is_on(old_flag)) {
     into.state("workload.precision", "fp16-mixed", old_flag);
   } else if (!left_to_deepspeed) {
     into.assume("workload.precision", "fp32", fallback);

@@ -27,6 +27,10 @@ std::string source_of(const Where& place) { return place.source ? *place.source 
 
 }  // namespace
 
+bool names_configuration(std::string_view path) {
+  return path.ends_with(".json") || path.ends_with(".yaml") || path.ends_with(".yml");
+}
+
 void ConfigurationFiles::enter(Workplace workplace, const Where& place) {
   workplace_ = std::move(workplace);
   script_ = place;

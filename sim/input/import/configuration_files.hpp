@@ -16,6 +16,9 @@ struct Workplace {
   std::map<std::string, std::string> documents;  ///< The texts of here-documents, by path.
 };
 
+/// Whether the path ends as a JSON or YAML file's does.
+bool names_configuration(std::string_view path);
+
 class ConfigurationFiles {
  public:
   /// Files that are pointed to are from now on looked for as the script at `place` would.

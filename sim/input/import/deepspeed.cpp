@@ -47,7 +47,7 @@ void import_offload(ForeignKeys& zero, Translation& into) {
     const Value given = section.take("device");
     // accelerate fills in "auto" from its own file.
     const Value named = into.word(key).empty() ? concrete(given, into) : unless_auto(given);
-    const bool by_old_flag = named.is_null() && !old_flag.is_null() && old_flag.as_bool();
+    const bool by_old_flag = named.is_null() && is_on(old_flag);
     state_offload(key, by_old_flag ? Value::text("cpu", old_flag.where()) : named, into);
   };
   state_device("strategy.offload.optimizer", optimizer, concrete(zero.take("cpu_offload"), into));

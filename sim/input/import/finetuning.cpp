@@ -10,10 +10,6 @@ namespace {
 constexpr std::string_view every_projection =
     "q_proj,k_proj,v_proj,o_proj,gate_proj,up_proj,down_proj";
 
-bool says_any(const Value& value, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words, [&](std::string_view word) { return says(value, word); });
-}
-
 /// Whether a method such as `finetuning_type` trains adapters.
 bool is_lora_method(const Value& method, Translation& into) {
   if (says_any(method, {"lora", "qlora"})) return true;

@@ -86,6 +86,10 @@ bool says(const Value& value, std::string_view word) {
   return value.kind() == Value::Kind::text && same_name(trimmed(value.as_text()), word);
 }
 
+bool says_any(const Value& value, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) { return says(value, word); });
+}
+
 std::vector<std::string> names_in(const Value& list) {
   std::string text = list.is_list() ? list.to_string() : list.as_text();
   constexpr std::string_view punctuation = ",[]\"'";

@@ -43,6 +43,7 @@ class ForeignKeys {
 
 /// Whether `value` is the text `word`, in any letter case.
 bool says(const Value& value, std::string_view word);
+bool says_any(const Value& value, std::initializer_list<std::string_view> words);
 
 /// The items of a list, or of a text that lists them with commas or blanks, in brackets or not.
 std::vector<std::string> names_in(const Value& list);

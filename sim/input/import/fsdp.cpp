@@ -140,11 +140,9 @@ void import_fsdp(const Value& config, FsdpReader reader, const Value& cause, Tra
   }
   // False leaves checkpointing to the script.
   const Value recomputes = keys.take("activation_checkpointing");
-  if (!recomputes.is_null() && recomputes.as_bool())
-    into.state("workload.checkpointing", "full", recomputes);
+  if (is_on(recomputes)) into.state("workload.checkpointing", "full", recomputes);
   const Value offloads = keys.take("activation_checkpointing_offload");
-  if (!offloads.is_null() && offloads.as_bool())
-    into.state("strategy.offload.activations", "cpu", offloads);
+  if (is_on(offloads)) into.state("strategy.offload.activations", "cpu", offloads);
 
   into.state_dict = unnumbered(keys.take("state_dict_type"),
                                {"FULL_STATE_DICT", "LOCAL_STATE_DICT", "SHARDED_STATE_DICT"});

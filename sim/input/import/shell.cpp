@@ -286,10 +286,8 @@ class Scanner {
   /// a script, as for `sbatch`, and is read as the commands that follow.
   void read_document(const SimpleCommand& command) {
     const std::string& path = command.output;
-    const bool is_configuration =
-        path.ends_with(".json") || path.ends_with(".yaml") || path.ends_with(".yml");
     const bool is_python = !command.words.empty() && command.words[0].starts_with("python");
-    if (!is_configuration && !is_python) return;
+    if (!names_configuration(path) && !is_python) return;
     std::string text;
     in_.take(in_.rest().find('\n'));
     while (in_.skip("\n")) {

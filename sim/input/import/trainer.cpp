@@ -28,10 +28,7 @@ Value arguments_with_recipe(const Launch& launch, Translation& into) {
   }
   if (const Value* named = launch.arguments.find("config")) recipes.push_back(*named);
   for (const Value& recipe : recipes) {
-    const std::string path = recipe.as_text();
-    const bool is_document =
-        path.ends_with(".json") || path.ends_with(".yaml") || path.ends_with(".yml");
-    if (!is_document || !into.files.can_follow(recipe)) {
+    if (!names_configuration(recipe.as_text()) || !into.files.can_follow(recipe)) {
       into.warn(recipe,
                 is_unassigned(recipe)
                     ? "is not assigned in the command; any settings in it are not read"
@@ -104,15 +101,12 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
         "flash");
   // axolotl also takes words for these two, each of which offloads.
   const Value recomputes = arguments.take("gradient_checkpointing");
-  if (says(recomputes, "offload") || says(recomputes, "offload_disk")) {
-    into.state("strategy.offload.activations", "cpu", recomputes);
+  const bool offloads_inputs = says_any(recomputes, {"offload", "offload_disk"});
+  if (offloads_inputs) into.state("strategy.offload.activations", "cpu", recomputes);
+  if (offloads_inputs || is_on(recomputes))
     into.state("workload.checkpointing", "full", recomputes);
-  } else if (is_on(recomputes)) {
-    into.state("workload.checkpointing", "full", recomputes);
-  }
   const Value offloads = arguments.take("activation_offloading");
-  if (says(offloads, "legacy") || says(offloads, "hidden_states") || says(offloads, "disk") ||
-      is_on(offloads))
+  if (says_any(offloads, {"legacy", "hidden_states", "disk"}) || is_on(offloads))
     into.state("strategy.offload.activations", "cpu", offloads);
   if (says(recomputes, "offload_disk") || says(offloads, "disk"))
     into.warn(says(offloads, "disk") ? offloads : recomputes,
@@ -191,7 +185,7 @@ Value with_fsdp_words(Value config, const Value& words) {
   return config;
 }
 
-void import_strategy(Tool tool, ForeignKeys& arguments, const Where& fallback, Translation& into) {
+void import_fsdp_arguments(Tool tool, ForeignKeys& arguments, Translation& into) {
   Value fsdp = arguments.take("fsdp"), fsdp_config = arguments.take("fsdp_config");
   if (tool == Tool::swift && says(fsdp, "fsdp2")) {  // Its config/fsdp2.json.
     fsdp = Value::boolean(true, fsdp.where());
@@ -208,6 +202,26 @@ void import_strategy(Tool tool, ForeignKeys& arguments, const Where& fallback, T
     }
   }
   const Value least = arguments.take("fsdp_min_num_params");
+  if (is_off(fsdp)) return;
+  if (into.word("strategy.framework") == "deepspeed")
+    into.agree("strategy.framework", Value::text("fsdp", fsdp.where()));
+  // Trainer builds its own FSDP plugin, whatever accelerate's file says.
+  for (const char* key :
+       {"sharding", "wrap", "init", "offload.params", "offload.optimizer", "options"}) {
+    into.forget(fmt::format("strategy.{}", key));
+  }
+  Value config = is_off(fsdp_config) ? Value() : into.files.follow(fsdp_config);
+  if (const Value version = arguments.take("fsdp_version"); !version.is_null())
+    config = config.without("fsdp_version").with("version", version);
+  if (!is_off(least)) config = config.without("fsdp_min_num_params").with("min_num_params", least);
+  // axolotl's recipes from before FSDP2 give a strategy and no version.
+  if (tool == Tool::axolotl && config.find("fsdp_sharding_strategy") && !config.find("version") &&
+      !config.find("fsdp_version"))
+    config = config.with("version", Value::integer(1, config.where()));
+  import_fsdp(with_fsdp_words(config, fsdp), FsdpReader::trainer, fsdp, into);
+}
+
+void choose_deepspeed(Tool tool, ForeignKeys& arguments, Translation& into) {
   const Value deepspeed = arguments.take({"deepspeed_config", "deepspeed"});
   if (says(deepspeed, "true")) {
     if (into.deepspeed.is_null()) {
@@ -224,25 +238,11 @@ void import_strategy(Tool tool, ForeignKeys& arguments, const Where& fallback, T
   } else if (!is_off(deepspeed)) {
     into.deepspeed = deepspeed;
   }
-  if (!is_off(fsdp)) {
-    if (into.word("strategy.framework") == "deepspeed")
-      into.agree("strategy.framework", Value::text("fsdp", fsdp.where()));
-    // Trainer builds its own FSDP plugin, whatever accelerate's file says.
-    for (const char* key :
-         {"sharding", "wrap", "init", "offload.params", "offload.optimizer", "options"}) {
-      into.forget(fmt::format("strategy.{}", key));
-    }
-    Value config = is_off(fsdp_config) ? Value() : into.files.follow(fsdp_config);
-    if (const Value version = arguments.take("fsdp_version"); !version.is_null())
-      config = config.without("fsdp_version").with("version", version);
-    if (!is_off(least))
-      config = config.without("fsdp_min_num_params").with("min_num_params", least);
-    // axolotl's recipes from before FSDP2 give a strategy and no version.
-    if (tool == Tool::axolotl && config.find("fsdp_sharding_strategy") && !config.find("version") &&
-        !config.find("fsdp_version"))
-      config = config.with("version", Value::integer(1, config.where()));
-    import_fsdp(with_fsdp_words(config, fsdp), FsdpReader::trainer, fsdp, into);
-  }
+}
+
+void import_strategy(Tool tool, ForeignKeys& arguments, const Where& fallback, Translation& into) {
+  choose_deepspeed(tool, arguments, into);
+  import_fsdp_arguments(tool, arguments, into);
   check_wrapped_classes(arguments.take("fsdp_transformer_layer_cls_to_wrap"), into);
   const std::string framework = into.word("strategy.framework");
   if (framework.empty()) into.assume("strategy.init", "full", fallback);

@@ -280,15 +280,14 @@ class Zero final : public Wrapper {
     if (partition.master != no<BufferId>) {
       const Bytes bytes = level_ == 0 ? wide : emit_.bytes(partition.sum);
       // FP16_Optimizer.step widens every gradient, and then flattens the copies.
-      const bool copies =
-          level_ == 0 && stage_.scenario.workload.optimizer_impl == OptimizerImpl::fused;
       std::vector<BufferId> widened;
-      for (const ParamId id : partition.members) {
-        if (!copies) break;
-        widened.push_back(out_.alloc({stage_[id].elements * size_of(master_dtype(stage_)),
-                                      stage_.label(id, "fp32 gradient"), Category::gradients}));
+      if (level_ == 0 && stage_.scenario.workload.optimizer_impl == OptimizerImpl::fused) {
+        for (const ParamId id : partition.members) {
+          widened.push_back(out_.alloc({stage_[id].elements * size_of(master_dtype(stage_)),
+                                        stage_.label(id, "fp32 gradient"), Category::gradients}));
+        }
+        emit_.pointwise(wide + owned * size_of(weight_), unscoped("cast"));
       }
-      if (copies) emit_.pointwise(wide + owned * size_of(weight_), unscoped("cast"));
       flat = out_.alloc(gradients(bytes));
       for (const BufferId copy : widened) out_.free(copy);
       emit_.pointwise(2 * bytes, unscoped("flatten gradients"));
