@@ -143,7 +143,8 @@ void import_optimizer(Tool tool, ForeignKeys& arguments, const Where& fallback, 
                                          {"paged_adamw_32bit", "paged-adamw"},
                                          {"paged_adamw", "paged-adamw"},
                                          {"paged_adamw_8bit", "paged-adamw-8bit"}}};
-  const Value name = arguments.take(tool == Tool::axolotl ? "optimizer" : "optim");
+  Value name = arguments.take("optim");
+  if (name.is_null() && tool == Tool::axolotl) name = arguments.take("optimizer");
   for (const Known& optimizer : known) {
     if (!says(name, optimizer.name)) continue;
     into.state("workload.optimizer", optimizer.optimizer, name);
@@ -384,8 +385,8 @@ void import_trainer(const Launch& launch, Translation& into) {
   const Tool tool = tool_of(launch, given);
   // A model that the user names is at hand, and the command's may not be.
   Value model = arguments.take({"model_name_or_path", "model_name", "model_id"});
-  if (tool == Tool::swift) model = arguments.take({"model", "model_id_or_path"});
-  if (tool == Tool::axolotl) model = arguments.take("base_model");
+  if (model.is_null() && tool == Tool::swift) model = arguments.take({"model", "model_id_or_path"});
+  if (model.is_null() && tool == Tool::axolotl) model = arguments.take("base_model");
   if (!model.is_null()) into.assume("model", model.as_text(), model.where());
   into.assume("workload.micro_batch", "8", fallback);
   assume_tool_defaults(tool, given, arguments, into);
