@@ -96,3 +96,13 @@ def test_diagnose_names_tensors_from_a_scenario(shardsim):
 
 def test_diagnose_suggests_changes_where_the_simulation_fails_too(shardsim):
     assert "It fits with any of these" in shardsim("diagnose", "-", *FAILS, stdin=ERROR).stdout
+
+
+def test_show_prints_the_lowered_program(shardsim):
+    job = ("show", "--model", "mnist", "--cluster", "dgx-a100", "--program")
+    lines = shardsim(*job).stdout.splitlines()
+    assert lines[0] == "group data: stride 1, size 8"
+    allocation = next(line for line in lines if "alloc fc2 weight" in line)
+    assert allocation.endswith(f", {10 * 128 * 4} B, device")
+    assert "--json" in shardsim(*job, "--json", status=2).stderr
+    assert "--layers" in shardsim(*job, "--layers", status=2).stderr

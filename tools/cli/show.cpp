@@ -3,6 +3,7 @@
 #include "sim/analysis/simulate.hpp"
 #include "sim/output/json.hpp"
 #include "sim/output/scenario_text.hpp"
+#include "sim/program/dump.hpp"
 #include "sim/scenario/parse.hpp"
 #include "tools/cli/command.hpp"
 
@@ -53,11 +54,19 @@ std::string layers_table(std::vector<model::LayerRow> rows) {
 }
 
 Exit show(const Arguments& arguments) {
+  const bool json = arguments.has("--json");
+  if (arguments.has("--program") && (json || arguments.has("--layers"))) {
+    throw InputError({}, "--program cannot be combined with {}; leave one of them out",
+                     json ? "--json" : "--layers");
+  }
   const Value given = arguments.scenario();
   const analysis::Setup setup =
       analysis::prepare(parse_scenario(given, arguments.library()), arguments.library());
   print_warnings(setup.scenario.warnings);
-  const bool json = arguments.has("--json");
+  if (arguments.has("--program")) {
+    print(program::dump(strategy::lower(setup.scenario, setup.model, setup.platform()).program));
+    return Exit::success;
+  }
   if (arguments.has("--layers")) {
     const std::vector<model::LayerRow> rows = layer_rows(setup);
     print(json ? output::to_json(layers_value(rows), true) + '\n' : layers_table(rows));
@@ -79,7 +88,8 @@ Command show_command() {
           "shardsim show --model resnet50 --cluster L4-24GB --layers",
       .takes_scenario = true,
       .options = {{"--json", "", "Print JSON instead"},
-                  {"--layers", "", "Print each layer's parameters, FLOPs and saved bytes instead"}},
+                  {"--layers", "", "Print each layer's parameters, FLOPs and saved bytes instead"},
+                  {"--program", "", "Print the instructions that each rank runs instead"}},
       .run = show};
 }
 
