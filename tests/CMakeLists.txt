@@ -42,12 +42,15 @@ shardsim_tests(output input output)
 find_package(Python COMPONENTS Interpreter)
 execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pytest, h5py, jsonschema, yaml"
   RESULT_VARIABLE lacks_modules OUTPUT_QUIET ERROR_QUIET)
-add_test(NAME cli COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli)
-set_tests_properties(cli PROPERTIES ENVIRONMENT SHARDSIM=${PROJECT_BINARY_DIR}/shardsim)
-if(lacks_modules)
-  message(STATUS "Skipping tests/cli, which needs Python with pytest, h5py, jsonschema and PyYAML")
-  set_tests_properties(cli PROPERTIES DISABLED ON)
-endif()
+foreach(suite cli goldens)
+  add_test(NAME ${suite}
+    COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
+  set_tests_properties(${suite} PROPERTIES ENVIRONMENT SHARDSIM=${PROJECT_BINARY_DIR}/shardsim)
+  if(lacks_modules)
+    message(STATUS "Skipping tests/${suite}, which needs Python with pytest, h5py, jsonschema and PyYAML")
+    set_tests_properties(${suite} PROPERTIES DISABLED ON)
+  endif()
+endforeach()
 
 if(SHARDSIM_PYTHON)
   add_test(NAME python
