@@ -1,14 +1,14 @@
 # Writes the presets under ROOT as the C++ file OUTPUT. Run with `cmake -P`.
-set(shelves model topology gpu constants)
+set(presets model topology gpu constants)
 set(folders models topologies topologies/gpus topologies/constants)
 set(entries "")
-foreach(shelf folder IN ZIP_LISTS shelves folders)
+foreach(kind folder IN ZIP_LISTS presets folders)
   file(GLOB paths "${ROOT}/${folder}/*.yaml")
   list(SORT paths COMPARE NATURAL CASE INSENSITIVE)
   foreach(path IN LISTS paths)
     get_filename_component(name "${path}" NAME_WLE)
     file(READ "${path}" text)
-    string(APPEND entries "      {Shelf::${shelf}, \"${name}\", R\"preset(${text})preset\"},\n")
+    string(APPEND entries "      {PresetKind::${kind}, \"${name}\", R\"preset(${text})preset\"},\n")
   endforeach()
 endforeach()
 file(WRITE "${OUTPUT}" "#include \"sim/input/presets.hpp\"

@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "sim/strategy/predictions.hpp"
+#include "sim/job/predictions.hpp"
 
 namespace shardsim::analysis {
 namespace {
@@ -26,25 +26,19 @@ std::string without_numbers(const std::string& scope) {
   return pattern;
 }
 
-bool is_fsdp(const Strategy& strategy) {
-  return strategy.framework == Framework::fsdp1 || strategy.framework == Framework::fsdp2;
-}
-
 /// Whether the framework puts the whole model on a device before it shards it.
 bool starts_whole(const Strategy& strategy, Device device) {
   if (strategy.init == Init::sharded) return false;
   return device == Device::host || strategy.init == Init::device ||
-         strategy.framework == Framework::deepspeed;
+         traits_of(strategy).places_whole_model;
 }
 
 /// The ZeRO stage that the strategy amounts to: 1 shards optimizer state, 2 gradients too, and
 /// 3 parameters too. Hybrid sharding stops at the node, so further nodes only replicate.
 int sharding_level(const Setup& setup) {
   const Strategy& strategy = setup.scenario.strategy;
-  if (strategy.framework == Framework::deepspeed || strategy.framework == Framework::megatron) {
-    return strategy.zero_stage;
-  }
-  if (!is_fsdp(strategy) || strategy.sharding == Sharding::none) return 0;
+  if (traits_of(strategy).max_zero_stage > 0) return strategy.zero_stage;
+  if (!traits_of(strategy).shards_units || strategy.sharding == Sharding::none) return 0;
   const bool hybrid =
       strategy.sharding == Sharding::hybrid || strategy.sharding == Sharding::hybrid_grad_op;
   return hybrid && setup.cluster.nodes() > 1 ? 0 : 3;
@@ -53,7 +47,7 @@ int sharding_level(const Setup& setup) {
 /// Whether FSDP gathers all the weights at once.
 bool is_one_unit(const Strategy& strategy) {
   return strategy.wrap.kind == Wrap::Kind::none && strategy.sharding != Sharding::none &&
-         is_fsdp(strategy);
+         traits_of(strategy).shards_units;
 }
 
 /// The part of `memory` that is certain not to shrink with more data-parallel ranks.
@@ -63,8 +57,8 @@ Bytes unsharded_part(const Setup& setup, const engine::Breakdown& memory, Device
   const Strategy& strategy = setup.scenario.strategy;
   const int level = sharding_level(setup);
   const auto of = [&memory](Category category) { return memory[index(category)]; };
-  const bool collects_state = device == Device::host && phase == Phase::checkpoint &&
-                              !setup.scenario.workload.save->sharded;
+  const bool collects_state =
+      device == Device::host && phase == Phase::save && !setup.scenario.workload.save->sharded;
 
   Bytes bytes = of(activations) + of(gathered) + of(workspace);
   if (level < 1 || collects_state) bytes += of(buffers);
@@ -134,38 +128,33 @@ std::string cause_beside_demand(const Run& run, const Oom& oom) {
 
 /// Whether they are what was refused, or at least a quarter of what is live.
 bool kept_logits_matter(const Oom& oom) {
-  return oom.tensor == strategy::kept_logits_name ||
+  return oom.tensor == job::kept_logits_name ||
          std::any_of(oom.live.begin(), oom.live.end(), [&](const LiveTensors& group) {
-           return group.name == strategy::kept_logits_name && 4 * group.bytes >= oom.allocated;
+           return group.name == job::kept_logits_name && 4 * group.bytes >= oom.allocated;
          });
 }
 
 /// A sentence for memory that grows in a way that people overlook; otherwise nothing.
-const char* occasion(const Scenario& scenario, const Oom& oom, Category wanted) {
+const char* overlooked_reason(const Scenario& scenario, const Oom& oom, Category wanted) {
   const Workload& workload = scenario.workload;
   const Strategy& strategy = scenario.strategy;
   const bool in_pass = oom.phase == Phase::forward || oom.phase == Phase::backward;
   if (in_pass && is_one_unit(strategy)) {
     return "No layer is wrapped, so FSDP gathers the whole model at once";
   }
-  if (in_pass && is_fsdp(strategy) && strategy.sharding != Sharding::none && *strategy.no_sync &&
-      workload.grad_accum > 1 && 2 * oom.by_category[index(Category::gradients)] > oom.allocated) {
+  if (in_pass && traits_of(strategy).shards_units && strategy.sharding != Sharding::none &&
+      *strategy.no_sync && workload.grad_accum > 1 &&
+      2 * oom.by_category[index(Category::gradients)] > oom.allocated) {
     return "Under no_sync FSDP keeps whole gradients on every rank";
   }
-  if (oom.phase == Phase::init && strategy.framework == Framework::ddp &&
-      wanted == Category::buffers) {
-    return workload.mode == Mode::train
-               ? "DDP's constructor allocates gradient buckets as large as the weights"
-               : "DDP's constructor allocates gradient buckets even for inference, which needs no "
-                 "DDP";
-  }
-  if (oom.phase == Phase::checkpoint && !workload.save->sharded) {
+  if (oom.phase == Phase::save && !workload.save->sharded) {
     return "Saving collects the whole state dict";
   }
   if (oom.phase == Phase::eval && kept_logits_matter(oom)) {
     return "Evaluation keeps every batch's logits";
   }
-  return "";
+  const auto own_reason = strategy.framework->wording.oom_reason;
+  return own_reason != nullptr ? own_reason(scenario, oom.phase, wanted) : "";
 }
 
 /// `room` is what the device could hold, and `demand` the GPU's peak of allocated memory.
@@ -190,7 +179,7 @@ std::string cause_of(const Run& run, const Oom& oom, Category wanted, Bytes room
                : "Every rank builds the whole model before it is sharded, and one host cannot hold "
                  "all its ranks' copies.";
   }
-  const std::string_view why = occasion(run.setup.scenario, oom, wanted);
+  const std::string_view why = overlooked_reason(run.setup.scenario, oom, wanted);
   return fmt::format("{}{} {} holds {}, and has no room for {} more.", why,
                      why.empty() ? "The" : ": the", limit, largest_parts(oom.by_category),
                      format_bytes(oom.requested));

@@ -1,6 +1,6 @@
 #include "sim/analysis/ranges.hpp"
 
-#include "sim/scenario/names.hpp"
+#include "sim/job/framework_spec.hpp"
 
 namespace shardsim::analysis {
 
@@ -8,11 +8,11 @@ std::string_view peer_group(const Strategy& strategy) {
   const Offload& offload = strategy.offload;
   const bool offloads = offload.params != Tier::none || offload.optimizer != Tier::none ||
                         offload.activations != Tier::none;
-  return offloads ? "offload" : name_of(strategy.framework.value());
+  return offloads ? "offload" : strategy.framework->name;
 }
 
 Ranges ranges_for(const Strategy& strategy, const Library& library) {
-  const Value residuals = library.preset(Shelf::constants, "residuals").value();
+  const Value residuals = library.preset(PresetKind::constants, "residuals").value();
   const auto range = [&](std::string_view figure) {
     const Value& groups = residuals.at(figure);
     const Value* similar = groups.find(peer_group(strategy));

@@ -5,9 +5,9 @@
 #include "sim/analysis/timeline.hpp"
 #include "sim/cost/bind.hpp"
 #include "sim/engine/engine.hpp"
+#include "sim/frameworks/registry.hpp"
 #include "sim/scenario/axis_error.hpp"
 #include "sim/scenario/nearest_sizes.hpp"
-#include "sim/strategy/layout.hpp"
 
 namespace shardsim::analysis {
 namespace {
@@ -17,14 +17,14 @@ constexpr int max_unfolded_ranks = 8192;
 /// How many times a refused size a suggested one may be.
 constexpr int farthest_larger_size = 4;
 
-strategy::Platform platform_of(const topology::Cluster& cluster) {
+job::Platform platform_of(const topology::Cluster& cluster) {
   return {cluster.world_size(), cluster.gpus_per_node(), cluster.blas_workspace(),
           cluster.gpu_memory()};
 }
 
 /// Gives `error` the sizes on either side that the cluster, the framework and the model all allow.
 AxisError with_valid_sizes(const AxisError& error, const Scenario& scenario,
-                           const strategy::Platform& platform) {
+                           const job::Platform& platform) {
   int Strategy::* const axis = error.axis() == "tp"   ? &Strategy::tp
                                : error.axis() == "cp" ? &Strategy::cp
                                : error.axis() == "pp" ? &Strategy::pp
@@ -34,7 +34,7 @@ AxisError with_valid_sizes(const AxisError& error, const Scenario& scenario,
     Scenario trial = scenario;
     trial.strategy.*axis = static_cast<int>(size);
     try {
-      const model::Model model(strategy::settle(std::move(trial), platform));
+      const model::Model model(frameworks::resolve(std::move(trial), platform));
       return true;
     } catch (const InputError&) {
       return false;
@@ -46,12 +46,12 @@ AxisError with_valid_sizes(const AxisError& error, const Scenario& scenario,
   return sizes.empty() ? error : error.with_sizes(scenario, error.axis() + '=' + sizes);
 }
 
-/// Settles `scenario`, and builds its model.
-model::Model settle_model(Scenario& scenario, const strategy::Platform& platform) {
+/// Resolves the defaults of `scenario`, and builds its model.
+model::Model resolve_and_build_model(Scenario& scenario, const job::Platform& platform) {
   try {
-    Scenario settled = strategy::settle(scenario, platform);
-    model::Model model(settled);
-    scenario = std::move(settled);
+    Scenario resolved = frameworks::resolve(scenario, platform);
+    model::Model model(resolved);
+    scenario = std::move(resolved);
     return model;
   } catch (const AxisError& error) {
     throw with_valid_sizes(error, scenario, platform);
@@ -60,13 +60,15 @@ model::Model settle_model(Scenario& scenario, const strategy::Platform& platform
 
 }  // namespace
 
-strategy::Platform Setup::platform() const { return platform_of(cluster); }
+job::Platform Setup::platform() const { return platform_of(cluster); }
 
 Setup prepare(Scenario scenario, const Library& library) {
   const topology::Cluster cluster(scenario, library);
   scenario.cluster = cluster.settings();
-  const model::Model model = settle_model(scenario, platform_of(cluster));
-  strategy::warn_of_padding(scenario, model, platform_of(cluster));
+  const model::Model model = resolve_and_build_model(scenario, platform_of(cluster));
+  if (const auto warn = scenario.strategy.framework->warn) {
+    warn(scenario, model, platform_of(cluster));
+  }
   const model::Facts& facts = model.facts();
   Workload& workload = scenario.workload;
   workload.head = facts.head;
@@ -87,7 +89,7 @@ Run simulate(Setup setup, const RunOptions& options) {
                      "--no-fold, which changes no result",
                      max_unfolded_ranks, setup.cluster.world_size());
   }
-  strategy::Job job = strategy::lower(setup.scenario, setup.model, setup.platform());
+  job::LoweredJob job = job::lower(setup.scenario, setup.model, setup.platform());
   if (options.timelines) check_recordable(setup.scenario, job.program, options.fold);
   const auto costs = cost::bind(setup.cluster);
   engine::Result result =

@@ -3,8 +3,9 @@
 
 #include "sim/analysis/ranges.hpp"
 #include "sim/engine/result.hpp"
+#include "sim/job/framework_spec.hpp"
+#include "sim/job/lower.hpp"
 #include "sim/model/model.hpp"
-#include "sim/strategy/lower.hpp"
 #include "sim/topology/cluster.hpp"
 
 namespace shardsim::analysis {
@@ -16,7 +17,7 @@ struct Setup {
   model::Model model;
   Ranges ranges;
 
-  [[nodiscard]] strategy::Platform platform() const;
+  [[nodiscard]] job::Platform platform() const;
 };
 
 /// Throws InputError.
@@ -29,7 +30,7 @@ struct RunOptions {
 
 struct Run {
   Setup setup;
-  strategy::Job job;
+  job::LoweredJob job;
   engine::Result result;
 };
 

@@ -55,11 +55,11 @@ void check_recordable(const Scenario& scenario, const program::Program& program,
 }
 
 SpanNames::SpanNames(const Run& run) : program_(run.job.program) {
-  using Kind = program::Section::Kind;
+  using SectionKind = program::Section::Kind;
   int count = 0;
   for (std::size_t section = 0; section < program_.sections.size(); ++section) {
-    const Kind kind = program_.sections[section].kind;
-    const bool is_step = kind == Kind::first_step || kind == Kind::steady_step;
+    const SectionKind kind = program_.sections[section].kind;
+    const bool is_step = kind == SectionKind::first_step || kind == SectionKind::steady_step;
     steps_.push_back(is_step && run.result.classes.front().sections[section].ran ? ++count : 0);
   }
 }

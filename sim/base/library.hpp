@@ -10,7 +10,7 @@
 namespace shardsim {
 
 /// The kinds of document that a scenario can name.
-enum class Shelf : std::uint8_t {
+enum class PresetKind : std::uint8_t {
   model,     ///< models/NAME.yaml
   topology,  ///< topologies/NAME.yaml
   gpu,       ///< topologies/gpus/NAME.yaml
@@ -33,12 +33,13 @@ class Library {
  public:
   virtual ~Library() = default;
 
-  [[nodiscard]] virtual std::vector<std::string> names(Shelf shelf) const = 0;
+  [[nodiscard]] virtual std::vector<std::string> names(PresetKind kind) const = 0;
   /// Letter case does not matter.
-  [[nodiscard]] virtual std::optional<Value> preset(Shelf shelf, std::string_view name) const = 0;
+  [[nodiscard]] virtual std::optional<Value> preset(PresetKind kind,
+                                                    std::string_view name) const = 0;
   /// The document that `reference` stands for: itself when it is a mapping, otherwise a preset, or
   /// a path relative to the file that holds the reference. Throws InputError when there is none.
-  [[nodiscard]] virtual Value resolve(Shelf shelf, const Value& reference) const = 0;
+  [[nodiscard]] virtual Value resolve(PresetKind kind, const Value& reference) const = 0;
 };
 
 }  // namespace shardsim

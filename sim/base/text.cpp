@@ -97,6 +97,18 @@ std::string suggestion(std::string_view word, const std::vector<std::string_view
   return "expected one of: " + joined(names);
 }
 
+std::string canonical_key(std::string_view name) {
+  std::string key = lower_case(trimmed(name));
+  std::replace(key.begin(), key.end(), '-', '_');
+  return key;
+}
+
+bool is_slip_for(std::string_view written, std::string_view name) {
+  const std::size_t length = written.size(), slips = length >= 12 ? 2 : 1;
+  return length >= 5 && std::max(length, name.size()) - std::min(length, name.size()) <= slips &&
+         edit_distance(written, name) <= slips;
+}
+
 std::string json_string(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {

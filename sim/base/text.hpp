@@ -23,6 +23,13 @@ std::string_view nearest_name(std::string_view word, const std::vector<std::stri
 /// "did you mean 'x'?" when a name is close, otherwise "expected one of: a, b, c".
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& names);
 
+/// `name` in lower case, with `_` for `-`.
+std::string canonical_key(std::string_view name);
+
+/// Whether `written` is so near to `name` that, among keys that are not all known, it is more
+/// likely a typing mistake than another key.
+bool is_slip_for(std::string_view written, std::string_view name);
+
 /// A JSON string, which is also a YAML one.
 std::string json_string(std::string_view text);
 /// Text for an error message: in single quotes, cut short, and without control characters.

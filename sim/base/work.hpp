@@ -84,7 +84,7 @@ enum class Category : std::uint8_t {
 };
 inline constexpr std::size_t category_count = 7;
 
-enum class Phase : std::uint8_t { init, forward, backward, optimizer, eval, checkpoint, generate };
+enum class Phase : std::uint8_t { init, forward, backward, optimizer, eval, save, generate };
 inline constexpr std::size_t phase_count = 7;
 
 }  // namespace shardsim

@@ -59,25 +59,25 @@ std::vector<std::string_view> relatives(std::string name,
 }
 
 /// "'a' or 'b'", or nothing.
-std::string likely_presets(Shelf shelf, std::string_view name) {
+std::string likely_presets(PresetKind kind, std::string_view name) {
   std::vector<std::string_view> names;
   for (const PresetText& preset : preset_texts()) {
     // A GPU's name stands for a typical node of them.
-    if (preset.shelf == shelf || (shelf == Shelf::topology && preset.shelf == Shelf::gpu))
+    if (preset.kind == kind || (kind == PresetKind::topology && preset.kind == PresetKind::gpu))
       names.push_back(preset.name);
   }
   const std::string_view nearest = nearest_name(name, names);
   std::vector<std::string_view> likely;
-  if (shelf != Shelf::model && (nearest.empty() || edit_distance(name, nearest) > 1))
+  if (kind != PresetKind::model && (nearest.empty() || edit_distance(name, nearest) > 1))
     likely = relatives(std::string(name), names);
   if (likely.empty() && !nearest.empty()) likely = {nearest};
   return likely.empty() ? "" : fmt::format("'{}'", joined(likely, "' or '"));
 }
 
-[[noreturn]] void refuse_unknown(Shelf shelf, const Value& reference, const std::string& path) {
+[[noreturn]] void refuse_unknown(PresetKind kind, const Value& reference, const std::string& path) {
   const std::string name = reference.as_text();
-  const bool from_hub = shelf == Shelf::model && is_hub_id(name);
-  const std::string likely = likely_presets(shelf, from_hub ? split(name, '/').back() : name);
+  const bool from_hub = kind == PresetKind::model && is_hub_id(name);
+  const std::string likely = likely_presets(kind, from_hub ? split(name, '/').back() : name);
   std::string remedy = "check the path, or see `shardsim list` for the presets";
   if (!likely.empty()) remedy = fmt::format("did you mean {}?", likely);
   if (from_hub) {
@@ -86,54 +86,54 @@ std::string likely_presets(Shelf shelf, std::string_view name) {
         likely.empty() ? "" : ", or use the preset " + likely);
   }
   throw InputError(reference.where(), "unknown {} {}: it is no preset and there is no file {}; {}",
-                   nouns[index(shelf)], excerpt(name), json_string(path), remedy);
+                   nouns[index(kind)], excerpt(name), json_string(path), remedy);
 }
 
 }  // namespace
 
-std::vector<std::string> StandardLibrary::names(Shelf shelf) const {
+std::vector<std::string> StandardLibrary::names(PresetKind kind) const {
   std::vector<std::string> found;
   for (const PresetText& preset : preset_texts()) {
-    if (preset.shelf == shelf) found.emplace_back(preset.name);
+    if (preset.kind == kind) found.emplace_back(preset.name);
   }
   return found;
 }
 
-std::optional<Value> StandardLibrary::preset(Shelf shelf, std::string_view name) const {
+std::optional<Value> StandardLibrary::preset(PresetKind kind, std::string_view name) const {
   const std::vector<PresetText>& texts = preset_texts();
   for (std::size_t i = 0; i < texts.size(); ++i) {
-    if (texts[i].shelf == shelf && same_name(texts[i].name, trimmed(name))) return parsed_preset(i);
+    if (texts[i].kind == kind && same_name(texts[i].name, trimmed(name))) return parsed_preset(i);
   }
   return std::nullopt;
 }
 
-Value StandardLibrary::resolve(Shelf shelf, const Value& reference) const {
+Value StandardLibrary::resolve(PresetKind kind, const Value& reference) const {
   if (reference.is_map()) return reference;
   const std::string name = reference.as_text();
-  if (std::optional<Value> found = preset(shelf, name)) return *std::move(found);
+  if (std::optional<Value> found = preset(kind, name)) return *std::move(found);
   const std::string path = path_from(reference.where(), name);
   const std::scoped_lock lock(mutex_);
   const auto known = files_.find(path);
   if (known != files_.end()) return known->second;
-  return files_.emplace(path, read(shelf, reference, path)).first->second;
+  return files_.emplace(path, read(kind, reference, path)).first->second;
 }
 
-Value StandardLibrary::read(Shelf shelf, const Value& reference, const std::string& path) {
+Value StandardLibrary::read(PresetKind kind, const Value& reference, const std::string& path) {
   std::error_code ignored;
   std::optional<std::string> file;
-  if (shelf == Shelf::model && std::filesystem::is_directory(path, ignored)) {
+  if (kind == PresetKind::model && std::filesystem::is_directory(path, ignored)) {
     file = (std::filesystem::path(path) / "config.json").string();
   } else if (std::filesystem::exists(path, ignored)) {
     file = path;
-  } else if (shelf == Shelf::model) {
+  } else if (kind == PresetKind::model) {
     file = cached_hub_config(reference.as_text());
   }
-  if (!file) refuse_unknown(shelf, reference, path);
+  if (!file) refuse_unknown(kind, reference, path);
   Value document = read_yaml(*file, reference.where());
   if (!document.is_map()) {
     throw InputError(place_of(*file), "found {}; expected a mapping that describes a {}",
                      document.is_null() ? "nothing" : excerpt(document.to_string()),
-                     nouns[index(shelf)]);
+                     nouns[index(kind)]);
   }
   return document;
 }

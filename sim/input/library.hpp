@@ -11,12 +11,12 @@ namespace shardsim::input {
 /// and reads each file once in its lifetime, so that all the points of a sweep see the same one.
 class StandardLibrary : public Library {
  public:
-  [[nodiscard]] std::vector<std::string> names(Shelf shelf) const override;
-  [[nodiscard]] std::optional<Value> preset(Shelf shelf, std::string_view name) const override;
-  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override;
+  [[nodiscard]] std::vector<std::string> names(PresetKind kind) const override;
+  [[nodiscard]] std::optional<Value> preset(PresetKind kind, std::string_view name) const override;
+  [[nodiscard]] Value resolve(PresetKind kind, const Value& reference) const override;
 
  private:
-  [[nodiscard]] static Value read(Shelf shelf, const Value& reference, const std::string& path);
+  [[nodiscard]] static Value read(PresetKind kind, const Value& reference, const std::string& path);
 
   mutable std::mutex mutex_;
   mutable std::map<std::string, Value> files_;

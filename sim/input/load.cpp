@@ -7,10 +7,12 @@
 #include "sim/base/text.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/import/import.hpp"
+#include "sim/input/scenario/key_index.hpp"
+#include "sim/input/scenario/parse.hpp"
 #include "sim/input/yaml.hpp"
+#include "sim/job/framework_spec.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
-#include "sim/scenario/parse.hpp"
 #include "sim/topology/cluster.hpp"
 
 namespace shardsim::input {
@@ -31,10 +33,10 @@ Value with_settings(Value document, const Value::Map& settings) {
 Value with_cluster_files(Value document, const Library& library) {
   constexpr int longest_chain = 16;
   for (int files = 0;; ++files) {
-    const Value path = value_at(document, "cluster.machine");
-    if (path.kind() != Value::Kind::text || library.preset(Shelf::gpu, path.as_text()))
+    const Value path = value_at(document, keys::machine);
+    if (path.kind() != Value::Kind::text || library.preset(PresetKind::gpu, path.as_text()))
       return document;
-    const Value file = library.resolve(Shelf::topology, path);
+    const Value file = library.resolve(PresetKind::topology, path);
     if (!file.find("machine") && !file.find("gpu")) return document;
     if (files == longest_chain) {
       throw InputError(
@@ -43,7 +45,7 @@ Value with_cluster_files(Value document, const Library& library) {
           longest_chain);
     }
     document =
-        overlaid(overlaid({}, Value().with("cluster", file)), document.without("cluster.machine"));
+        overlaid(overlaid({}, Value().with("cluster", file)), document.without(keys::machine));
   }
 }
 
@@ -64,9 +66,8 @@ Where fitted(Where place, Where::Fit fit) {
 Value with_train_batch(const Value& document, const Value& given, Count replicas,
                        Translation& imports) {
   const Value& batch = imports.train_batch;
-  if (given.find_path("workload.global_batch")) return document;
-  const Value micro = value_at(given, "workload.micro_batch"),
-              accum = value_at(given, "workload.grad_accum");
+  if (given.find_path(keys::global_batch)) return document;
+  const Value micro = value_at(given, keys::micro_batch), accum = value_at(given, keys::grad_accum);
   const auto count = [](const Value& value, Count most) {
     return value.is_null() ? 1 : value.as_count(1, most);
   };
@@ -89,36 +90,36 @@ Value with_train_batch(const Value& document, const Value& given, Count replicas
                                     wanted, replicas, rounded));
   }
   return micro.is_null()
-             ? with_setting(document, "workload.micro_batch",
+             ? with_setting(document, keys::micro_batch,
                             Value::integer(rounded / unit, fitted(place, Where::Fit::ranks)))
-             : with_setting(document, "workload.global_batch", Value::integer(rounded, place));
+             : with_setting(document, keys::global_batch, Value::integer(rounded, place));
 }
 
 /// What can be translated only once the cluster is known.
 Value fitted_to_cluster(Value document, const Value& given, Translation& imports,
                         const Library& library) {
-  if (!imports.per_node.is_null() && document.find_path("cluster.nodes") &&
-      !document.find_path("cluster.gpus_per_node")) {
-    document = document.with("cluster.gpus_per_node", imports.per_node);
+  if (!imports.per_node.is_null() && document.find_path(keys::nodes) &&
+      !document.find_path(keys::gpus_per_node)) {
+    document = document.with(keys::gpus_per_node, imports.per_node);
   }
   const Scenario scenario = parse_scenario(document, library);
   const topology::Cluster cluster(scenario, library);
-  if (!imports.one_machine.is_null() && scenario.where("cluster.world_size").imported &&
+  if (!imports.one_machine.is_null() && scenario.where(keys::world_size).imported &&
       cluster.nodes() > 1) {
     imports.warn(imports.one_machine,
                  fmt::format("is for one machine, and this one has {} GPUs; using {} nodes",
                              cluster.gpus_per_node(), cluster.nodes()));
   }
   const Strategy& layout = scenario.strategy;
-  if (layout.framework == Framework::single && cluster.world_size() > 1 &&
-      scenario.where("strategy.framework").imported) {
-    imports.warn(value_at(document, "strategy.framework"),
+  if (layout.framework != nullptr && traits_of(layout).ranks == Ranks::one &&
+      cluster.world_size() > 1 && scenario.where(keys::framework).imported) {
+    imports.warn(value_at(document, keys::framework),
                  fmt::format("is for one GPU; using DDP on {}", cluster.world_size()));
-    document = document.without("strategy.framework");
+    document = document.without(keys::framework);
   }
-  if (imports.either_half && !given.find_path("workload.precision")) {
+  if (imports.either_half && !given.find_path(keys::precision)) {
     const bool lacks_bf16 = cluster.peak_flops(Dtype::bf16) < cluster.peak_flops(Dtype::fp16);
-    for (const char* key : {"workload.precision", "strategy.load_dtype"}) {
+    for (const Key key : {keys::precision, keys::load_dtype}) {
       const Value half = value_at(document, key);
       if (half.is_null() || given.find_path(key) || !half.as_text().starts_with("bf16")) continue;
       const std::string word = (lacks_bf16 ? "fp" : "bf") + half.as_text().substr(2);
@@ -126,7 +127,7 @@ Value fitted_to_cluster(Value document, const Value& given, Translation& imports
     }
   }
   // DeepSpeed's `_create_zero_param_parallel_group`.
-  constexpr std::string_view secondary = "strategy.options.zero_hpz_partition_size";
+  constexpr std::string_view secondary = keys::zero_hpz_partition_size;
   if (const Where place = scenario.where(secondary);
       place.imported && layout.options.zero_hpz_partition_size > cluster.world_size()) {
     document = document.with(
@@ -139,11 +140,11 @@ Value fitted_to_cluster(Value document, const Value& given, Translation& imports
 
 /// Trainer's defaults hold for its own choices, and not for others that a setting makes.
 Value applicable(Value assumed, const Value& given) {
-  const Value framework = value_at(given, "strategy.framework");
-  if (says(framework, "deepspeed")) assumed = assumed.without("strategy.no_sync");
-  const Value optimizer = value_at(given, "workload.optimizer");
+  const Value framework = value_at(given, keys::framework);
+  if (says(framework, "deepspeed")) assumed = assumed.without(keys::no_sync);
+  const Value optimizer = value_at(given, keys::optimizer);
   if (!optimizer.is_null() && !says(optimizer, "adamw"))
-    assumed = assumed.without("workload.optimizer_impl");
+    assumed = assumed.without(keys::optimizer_impl);
   return assumed;
 }
 
@@ -208,12 +209,12 @@ Value load_scenario(const ScenarioSources& sources, const Library& library) {
   const Value given = with_settings(merged, late);
   document = with_settings(overlaid(applicable(imports.assumed, given), merged), late);
 
-  const Value save = value_at(document, "workload.save");
+  const Value save = value_at(document, keys::save);
   if (!imports.state_dict.is_null() && (save.is_map() || !is_off(save)) &&
-      !document.find_path("workload.save.state_dict")) {
-    document = document.with("workload.save.state_dict", imports.state_dict);
+      !document.find_path(keys::save_state_dict)) {
+    document = document.with(keys::save_state_dict, imports.state_dict);
   }
-  if (!imports.head.is_null() && !document.find_path("workload.head")) {
+  if (!imports.head.is_null() && !document.find_path(keys::head)) {
     imports.warn(
         imports.head,
         fmt::format(

@@ -8,7 +8,7 @@
 namespace shardsim::input {
 
 struct PresetText {
-  Shelf shelf;
+  PresetKind kind;
   std::string_view name;
   std::string_view text;
 };

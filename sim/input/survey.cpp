@@ -45,7 +45,7 @@ struct Wiring {
 };
 
 Gpu catalogue_gpu(const std::string& name, const Library& library) {
-  return topology::read_gpu(library.resolve(Shelf::gpu, Value::text(name)), library);
+  return topology::read_gpu(library.resolve(PresetKind::gpu, Value::text(name)), library);
 }
 
 Gpu guess_gpu(const Survey& survey, const Library& library) {
@@ -139,11 +139,12 @@ ImportedTopology import_topology(std::string_view text, const std::string& sourc
   const bool is_xml =
       trimmed(text).starts_with('<') || text.find("<system") != std::string_view::npos;
   const Survey survey = is_xml ? parse_nccl_xml(text, source) : parse_nvidia_smi(text, source);
-  const Gpu chosen = gpu.is_null() ? guess_gpu(survey, library)
-                                   : topology::read_gpu(library.resolve(Shelf::gpu, gpu), library);
+  const Gpu chosen = gpu.is_null()
+                         ? guess_gpu(survey, library)
+                         : topology::read_gpu(library.resolve(PresetKind::gpu, gpu), library);
   const std::string typical = chosen.typical_machine();
   topology::Machine machine = topology::read_machine(
-      library.resolve(Shelf::topology, Value::text(typical)), library, &chosen);
+      library.resolve(PresetKind::topology, Value::text(typical)), library, &chosen);
   NodeType& node = machine.node_types.front();
   ImportedTopology imported{.tool = survey.tool, .assumptions = survey.guesses};
   Assumptions& assumptions = imported.assumptions;

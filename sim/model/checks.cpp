@@ -4,6 +4,7 @@
 
 #include "sim/base/text.hpp"
 #include "sim/scenario/axis_error.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/nearest_sizes.hpp"
 
 namespace shardsim::model {
@@ -15,7 +16,7 @@ constexpr Count most_generated_layers = 400'000;
 void check_heads(const Scenario& scenario, const Facts& facts) {
   const Strategy& strategy = scenario.strategy;
   if (strategy.tp > 1 && facts.heads == 0)
-    throw InputError(scenario.where("strategy.tp"),
+    throw InputError(scenario.where(keys::tp),
                      "tp={} needs a transformer architecture, whose heads it splits; set tp to 1",
                      strategy.tp);
   const Count kv_heads = facts.kv_heads > 0 ? facts.kv_heads : facts.heads;
@@ -43,12 +44,12 @@ void check_sequence(const Scenario& scenario, const Facts& facts) {
   const Workload& workload = scenario.workload;
   const bool generates = workload.mode == Mode::generate;
   const int split = strategy.cp * (strategy.sequence_parallel && !generates ? strategy.tp : 1);
-  const char* key = strategy.cp > 1 ? "strategy.cp" : "strategy.sequence_parallel";
+  const Key key = strategy.cp > 1 ? keys::cp : keys::sequence_parallel;
   if (split > 1 && (!facts.takes_tokens || facts.heads == 0))
     throw InputError(scenario.where(key),
                      "only a transformer's token sequence can be split; remove this key");
   if (workload.seq_len.min == workload.seq_len.max && facts.seq_len % split != 0)
-    throw InputError(scenario.where("workload.seq_len"),
+    throw InputError(scenario.where(keys::seq_len),
                      "{} tokens cannot be split {} ways, as {} asks; try {}", facts.seq_len, split,
                      key, nearest_sizes(facts.seq_len, facts.seq_len + split, [&](Count length) {
                        return length % split == 0;
@@ -57,7 +58,7 @@ void check_sequence(const Scenario& scenario, const Facts& facts) {
   const Count longest = facts.seq_len + (generates ? workload.new_tokens : 0);
   if (facts.max_positions > 0 && longest > facts.max_positions)
     throw InputError(
-        scenario.where("workload.seq_len"),
+        scenario.where(keys::seq_len),
         "{} tokens{} exceed the model's {} learned positions; shorten the sequence, or "
         "raise the limit in the model's config",
         longest, generates ? " with new_tokens" : "", facts.max_positions);
@@ -66,8 +67,7 @@ void check_sequence(const Scenario& scenario, const Facts& facts) {
 void check_experts(const Scenario& scenario, Facts& facts) {
   const int ep = scenario.strategy.ep;
   if (ep > 1 && facts.experts == 0)
-    throw InputError(scenario.where("strategy.ep"), "ep={}, but the model has no experts; try 1",
-                     ep);
+    throw InputError(scenario.where(keys::ep), "ep={}, but the model has no experts; try 1", ep);
   const auto divides = [&](Count size) { return facts.experts % size == 0; };
   if (!divides(ep))
     throw AxisError(scenario, "ep",
@@ -82,15 +82,15 @@ void check_experts(const Scenario& scenario, Facts& facts) {
 void check_generation(const Scenario& scenario, const Facts& facts) {
   if (scenario.workload.mode != Mode::generate) return;
   if (!facts.takes_tokens || (facts.head != Head::causal_lm && facts.head != Head::usual))
-    throw InputError(scenario.where("workload.mode"),
+    throw InputError(scenario.where(keys::mode),
                      "generate needs a language model with the causal_lm head; use mode eval");
   if (scenario.strategy.pp > 1 || scenario.strategy.cp > 1)
-    throw InputError(scenario.where("workload.mode"),
+    throw InputError(scenario.where(keys::mode),
                      "generate is not simulated under pp or cp; set both to 1, and split the model "
                      "with tp or by sharding");
   const Count most = most_generated_layers / std::max(facts.layers, 1);
   if (scenario.workload.new_tokens > most)
-    throw InputError(scenario.where("workload.new_tokens"),
+    throw InputError(scenario.where(keys::new_tokens),
                      "{} is more than the {} that can be simulated for {} layers; move the rest "
                      "into seq_len, which gives the same KV cache",
                      scenario.workload.new_tokens, most, facts.layers);
@@ -100,7 +100,7 @@ void check_adapters(Blueprint& blueprint) {
   const Scenario& scenario = blueprint.scenario;
   const Workload& workload = scenario.workload;
   if (workload.quantize != Quantize::none && !workload.lora && workload.mode == Mode::train)
-    throw InputError(scenario.where("workload.quantize"),
+    throw InputError(scenario.where(keys::quantize),
                      "quantised weights cannot be trained; add workload.lora, or use mode eval");
   if (!workload.lora) return;
 
@@ -108,7 +108,7 @@ void check_adapters(Blueprint& blueprint) {
   for (std::size_t i = 0; i < workload.lora->targets.size(); ++i)
     if (!blueprint.lora_target_found[i]) missing.emplace_back(workload.lora->targets[i]);
   if (missing.size() == workload.lora->targets.size())
-    throw InputError(scenario.where("workload.lora.targets"),
+    throw InputError(scenario.where(keys::lora_targets),
                      "no linear layer is named {}; use q_proj, k_proj, v_proj, o_proj, gate_proj, "
                      "up_proj, down_proj, lm_head, all-linear or a name of the model's own",
                      excerpt(joined(missing)));

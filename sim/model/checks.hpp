@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/model/graph/blueprint.hpp"
+#include "sim/model/autograd/blueprint.hpp"
 
 namespace shardsim::model {
 

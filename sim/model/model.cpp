@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/model/autograd/layer_runner.hpp"
 #include "sim/model/checks.hpp"
 #include "sim/model/fusion.hpp"
-#include "sim/model/graph/layer_runner.hpp"
 #include "sim/model/ops/ops.hpp"
 #include "sim/model/pipeline.hpp"
 
@@ -35,8 +35,8 @@ bool is_checkpointed(const Blueprint& blueprint, int layer) {
     case Checkpointing::Kind::none:
       return false;
     case Checkpointing::Kind::selective:
-      return !blueprint.megatron();   // There `attend` does it.
-    case Checkpointing::Kind::every:  // transformers' `every_n_layers`
+      return !blueprint.megatron_core();  // There `attend` does it.
+    case Checkpointing::Kind::every:      // transformers' `every_n_layers`
       return layer % checkpointing.every == 0;
     case Checkpointing::Kind::fraction:  // Spread evenly.
       return std::llround((layer + 1) * checkpointing.fraction) >

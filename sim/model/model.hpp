@@ -19,6 +19,7 @@ struct Facts {
   Count hidden = 0, heads = 0, kv_heads = 0, experts = 0, vocabulary = 0;  ///< 0 where absent.
   Count max_positions = 0;  ///< The limit that learned positions set; 0 when there is none.
   bool takes_tokens = true;
+  bool has_liger_kernels = false;  ///< `use_liger_kernel` replaces this architecture's modules.
   /// What the workload's open keys resolve to.
   Head head = Head::usual;
   Count seq_len = 0;
@@ -51,8 +52,8 @@ struct LayerRow {
 /// The operator graph of a scenario's model, with LoRA, quantisation and sharding applied.
 class Model {
  public:
-  /// Reads `scenario.model`, the workload, and of the strategy the framework, activation offload
-  /// and the tensor, context, expert and pipeline layout. Throws InputError.
+  /// Reads `scenario.model`, the workload, the behaviours, and of the strategy the activation
+  /// offload and the tensor, context, expert and pipeline layout. Throws InputError.
   explicit Model(const Scenario& scenario);
 
   [[nodiscard]] const Facts& facts() const;

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/autograd/trace.hpp"
 
 namespace shardsim::model {
 

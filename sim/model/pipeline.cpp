@@ -4,8 +4,9 @@
 #include <numeric>
 #include <set>
 
-#include "sim/model/graph/layer_runner.hpp"
+#include "sim/model/autograd/layer_runner.hpp"
 #include "sim/scenario/axis_error.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim::model {
 namespace {
@@ -16,7 +17,7 @@ constexpr int longest_period = 8;
 
 std::vector<int> listed_layer_counts(const Blueprint& blueprint, int stages) {
   const std::vector<int>& counts = blueprint.scenario.strategy.stage_layers;
-  const Where where = blueprint.scenario.where("strategy.stage_layers");
+  const Where where = blueprint.scenario.where(keys::stage_layers);
   if (std::ssize(counts) != stages)
     throw InputError(where, "{} entries for {} stages (pp x virtual_stages); give one for each",
                      counts.size(), stages);
@@ -37,7 +38,7 @@ std::vector<int> layer_counts(const Blueprint& blueprint) {
   const int stages = strategy.pp * strategy.virtual_stages, layers = blueprint.facts.layers;
   if (stages > 1 && !blueprint.can_pipeline)
     throw InputError(
-        scenario.where("strategy.pp"),
+        scenario.where(keys::pp),
         "this model's layers pass on more than one tensor, so a pipeline of them is not "
         "simulated; set pp to 1");
   if (!strategy.stage_layers.empty()) return listed_layer_counts(blueprint, stages);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "sim/model/graph/stage.hpp"
+#include "sim/model/autograd/stage.hpp"
 #include "sim/model/network.hpp"
 
 namespace shardsim::model {

@@ -8,6 +8,7 @@
 #include "sim/base/text.hpp"
 #include "sim/output/prose.hpp"
 #include "sim/output/table.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim::output {
 namespace {
@@ -44,7 +45,7 @@ std::string figures_of(const Summary& summary, const Summary& job) {
   return summary.verdict == Verdict::marginal ? text + ", marginal" : text;
 }
 
-std::string marks_of(const study::Remedy& remedy) {
+std::string marks_of(const study::SuggestedChange& remedy) {
   std::string marks = remedy.rewrites ? " [changes the model's code]" : "";
   if (!remedy.numerics.empty()) marks += fmt::format(" [alters numerics: {}]", remedy.numerics);
   return marks;
@@ -52,7 +53,7 @@ std::string marks_of(const study::Remedy& remedy) {
 
 std::string entry(std::size_t number, const Suggestion& suggestion, const Summary& job) {
   std::string text = paragraph(fmt::format("{}. ", number), figures_of(suggestion.summary, job));
-  for (const study::Remedy& remedy : suggestion.remedies) {
+  for (const study::SuggestedChange& remedy : suggestion.remedies) {
     const std::string line = capitalised(remedy.words) + marks_of(remedy);
     text += paragraph("   - ", remedy.native.empty() ? line : line + ": " + remedy.native);
   }
@@ -74,8 +75,8 @@ std::string unchecked_line(const study::Advice& advice) {
              (s.summary.*usage).peak > 2 * (advice.job.*usage).peak + 16 * GiB;
     });
   };
-  if (unchecked(&Summary::host)) keys.emplace_back("cluster.host_memory");
-  if (unchecked(&Summary::nvme)) keys.emplace_back("cluster.nvme.capacity");
+  if (unchecked(&Summary::host)) keys.emplace_back(keys::host_memory);
+  if (unchecked(&Summary::nvme)) keys.emplace_back(keys::nvme_capacity);
   if (keys.empty()) return {};
   return '\n' +
          paragraph("", fmt::format("RAM and NVMe are peaks of a node. Set {} to have them checked.",

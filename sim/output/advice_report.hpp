@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "sim/study/advise.hpp"
+#include "sim/study/advise/advise.hpp"
 
 namespace shardsim::output {
 

@@ -18,11 +18,11 @@ bool takes_path(std::string_view key) {
 
 /// Null for a preset, and for what cannot be read, which the work itself reports.
 Value file_named(const Value& name, const Library& library) {
-  for (const Shelf shelf : {Shelf::model, Shelf::topology, Shelf::gpu}) {
-    if (library.preset(shelf, name.as_text())) return {};
+  for (const PresetKind kind : {PresetKind::model, PresetKind::topology, PresetKind::gpu}) {
+    if (library.preset(kind, name.as_text())) return {};
   }
   try {
-    return library.resolve(Shelf::model, name);  // Any file is found as a model's is.
+    return library.resolve(PresetKind::model, name);  // Any file is found as a model's is.
   } catch (const InputError&) {
     return {};
   }

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "sim/study/largest.hpp"
-#include "sim/study/plan.hpp"
+#include "sim/study/plan/largest.hpp"
+#include "sim/study/plan/plan.hpp"
 
 namespace shardsim::output {
 

@@ -5,9 +5,9 @@
 #include "sim/analysis/step.hpp"
 #include "sim/analysis/timeline.hpp"
 #include "sim/cost/bind.hpp"
+#include "sim/input/scenario/parse.hpp"
 #include "sim/output/prose.hpp"
 #include "sim/output/scenario_text.hpp"
-#include "sim/scenario/parse.hpp"
 
 namespace shardsim::output {
 namespace {

@@ -29,11 +29,9 @@ std::string count_of_parameters(Count count) {
 }
 
 std::vector<std::string> strategy_words(const Strategy& strategy) {
-  std::vector<std::string> words{std::string(name_of(*strategy.framework))};
-  if (strategy.framework == Framework::deepspeed) {
-    words.back() += fmt::format(" ZeRO-{}", strategy.zero_stage);
-  } else if (strategy.zero_stage > 0) {
-    words.emplace_back("distributed optimizer");
+  std::vector<std::string> words{std::string(strategy.framework->name)};
+  if (const auto suffix = strategy.framework->wording.stage_suffix) {
+    words.back() += suffix(strategy.zero_stage);
   }
   if (strategy.sharding != Sharding::full) {
     words.back() += fmt::format(" {}", name_of(strategy.sharding));

@@ -6,7 +6,7 @@
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
-#include "sim/scenario/keys.hpp"
+#include "sim/input/scenario/key_index.hpp"
 
 namespace shardsim::output {
 namespace {

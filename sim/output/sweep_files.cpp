@@ -15,6 +15,7 @@
 #include "sim/output/run_file.hpp"
 #include "sim/output/scenario_text.hpp"
 #include "sim/output/sweep_report.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/study/evaluate.hpp"
 #include "sim/study/parallel.hpp"
 
@@ -74,7 +75,7 @@ std::string identity_of(const study::Sweep& sweep, const Library& library) {
     const Value document = study::point_document(sweep.base(), sweep.point(0));
     add_named(document);
     for (const auto& [key, values] : sweep.axes()) {
-      if (key != "model" && key != "cluster" && key != "cluster.machine" && key != "cluster.gpu") {
+      if (key != "model" && key != "cluster" && key != keys::machine && key != keys::gpu) {
         continue;
       }
       for (const Value& value : values) add_named(with_setting(document, key, value));

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "sim/study/sweep.hpp"
+#include "sim/study/sweep/sweep.hpp"
 
 namespace shardsim::output {
 

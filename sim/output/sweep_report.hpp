@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "sim/output/table.hpp"
-#include "sim/study/sweep.hpp"
+#include "sim/study/sweep/sweep.hpp"
 
 namespace shardsim::output {
 

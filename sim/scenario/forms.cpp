@@ -245,7 +245,7 @@ Value Wrapping::schema() {
   return any_of({one_of({"layer", "none"}), mapping_of({{"min_params", min_params.schema()}})});
 }
 
-void StateDict::read(const Value& value, bool& sharded) {
+void StateDictKind::read(const Value& value, bool& sharded) {
   sharded = value.as_choice({"full", "FULL_STATE_DICT", "sharded", "SHARDED_STATE_DICT",
                              "LOCAL_STATE_DICT"}) >= 2;
 }

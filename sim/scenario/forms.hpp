@@ -169,7 +169,7 @@ struct Wrapping {
   static Value schema();
 };
 
-struct StateDict {
+struct StateDictKind {
   static void read(const Value& value, bool& sharded);
   static Value show(bool sharded) { return Value::text(sharded ? "sharded" : "full"); }
   static Value schema() { return one_of({"full", "sharded"}); }

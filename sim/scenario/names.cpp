@@ -35,14 +35,6 @@ const Spellings<Dtype>& spellings(Dtype) {
   return table;
 }
 
-const Spellings<Framework>& spellings(Framework) {
-  using enum Framework;
-  static const Spellings<Framework> table{{"single", single},       {"ddp", ddp},
-                                          {"fsdp1", fsdp1},         {"fsdp2", fsdp2},
-                                          {"deepspeed", deepspeed}, {"megatron", megatron}};
-  return table;
-}
-
 const Spellings<Head>& spellings(Head) {
   using enum Head;
   static const Spellings<Head> table{{"usual", usual},

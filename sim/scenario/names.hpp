@@ -22,7 +22,6 @@ const Spellings<Attention>& spellings(Attention);
 const Spellings<BackwardPrefetch>& spellings(BackwardPrefetch);
 const Spellings<ContextExchange>& spellings(ContextExchange);
 const Spellings<Dtype>& spellings(Dtype);
-const Spellings<Framework>& spellings(Framework);
 const Spellings<Head>& spellings(Head);
 const Spellings<Init>& spellings(Init);
 const Spellings<IntraNode>& spellings(IntraNode);

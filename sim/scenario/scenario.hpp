@@ -8,6 +8,7 @@
 
 #include "sim/base/dtype.hpp"
 #include "sim/base/value.hpp"
+#include "sim/software/behaviours.hpp"
 
 namespace shardsim {
 
@@ -135,7 +136,8 @@ struct Workload {
 
 // ------------------------------------------------------------------------------------ strategy
 
-enum class Framework : std::uint8_t { single, ddp, fsdp1, fsdp2, deepspeed, megatron };
+struct FrameworkSpec;  // sim/job/framework_spec.hpp
+
 enum class Sharding : std::uint8_t { full, grad_op, hybrid, hybrid_grad_op, none };
 enum class Tier : std::uint8_t { none, cpu, nvme };
 enum class Init : std::uint8_t { sharded, rank0, full, device };
@@ -210,7 +212,7 @@ struct Options {
 };
 
 struct Strategy {
-  std::optional<Framework> framework;  ///< Unset: `single` on one GPU, otherwise `ddp`.
+  const FrameworkSpec* framework = nullptr;  ///< Null: `single` on one GPU, otherwise `ddp`.
   Sharding sharding = Sharding::full;
   std::optional<int> shard_size;  ///< Of the hybrid layouts. Unset: the ranks of one node.
   int zero_stage = 0;
@@ -246,7 +248,8 @@ struct Scenario {
   Workload workload;
   Strategy strategy;
   AllocatorSettings allocator;
-  Value sweep;  ///< The block as written, which no single run uses.
+  Behaviours behaviours;  ///< Follows from the settings above.
+  Value sweep;            ///< The block as written, which no single run uses.
 
   /// The place of every key that was given, by its dotted name.
   std::map<std::string, Where, std::less<>> given;

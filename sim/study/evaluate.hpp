@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sim/analysis/simulate.hpp"
-#include "sim/scenario/parse.hpp"
+#include "sim/input/scenario/parse.hpp"
 
 namespace shardsim::study {
 

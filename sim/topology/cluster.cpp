@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/scenario/keys.hpp"
 #include "sim/topology/layout.hpp"
 #include "sim/topology/overrides.hpp"
 
@@ -61,7 +62,7 @@ void add_warnings(const Layout& layout, const Scenario& scenario, const Library&
 void check_stragglers(const Scenario& scenario, int ranks) {
   for (const Straggler& straggler : scenario.cluster.stragglers) {
     if (straggler.rank < 0 || straggler.rank >= ranks) {
-      throw InputError(scenario.where("cluster.stragglers"),
+      throw InputError(scenario.where(keys::stragglers),
                        "rank {} does not exist; the job has ranks 0 to {}", straggler.rank,
                        ranks - 1);
     }

@@ -95,7 +95,7 @@ constexpr auto fields = std::to_array<ConstantField>({
 static_assert(fields.size() * sizeof(double) == sizeof(Constants));
 
 Value constants_file(std::string_view name, const Library& library) {
-  auto document = library.preset(Shelf::constants, name);
+  auto document = library.preset(PresetKind::constants, name);
   ensure(document.has_value(), "the constants are built in");
   return *std::move(document);
 }

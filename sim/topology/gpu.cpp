@@ -28,7 +28,7 @@ void read_nvlink(const Value& nvlink, Gpu& gpu) {
 }
 
 Gpu read_base(const Value& name, const Library& library) {
-  const auto document = library.preset(Shelf::gpu, name.as_text());
+  const auto document = library.preset(PresetKind::gpu, name.as_text());
   if (!document) {
     throw InputError(name.where(), "'{}' is not in the GPU catalogue; `shardsim list` shows it",
                      name.as_text());

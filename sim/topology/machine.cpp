@@ -143,7 +143,7 @@ NodeType read_node(const Value& document, const Library& library, const Gpu* rep
   NodeType node;
   if (const Value* name = document.find("name")) node.name = name->as_text();
   read_count(document, "count", 1, max_ranks, node.count);
-  node.gpu = read_gpu(library.resolve(Shelf::gpu, document.at("gpu")), library);
+  node.gpu = read_gpu(library.resolve(PresetKind::gpu, document.at("gpu")), library);
   node.cpu_cores = static_cast<int>(document.at("cpu_cores").as_count(1, 100'000));
   read_bytes(document, "host_memory", node.host_memory);
   node.memory_bandwidth = checked_rate(document.at("memory_bandwidth"));

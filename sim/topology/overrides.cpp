@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/scenario/keys.hpp"
+
 namespace shardsim::topology {
 namespace {
 
@@ -21,7 +23,7 @@ double gbps_of(const NodeType& node) {
 
 Machine typical_machine(const Gpu& gpu, const Library& library) {
   const Value reference = Value::text(gpu.typical_machine(), gpu.document.where());
-  Machine machine = read_machine(library.resolve(Shelf::topology, reference), library, &gpu);
+  Machine machine = read_machine(library.resolve(PresetKind::topology, reference), library, &gpu);
   machine.name.clear();
   for (NodeType& node : machine.node_types) {
     node.host_memory.reset();
@@ -67,8 +69,7 @@ void shrink(NodeType& node, int gpus) {
 
 void set_intra_node(NodeType& node, IntraNode kind, const Scenario& scenario) {
   if (kind != IntraNode::pcie && node.gpu.nvlink == 0) {
-    throw InputError(scenario.where("cluster.intra_node"), "{} has no NVLink; use pcie",
-                     node.gpu.name);
+    throw InputError(scenario.where(keys::intra_node), "{} has no NVLink; use pcie", node.gpu.name);
   }
   node.nvswitch = kind == IntraNode::nvswitch;
   node.bonds.clear();
@@ -85,8 +86,8 @@ void set_gpus(NodeType& node, const Scenario& scenario, std::vector<std::string>
   if (const int gpus = settings.gpus_per_node.value_or(node.gpu_count());
       gpus != node.gpu_count()) {
     if (gpus < 1 || gpus > max_node_gpus) {
-      throw InputError(scenario.where("cluster.gpus_per_node"),
-                       "found {}; a node holds 1 to {} GPUs", gpus, max_node_gpus);
+      throw InputError(scenario.where(keys::gpus_per_node), "found {}; a node holds 1 to {} GPUs",
+                       gpus, max_node_gpus);
     }
     grow(node, gpus);
     shrink(node, gpus);
@@ -156,7 +157,7 @@ void set_counts(std::vector<NodeType>& types, const Scenario& scenario) {
     left -= node.count * each;
   }
   if (left > 0) {
-    throw InputError(scenario.where(by_ranks ? "cluster.world_size" : "cluster.nodes"),
+    throw InputError(scenario.where(by_ranks ? keys::world_size : keys::nodes),
                      "found {}, but the topology's node types add up to {}; raise a `count` in it",
                      wanted, wanted - left);
   }
@@ -164,7 +165,7 @@ void set_counts(std::vector<NodeType>& types, const Scenario& scenario) {
   int nodes = 0;
   for (const NodeType& node : types) nodes += node.count;
   if (settings.nodes && *settings.nodes != nodes) {
-    throw InputError(scenario.where("cluster.nodes"),
+    throw InputError(scenario.where(keys::nodes),
                      "found {}, but a world_size of {} takes {}; give only one of the two",
                      *settings.nodes, wanted, nodes);
   }

@@ -10,7 +10,7 @@ Count parameters(const std::string& model) { return summary_of(model, "{mode: ev
 }  // namespace
 
 TEST_CASE("every preset runs") {
-  for (const std::string& name : input::standard_library().names(Shelf::model)) {
+  for (const std::string& name : input::standard_library().names(PresetKind::model)) {
     INFO(name);
     const analysis::Summary summary = summary_of(name);
     CHECK(summary.flops_per_step > 0);

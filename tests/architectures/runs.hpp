@@ -34,7 +34,7 @@ inline std::string warnings_of(const analysis::Summary& summary) {
 }
 
 inline std::vector<Value> read_cases(const std::string& name) {
-  const std::string text = input::read_text(source_path("cases/" + name));
+  const std::string text = input::read_text(source_path("scenarios/cases/" + name));
   std::vector<Value> cases;
   for (const std::string_view line : split(trimmed(text), '\n'))
     cases.push_back(input::parse_yaml(line, name));

@@ -25,7 +25,7 @@ def published(root):
 
 
 def test_no_error_on_measured_runs_is_above_the_published_one(shardsim):
-    found = shardsim.json("validate", *shardsim.root.glob("cases/measured/*.jsonl"), timeout=900)
+    found = shardsim.json("validate", *shardsim.root.glob("scenarios/cases/measured/*.jsonl"), timeout=900)
     assert [check["id"] for check in found["checks"] if check["refusal"]] == []
     groups = {"all": found["all"]} | found["frameworks"]
     figures = list(published(shardsim.root))
@@ -41,7 +41,7 @@ def test_no_error_on_measured_runs_is_above_the_published_one(shardsim):
 
 
 def test_every_public_failure_is_found_in_its_place(shardsim):
-    files = [shardsim.root / f"cases/{name}.jsonl" for name in ("threads", "reports")]
+    files = [shardsim.root / f"scenarios/cases/{name}.jsonl" for name in ("threads", "reports")]
     checks = shardsim.json("validate", *files)["checks"]
     exact = {"fits", "fails", "fails_where", "parameters"}
     assert exact <= {check["metric"] for check in checks}

@@ -10,7 +10,7 @@ import pytest
 CASES = [
     case
     for name in ("threads", "reports")
-    for line in (Path(__file__).parents[2] / f"cases/{name}.jsonl").read_text().splitlines()
+    for line in (Path(__file__).parents[2] / f"scenarios/cases/{name}.jsonl").read_text().splitlines()
     if (case := json.loads(line))["measured"].get("fits") is False
 ]
 DDP_7B = {

@@ -22,7 +22,7 @@ COMMAND = re.compile(r"^(?:\$ )?(?:tools/|build/)?shardsim (.*)", re.MULTILINE)
 @pytest.fixture
 def checkout(shardsim):
     """The executable, in a folder where the checkout's data is at hand."""
-    for name in ("scenarios", "models", "topologies", "cases"):
+    for name in ("scenarios", "models", "topologies"):
         (shardsim.folder / name).symlink_to(ROOT / name)
     return shardsim
 
@@ -76,7 +76,7 @@ def test_every_command_has_help_with_an_example_that_runs(checkout):
 
 
 def test_the_reference_and_the_schema_are_current(shardsim):
-    remedy = "run tools/update-reference"
+    remedy = "run tools/docs/update-reference"
     page = (ROOT / "docs/scenario.md").read_text(encoding="utf-8")
     assert page.endswith(shardsim("list", "keys").stdout), remedy
     assert (ROOT / "docs/scenario.schema.json").read_text() == shardsim("list", "schema").stdout, (

@@ -327,7 +327,7 @@ def test_validate_gives_the_figures_of_score_py(shardsim: Shardsim, tmp_path: Pa
     path = write_cases(tmp_path / "cases.jsonl", cases)
     script = [
         sys.executable,
-        shardsim.root / "tools/score.py",
+        shardsim.root / "tools/accuracy/score.py",
         "--bin",
         shardsim.path,
         "--families",

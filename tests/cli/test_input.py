@@ -106,7 +106,7 @@ def test_the_schema_accepts_the_examples_and_rejects_mistakes(shardsim):
     schema = json.loads(shardsim("list", "schema").stdout)
     jsonschema.Draft7Validator.check_schema(schema)
     validator = jsonschema.Draft7Validator(schema)
-    for path in (shardsim.root / "cases").rglob("*.jsonl"):
+    for path in (shardsim.root / "scenarios/cases").rglob("*.jsonl"):
         validator.validate(json.loads(path.read_text().splitlines()[0])["scenario"])
     for path in (shardsim.root / "scenarios").rglob("*.yaml"):
         validator.validate(yaml.safe_load(path.read_text()))
@@ -215,7 +215,7 @@ def test_an_include_against_the_flow_is_found(shardsim):
     (shardsim.folder / "sim/base/a.hpp").write_text(
         '#include "sim/base/b.hpp"\n#include "sim/engine/c.hpp"\n'
     )
-    check = [sys.executable, shardsim.root / "tools/check_includes.py", shardsim.folder]
+    check = [sys.executable, shardsim.root / "tools/checks/includes.py", shardsim.folder]
     done = subprocess.run(check, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (
         1,

@@ -208,14 +208,14 @@ TEST_CASE("a host or a disk fails at the rank that overfills it") {
   const Space space = GENERATE(Space::pageable, Space::nvme);
   (space == Space::nvme ? job.costs.limits.nvme : job.costs.limits.memory) = 25 * GiB;
   job.section([&](int) {
-    job.phase(Phase::checkpoint);
+    job.phase(Phase::save);
     job.take(10 * GiB, space);
   });
   const Result result = job.run();
   REQUIRE(result.failure);
   CHECK(result.failure->device ==
         (space == Space::nvme ? Failure::Device::nvme : Failure::Device::host));
-  CHECK(result.failure->phase == Phase::checkpoint);
+  CHECK(result.failure->phase == Phase::save);
   CHECK(result.failure->rank == 2);
   CHECK(result.failure->allocated == 20 * GiB);
   CHECK(result.failure->live.at(0).instances == 2);

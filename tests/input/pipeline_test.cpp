@@ -2,8 +2,8 @@
 
 #include "sim/analysis/summary.hpp"
 #include "sim/input/library.hpp"
+#include "sim/input/scenario/key_index.hpp"
 #include "sim/input/yaml.hpp"
-#include "sim/scenario/keys.hpp"
 #include "sim/study/evaluate.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/random_scenario.hpp"

@@ -99,15 +99,16 @@ TEST_CASE("limits stop deep, long and expanding documents") {
 
 TEST_CASE("every preset parses, and is found in any letter case") {
   const Library& library = input::standard_library();
-  for (const Shelf shelf : {Shelf::model, Shelf::topology, Shelf::gpu, Shelf::constants}) {
-    REQUIRE_FALSE(library.names(shelf).empty());
-    for (const std::string& name : library.names(shelf)) {
-      CHECK(preset_name(*library.preset(shelf, name)) == name);
+  for (const PresetKind kind :
+       {PresetKind::model, PresetKind::topology, PresetKind::gpu, PresetKind::constants}) {
+    REQUIRE_FALSE(library.names(kind).empty());
+    for (const std::string& name : library.names(kind)) {
+      CHECK(preset_name(*library.preset(kind, name)) == name);
     }
   }
-  CHECK(library.resolve(Shelf::model, Value::text("LLaMA-2-7B")).at("hidden_size") ==
+  CHECK(library.resolve(PresetKind::model, Value::text("LLaMA-2-7B")).at("hidden_size") ==
         Value::integer(4096));
-  CHECK_THROWS_WITH(library.resolve(Shelf::topology, Value::text("dgx-h10")),
+  CHECK_THROWS_WITH(library.resolve(PresetKind::topology, Value::text("dgx-h10")),
                     mentions("did you mean 'dgx-h100'"));
 }
 
@@ -116,7 +117,7 @@ TEST_CASE("a path starts from the file that names it, and a model may be a folde
   folder.write("models/mine/config.json", R"({"model_type": "gpt2"})");
   const Value job = input::read_yaml(folder.write("jobs/job.yaml", "a: ../models/mine\nb: mine"));
   const input::StandardLibrary library;
-  CHECK(library.resolve(Shelf::model, job.at("a")).at("model_type").as_text() == "gpt2");
-  CHECK_THROWS_WITH(library.resolve(Shelf::topology, job.at("b")),
+  CHECK(library.resolve(PresetKind::model, job.at("a")).at("model_type").as_text() == "gpt2");
+  CHECK_THROWS_WITH(library.resolve(PresetKind::topology, job.at("b")),
                     mentions("job.yaml:2: b: unknown machine"));
 }

@@ -126,7 +126,7 @@ Ledger read_tape(const Tape& tape, const Weights& weights, const Reading& how) {
 
 TraceSettings plain_settings(const Scenario& scenario) {
   const Workload& workload = scenario.workload;
-  const bool megatron = scenario.strategy.framework == Framework::megatron;
+  const bool megatron = scenario.behaviours.model_code == ModelCode::megatron_core;
   const bool autocasts = is_mixed(workload.precision) && !megatron;
   const Dtype computed = compute_dtype(workload.precision);
   const Dtype stored = autocasts ? Dtype::fp32 : computed;

@@ -6,8 +6,8 @@
 
 #include "sim/base/text.hpp"
 #include "sim/input/library.hpp"
+#include "sim/input/scenario/parse.hpp"
 #include "sim/input/yaml.hpp"
-#include "sim/scenario/parse.hpp"
 #include "tests/model/ledger.hpp"
 #include "tests/support/catch.hpp"
 

@@ -1,8 +1,8 @@
-#include "sim/scenario/parse.hpp"
+#include "sim/input/scenario/parse.hpp"
 
 #include "sim/input/library.hpp"
+#include "sim/input/scenario/key_index.hpp"
 #include "sim/input/yaml.hpp"
-#include "sim/scenario/keys.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/scratch.hpp"
 

@@ -1,15 +1,18 @@
+#include "sim/frameworks/registry.hpp"
 #include "sim/input/library.hpp"
 #include "sim/input/yaml.hpp"
+#include "sim/study/advise/trials.hpp"
 #include "sim/study/evaluate.hpp"
-#include "sim/study/extrapolate.hpp"
-#include "sim/study/pass_cost.hpp"
-#include "sim/study/plan_space.hpp"
-#include "sim/study/sweep.hpp"
-#include "sim/study/trials.hpp"
+#include "sim/study/plan/extrapolate.hpp"
+#include "sim/study/plan/pass_cost.hpp"
+#include "sim/study/plan/plan_space.hpp"
+#include "sim/study/sweep/sweep.hpp"
 #include "tests/support/catch.hpp"
 
 namespace shardsim::study {
 namespace {
+
+const FrameworkSpec* framework(const char* name) { return &frameworks::named(Value::text(name)); }
 
 using input::parse_yaml;
 using input::standard_library;
@@ -64,13 +67,13 @@ TEST_CASE("micro-batch sizes divide the batch and are well apart") {
 }
 
 TEST_CASE("state is bounded as ZeRO counts it") {
-  const Subject job(parse_yaml("{model: llama-2-7b, cluster: dgx-a100}"), standard_library());
-  const auto per_parameter = [&](const Distribution& d) {
+  const BaselineJob job(parse_yaml("{model: llama-2-7b, cluster: dgx-a100}"), standard_library());
+  const auto per_parameter = [&](const ParallelLayout& d) {
     const StateBytes state = state_bytes(job.setup, d);
     return (state.resting + state.gradients) / 6'738'415'616.0;
   };
-  const auto zero = [](int stage) { return Distribution{Framework::deepspeed, {}, stage}; };
-  CHECK(per_parameter({Framework::ddp}) == Approx(16));
+  const auto zero = [](int stage) { return ParallelLayout{framework("deepspeed"), {}, stage}; };
+  CHECK(per_parameter({framework("ddp")}) == Approx(16));
   CHECK(per_parameter(zero(1)) == Approx(4 + 12.0 / 8));
   CHECK(per_parameter(zero(2)) == Approx(2 + 14.0 / 8));
   CHECK(per_parameter(zero(3)) == Approx(16.0 / 8));
@@ -84,13 +87,13 @@ TEST_CASE("no candidate beats the bounds that prune it") {
   const int world = machine.world_sizes.back();
   int checked = 0;
   for (const Candidate& candidate : space.candidates(space.bare(machine, world))) {
-    if (candidate.distribution.pp > 1 || candidate.grad_accum > 2) continue;
+    if (candidate.layout.pp > 1 || candidate.grad_accum > 2) continue;
     INFO(small.scenario << ' ' << candidate.words());
     try {
       const analysis::Setup setup = space.prepare(machine, world, candidate);
       const analysis::Summary summary = analysis::summarize(analysis::simulate(setup));
       const PassCost pass = pass_cost(setup);
-      const StateBytes state = state_bytes(setup, candidate.distribution);
+      const StateBytes state = state_bytes(setup, candidate.layout);
       const auto peak = static_cast<double>(summary.peaks.allocated);
       CHECK(pass.seconds * static_cast<double>(candidate.grad_accum) <= summary.step_time_s);
       CHECK(state.resting + state.gathered + static_cast<double>(pass.peak) <= peak);
@@ -98,7 +101,7 @@ TEST_CASE("no candidate beats the bounds that prune it") {
       CHECK(state.host <= static_cast<double>(summary.host.peak));
       ++checked;
     } catch (const InputError&) {
-      CHECK(candidate.distribution.splits_model());
+      CHECK(candidate.layout.splits_model());
     }
   }
   CHECK(checked >= 20);
@@ -144,21 +147,21 @@ TEST_CASE("a long step follows from two short ones") {
 }
 
 TEST_CASE("a change of distribution is worded as the steps that lead to it") {
-  using enum Framework;
-  const Distribution zero2{deepspeed, {}, 2, Tier::cpu}, sharded{fsdp2};
-  CHECK(Distribution{deepspeed, {}, 2}.words_from(zero2) == "stop offloading");
-  CHECK(Distribution{deepspeed, {}, 3, Tier::cpu}.words_from(zero2) == "move to ZeRO-3");
-  CHECK(sharded.words_from(zero2) == "switch to FSDP2, with no offload");
-  CHECK_FALSE(sharded.rewrites(zero2));
-  const Distribution split{.framework = fsdp2, .tp = 2}, wider{.framework = fsdp2, .tp = 4};
-  CHECK(split.words_from(sharded) == "use TP 2");
-  CHECK(split.rewrites(sharded));
-  CHECK_FALSE(wider.rewrites(split));
-  CHECK(sharded.rewrites({megatron}));
+  const FrameworkSpec *deepspeed = framework("deepspeed"), *fsdp2 = framework("fsdp2");
+  const ParallelLayout zero2{deepspeed, {}, 2, Tier::cpu}, sharded{fsdp2};
+  CHECK(describe_change(zero2, ParallelLayout{deepspeed, {}, 2}) == "stop offloading");
+  CHECK(describe_change(zero2, ParallelLayout{deepspeed, {}, 3, Tier::cpu}) == "move to ZeRO-3");
+  CHECK(describe_change(zero2, sharded) == "switch to FSDP2, with no offload");
+  CHECK_FALSE(needs_rewrite(zero2, sharded));
+  const ParallelLayout split{.framework = fsdp2, .tp = 2}, wider{.framework = fsdp2, .tp = 4};
+  CHECK(describe_change(sharded, split) == "use TP 2");
+  CHECK(needs_rewrite(sharded, split));
+  CHECK_FALSE(needs_rewrite(split, wider));
+  CHECK(needs_rewrite({framework("megatron")}, sharded));
 }
 
 TEST_CASE("trials stop at their limit of work and never repeat") {
-  const Subject job(parse_yaml("{model: gpt2, cluster: dgx-a100}"), standard_library());
+  const BaselineJob job(parse_yaml("{model: gpt2, cluster: dgx-a100}"), standard_library());
   const Change recompute("", {{"workload.checkpointing", Value::text("full")}});
   Trials trials(job, work_of(job.setup), 1);
   const TrialPtr first = trials.run({});

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "sim/input/library.hpp"
+#include "sim/input/scenario/parse.hpp"
 #include "sim/input/yaml.hpp"
-#include "sim/scenario/parse.hpp"
 #include "sim/topology/cluster.hpp"
 
 namespace shardsim::test {

@@ -55,9 +55,9 @@ TEST_CASE("every machine and GPU builds, and its filled settings build the same 
       "{gpu: RTX3090-24GB, gpus_per_node: 4, intra_node: nvlink}", "{gpu: RTX4090-24GB, p2p: true}",
       "{gpu: H100-SXM-80GB, nodes: 2, network: {kind: ethernet}}",
       "{gpu: B200-180GB, nodes: 2, network: {kind: nvlink}}"};
-  for (const std::string& name : library.names(Shelf::topology))
+  for (const std::string& name : library.names(PresetKind::topology))
     all.push_back("{nodes: 2, machine: " + name + "}");
-  for (const std::string& name : library.names(Shelf::gpu))
+  for (const std::string& name : library.names(PresetKind::gpu))
     all.push_back("{nodes: 2, gpu: " + name + "}");
   CHECK(all.size() > 60);
   for (const std::string& settings : all) {
@@ -74,7 +74,7 @@ TEST_CASE("every machine and GPU builds, and its filled settings build the same 
 }
 
 TEST_CASE("the constants file defines every constant") {
-  const Value all = input::standard_library().preset(Shelf::constants, "base")->at("all");
+  const Value all = input::standard_library().preset(PresetKind::constants, "base")->at("all");
   for (const ConstantField& field : constant_fields()) CHECK(all.find(field.name) != nullptr);
 }
 

@@ -8,6 +8,7 @@
 #include "sim/output/json.hpp"
 #include "sim/output/run_file.hpp"
 #include "sim/output/sweep_files.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/study/evaluate.hpp"
 
 namespace shardsim::benchmarks {
@@ -53,7 +54,8 @@ Value megatron_70b(int micro_batches) {
 Value megatron_175b() { return under_megatron("gpt-3-175b", 4096, 8, 2048, 32); }
 
 Value deep_7b(int layers) {
-  const Value model = input::standard_library().resolve(Shelf::model, Value::text("llama-2-7b"));
+  const Value model =
+      input::standard_library().resolve(PresetKind::model, Value::text("llama-2-7b"));
   return fsdp_7b(8).with("model", model.with("num_hidden_layers", Value::integer(layers)));
 }
 
@@ -67,19 +69,19 @@ Value uneven_zero3(int ranks) {
   }
   return on_a100("llama-2-7b", ranks, "seq_len: 4096",
                  "framework: deepspeed, zero_stage: 3, offload: {optimizer: cpu, params: cpu}")
-      .with("cluster.stragglers", Value::list(std::move(stragglers)));
+      .with(keys::stragglers, Value::list(std::move(stragglers)));
 }
 
 void sweep_lengths(const Value& scenario, int points, int threads) {
   const Count longest = scenario.at("workload").at("seq_len").as_count(1, 1 << 20);
   const std::string range = fmt::format("{}..{}:8", longest - Count{8} * (points - 1), longest);
-  sweep(scenario, {{"workload.seq_len", Value::text(range)}}, {.jobs = threads});
+  sweep(scenario, {{keys::seq_len, Value::text(range)}}, {.jobs = threads});
 }
 
 void sweep_small(int points, const std::string& hdf5) {
   sweep(input::parse_yaml("{model: mnist, cluster: {machine: dgx-a100, world_size: 1}}"),
-        {{"workload.micro_batch", Value::text(fmt::format("1..{}", points / 100))},
-         {"cluster.cpu_cores", Value::text("1..100")}},
+        {{keys::micro_batch, Value::text(fmt::format("1..{}", points / 100))},
+         {keys::cpu_cores, Value::text("1..100")}},
         {.hdf5 = hdf5, .jobs = 1});
 }
 

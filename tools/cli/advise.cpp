@@ -1,4 +1,4 @@
-#include "sim/study/advise.hpp"
+#include "sim/study/advise/advise.hpp"
 
 #include "sim/output/advice_report.hpp"
 #include "sim/output/json.hpp"

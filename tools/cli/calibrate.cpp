@@ -1,11 +1,11 @@
-#include "sim/study/accuracy/calibrate.hpp"
+#include "sim/study/calibrate/calibrate.hpp"
 
 #include "sim/input/file.hpp"
-#include "sim/input/measurements.hpp"
+#include "sim/input/scenario/parse.hpp"
 #include "sim/output/atomic_file.hpp"
 #include "sim/output/json.hpp"
 #include "sim/output/topology_text.hpp"
-#include "sim/scenario/parse.hpp"
+#include "sim/study/calibrate/measurements.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -13,11 +13,11 @@ namespace {
 
 std::vector<study::Experiment> read_experiments(const Arguments& arguments) {
   const std::vector<study::Case> cases =
-      input::read_cases(arguments.all("--runs"), arguments.library());
+      study::read_cases(arguments.all("--runs"), arguments.library());
   print_warnings(study::warnings_of(cases));
   std::vector<study::Experiment> all = study::step_experiments(cases, arguments.library());
-  for (const auto& [flag, parse] : {std::pair{"--nccl-tests", &input::parse_nccl_tests},
-                                    {"--timings", &input::parse_timings}}) {
+  for (const auto& [flag, parse] : {std::pair{"--nccl-tests", &study::parse_nccl_tests},
+                                    {"--timings", &study::parse_timings}}) {
     for (const std::string& path : arguments.all(flag)) {
       const std::vector<study::Experiment> own =
           parse(input::read_text(path), input::source_name(path));

@@ -1,7 +1,7 @@
 #include <array>
 
+#include "sim/input/scenario/reference.hpp"
 #include "sim/output/json.hpp"
-#include "sim/scenario/reference.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -23,7 +23,7 @@ std::string in_columns(const std::vector<std::string>& names) {
 
 Exit list(const Arguments& arguments) {
   const std::vector<std::string_view> kinds{"models", "machines", "gpus", "keys", "schema"};
-  constexpr std::array shelves{Shelf::model, Shelf::topology, Shelf::gpu};
+  constexpr std::array presets{PresetKind::model, PresetKind::topology, PresetKind::gpu};
   const std::string_view only =
       arguments.has("KIND") ? kinds[arguments.value("KIND").as_choice(kinds)] : "";
   const bool json = arguments.has("--json");
@@ -34,9 +34,9 @@ Exit list(const Arguments& arguments) {
   }
   Value listing;
   std::string text;
-  for (std::size_t i = 0; i < shelves.size(); ++i) {
+  for (std::size_t i = 0; i < presets.size(); ++i) {
     if (!only.empty() && only != kinds[i]) continue;
-    const std::vector<std::string> names = arguments.library().names(shelves[i]);
+    const std::vector<std::string> names = arguments.library().names(presets[i]);
     Value::List items;
     for (const std::string& name : names) items.push_back(Value::text(name));
     listing = listing.with(kinds[i], Value::list(std::move(items)));

@@ -1,10 +1,11 @@
 #include "sim/input/file.hpp"
+#include "sim/input/scenario/settings.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/output/atomic_file.hpp"
 #include "sim/output/json.hpp"
 #include "sim/output/plan_report.hpp"
 #include "sim/output/scenario_text.hpp"
-#include "sim/scenario/settings.hpp"
+#include "sim/scenario/keys.hpp"
 #include "tools/cli/batch.hpp"
 
 namespace shardsim::cli {
@@ -90,7 +91,7 @@ Exit plan(const Arguments& arguments) {
   if (arguments.has("--largest")) return find_largest(arguments);
   Value document = arguments.scenario();
   if (arguments.has("--global-batch")) {
-    document = with_setting(document, "workload.global_batch", arguments.value("--global-batch"));
+    document = with_setting(document, keys::global_batch, arguments.value("--global-batch"));
   }
   const study::PlanRequest request = request_of(arguments);
   arguments.check_outputs(

@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "sim/analysis/simulate.hpp"
+#include "sim/input/scenario/parse.hpp"
 #include "sim/output/json.hpp"
 #include "sim/output/scenario_text.hpp"
 #include "sim/program/dump.hpp"
-#include "sim/scenario/parse.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -16,7 +16,7 @@ std::vector<model::LayerRow> layer_rows(const analysis::Setup& setup) {
   std::vector<model::LayerRow> rows;
   for (int stage = 0; stage < layout.pp * layout.virtual_stages; ++stage) {
     const auto part =
-        setup.model.layer_table(strategy::trace_settings(setup.scenario, setup.model, stage));
+        setup.model.layer_table(job::trace_settings(setup.scenario, setup.model, stage));
     rows.insert(rows.end(), part.begin(), part.end());
   }
   return rows;
@@ -64,7 +64,7 @@ Exit show(const Arguments& arguments) {
       analysis::prepare(parse_scenario(given, arguments.library()), arguments.library());
   print_warnings(setup.scenario.warnings);
   if (arguments.has("--program")) {
-    print(program::dump(strategy::lower(setup.scenario, setup.model, setup.platform()).program));
+    print(program::dump(job::lower(setup.scenario, setup.model, setup.platform()).program));
     return Exit::success;
   }
   if (arguments.has("--layers")) {

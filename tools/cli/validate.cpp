@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "sim/input/load.hpp"
-#include "sim/input/measurements.hpp"
 #include "sim/output/json.hpp"
+#include "sim/study/calibrate/measurements.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -106,7 +106,7 @@ Exit validate(const Arguments& arguments) {
   const Count shown =
       arguments.has("--worst") ? arguments.value("--worst").as_count(0, 1'000'000) : 10;
   const Library& library = arguments.library();
-  std::vector<study::Case> cases = input::read_cases(arguments.all("CASES"), library);
+  std::vector<study::Case> cases = study::read_cases(arguments.all("CASES"), library);
   print_warnings(study::warnings_of(cases));
   if (arguments.has("--cluster")) {
     const Value given =
@@ -137,7 +137,7 @@ Command validate_command() {
   return {
       .name = "validate",
       .summary = "Score the simulator against measured runs, yours or the project's",
-      .example = "shardsim validate cases/measured/*.jsonl --frameworks",
+      .example = "shardsim validate scenarios/cases/measured/*.jsonl --frameworks",
       .options =
           {{"CASES", "", "JSON Lines files, each line with a `scenario` and what was `measured`",
             true, true},

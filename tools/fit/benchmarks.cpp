@@ -1,6 +1,6 @@
 // Fits the constants that micro-benchmarks give. A constant is shared by all hardware unless it has
 // a physical reason to differ, and then each scope is tied to the one above it.
-#include "sim/input/benchmarks.hpp"
+#include "sim/study/calibrate/benchmarks.hpp"
 
 #include <cmath>
 #include <map>
@@ -57,7 +57,7 @@ void run(const std::vector<Experiment>& experiments, const Knobs& knobs, const s
 
 void fit_kernels(const std::string& table, const std::string& folder) {
   std::vector<Experiment> experiments =
-      input::read_kernel_benchmarks(table, input::standard_library());
+      study::read_kernel_benchmarks(table, input::standard_library());
   for (Experiment& experiment : experiments) {
     for (Timing& timing : experiment.timings)
       timing.weight = timing.seconds <= short_kernel ? 0.3 : 1;
@@ -91,7 +91,7 @@ void fit_kernels(const std::string& table, const std::string& folder) {
 
 void fit_collectives(const std::string& table, const std::string& folder) {
   std::vector<Experiment> experiments =
-      input::read_collective_benchmarks(table, input::standard_library());
+      study::read_collective_benchmarks(table, input::standard_library());
   for (Experiment& experiment : experiments) {
     for (Timing& timing : experiment.timings) {
       // Training spends its time in large messages, and most rows are small ones.

@@ -1,7 +1,7 @@
 // The fits behind topologies/constants. docs/accuracy.md gives the commands.
 #pragma once
 
-#include "sim/study/accuracy/fit.hpp"
+#include "sim/study/calibrate/fit.hpp"
 
 namespace shardsim::fit {
 
@@ -11,9 +11,9 @@ class Overlay final : public Library {
   Overlay(std::string file, Value document)
       : file_(std::move(file)), document_(std::move(document)) {}
 
-  [[nodiscard]] std::vector<std::string> names(Shelf shelf) const override;
-  [[nodiscard]] std::optional<Value> preset(Shelf shelf, std::string_view name) const override;
-  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override;
+  [[nodiscard]] std::vector<std::string> names(PresetKind kind) const override;
+  [[nodiscard]] std::optional<Value> preset(PresetKind kind, std::string_view name) const override;
+  [[nodiscard]] Value resolve(PresetKind kind, const Value& reference) const override;
 
  private:
   std::string file_;

@@ -9,17 +9,17 @@
 
 namespace shardsim::fit {
 
-std::vector<std::string> Overlay::names(Shelf shelf) const {
-  return input::standard_library().names(shelf);
+std::vector<std::string> Overlay::names(PresetKind kind) const {
+  return input::standard_library().names(kind);
 }
 
-std::optional<Value> Overlay::preset(Shelf shelf, std::string_view name) const {
-  if (shelf == Shelf::constants && name == file_) return document_;
-  return input::standard_library().preset(shelf, name);
+std::optional<Value> Overlay::preset(PresetKind kind, std::string_view name) const {
+  if (kind == PresetKind::constants && name == file_) return document_;
+  return input::standard_library().preset(kind, name);
 }
 
-Value Overlay::resolve(Shelf shelf, const Value& reference) const {
-  return input::standard_library().resolve(shelf, reference);
+Value Overlay::resolve(PresetKind kind, const Value& reference) const {
+  return input::standard_library().resolve(kind, reference);
 }
 
 Knobs::Knobs(const std::vector<study::Experiment>& experiments) : experiments_(experiments) {
@@ -29,7 +29,7 @@ Knobs::Knobs(const std::vector<study::Experiment>& experiments) : experiments_(e
 
 void Knobs::add(const std::string& name, const Spreads& spreads,
                 bool (*informs)(const study::Timing&)) {
-  const Value base = input::standard_library().preset(Shelf::constants, "base").value();
+  const Value base = input::standard_library().preset(PresetKind::constants, "base").value();
   std::map<std::string, int> added;
   for (std::size_t i = 0; i < experiments_.size(); ++i) {
     const std::vector<study::Timing>& timings = experiments_[i].timings;

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "sim/input/library.hpp"
-#include "sim/input/measurements.hpp"
-#include "sim/scenario/parse.hpp"
+#include "sim/input/scenario/parse.hpp"
+#include "sim/study/calibrate/measurements.hpp"
 #include "tools/fit/fits.hpp"
 
 namespace shardsim::fit {
@@ -109,20 +109,21 @@ Value ranges_value(const Checks& checks, const std::set<std::string>& metrics) {
 }  // namespace
 
 void fit_runs(const std::vector<std::string>& case_files, const std::string& folder) {
-  const std::vector<study::Case> cases = input::read_cases(case_files, input::standard_library());
+  const std::vector<study::Case> cases = study::read_cases(case_files, input::standard_library());
   const std::vector<study::Experiment> experiments =
       step_experiments(sample(cases), input::standard_library());
   const study::Fit fit = whole_run_knobs(experiments).fit("runs");
   const std::vector<double> values = fit.problem().solve(2);
   write_constants(
       folder, "runs",
-      "# Constants fitted to the step times in cases/measured. base.yaml defines them.\n",
+      "# Constants fitted to the step times in scenarios/cases/measured. base.yaml defines them.\n",
       fit.document(values, 3));
 
   const Checks checks = left_out_checks(cases, experiments, fit, values);
   write_constants(
       folder, "residuals",
-      "# The 10th and 90th percentiles of measured / predicted in cases/measured, each source "
+      "# The 10th and 90th percentiles of measured / predicted in scenarios/cases/measured, each "
+      "source "
       "predicted\n"
       "# by a fit without it. `device` pools reserved and device memory.\n",
       Value::map({{"version", Value::integer(1)},

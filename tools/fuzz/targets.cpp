@@ -14,16 +14,16 @@
 #include "sim/input/import/deepspeed.hpp"
 #include "sim/input/import/import.hpp"
 #include "sim/input/library.hpp"
-#include "sim/input/measurements.hpp"
 #include "sim/input/oom_message.hpp"
+#include "sim/input/scenario/parse.hpp"
 #include "sim/input/survey.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/model/model.hpp"
 #include "sim/output/journal.hpp"
 #include "sim/output/scenario_text.hpp"
-#include "sim/scenario/parse.hpp"
-#include "sim/study/prices.hpp"
-#include "sim/study/sweep.hpp"
+#include "sim/study/calibrate/measurements.hpp"
+#include "sim/study/plan/prices.hpp"
+#include "sim/study/sweep/sweep.hpp"
 #include "sim/topology/cluster.hpp"
 
 namespace shardsim::fuzz {
@@ -32,11 +32,11 @@ namespace {
 /// Keeps made-up paths away from the file system.
 class PresetsOnly final : public input::StandardLibrary {
  public:
-  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override {
-    if (!reference.is_map() && !preset(shelf, reference.as_text())) {
+  [[nodiscard]] Value resolve(PresetKind kind, const Value& reference) const override {
+    if (!reference.is_map() && !preset(kind, reference.as_text())) {
       throw InputError(reference.where(), "no such preset");
     }
-    return StandardLibrary::resolve(shelf, reference);
+    return StandardLibrary::resolve(kind, reference);
   }
 };
 
@@ -102,8 +102,8 @@ void read_launch(const std::string& text) {
 
 /// A Hugging Face config or a layer graph.
 void read_model(const std::string& text) {
-  Scenario scenario = parse_scenario(Value().with("model", input::parse_yaml(text)), PresetsOnly());
-  scenario.strategy.framework = Framework::single;
+  const Scenario scenario =
+      parse_scenario(Value().with("model", input::parse_yaml(text)), PresetsOnly());
   ensure(model::Model(scenario).facts().parameters >= 0, "no count overflows");
 }
 
@@ -124,11 +124,11 @@ void read_survey(const std::string& text) {
 void read_measurements(const std::string& text) {
   const std::string decoded = input::decode_text(text, {});
   if (decoded.starts_with('#')) {
-    input::parse_nccl_tests(decoded, "text");
+    study::parse_nccl_tests(decoded, "text");
   } else if (!decoded.starts_with('{') && !decoded.starts_with('[')) {
-    input::parse_timings(decoded, "text");
+    study::parse_timings(decoded, "text");
   } else if (decoded.find_first_of("/\\") == std::string::npos) {
-    input::parse_cases(decoded, "text", PresetsOnly());
+    study::parse_cases(decoded, "text", PresetsOnly());
   }
 }
 

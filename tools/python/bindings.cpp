@@ -19,7 +19,7 @@
 #include "sim/output/run_file.hpp"
 #include "sim/output/sweep_files.hpp"
 #include "sim/output/trace.hpp"
-#include "sim/study/advise.hpp"
+#include "sim/study/advise/advise.hpp"
 #include "sim/study/evaluate.hpp"
 #include "tools/python/parcel.hpp"
 

@@ -5,24 +5,24 @@
 
 #include "sim/analysis/simulate.hpp"
 #include "sim/base/ids.hpp"
-#include "sim/scenario/parse.hpp"
+#include "sim/input/scenario/parse.hpp"
 
 namespace shardsim::python {
 namespace {
 
 /// Empty for a mapping or a preset, which every worker has.
-std::string key_of(const Library& library, Shelf shelf, const Value& reference) {
-  if (reference.is_map() || library.preset(shelf, reference.as_text())) return {};
-  return fmt::format("{} {}", index(shelf), reference.as_text());
+std::string key_of(const Library& library, PresetKind kind, const Value& reference) {
+  if (reference.is_map() || library.preset(kind, reference.as_text())) return {};
+  return fmt::format("{} {}", index(kind), reference.as_text());
 }
 
 class RecordingLibrary : public input::StandardLibrary {
  public:
   explicit RecordingLibrary(const Library& source) : source_(source) {}
 
-  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override {
-    Value document = source_.resolve(shelf, reference);
-    const std::string key = key_of(*this, shelf, reference);
+  [[nodiscard]] Value resolve(PresetKind kind, const Value& reference) const override {
+    Value document = source_.resolve(kind, reference);
+    const std::string key = key_of(*this, kind, reference);
     if (!key.empty() && read.emplace(key, document).first->second != document) {
       ambiguous = reference;
     }
@@ -75,9 +75,9 @@ Value pack(const study::Sweep& sweep, const Library& library) {
                      {"files", Value::map({recorder.read.begin(), recorder.read.end()})}});
 }
 
-Value PackedLibrary::resolve(Shelf shelf, const Value& reference) const {
-  const Value* packed = files_.find(key_of(*this, shelf, reference));
-  return packed != nullptr ? *packed : StandardLibrary::resolve(shelf, reference);
+Value PackedLibrary::resolve(PresetKind kind, const Value& reference) const {
+  const Value* packed = files_.find(key_of(*this, kind, reference));
+  return packed != nullptr ? *packed : StandardLibrary::resolve(kind, reference);
 }
 
 }  // namespace shardsim::python

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sim/input/library.hpp"
-#include "sim/study/sweep.hpp"
+#include "sim/study/sweep/sweep.hpp"
 
 namespace shardsim::python {
 
@@ -14,7 +14,7 @@ class PackedLibrary : public input::StandardLibrary {
  public:
   explicit PackedLibrary(Value files) : files_(std::move(files)) {}
 
-  [[nodiscard]] Value resolve(Shelf shelf, const Value& reference) const override;
+  [[nodiscard]] Value resolve(PresetKind kind, const Value& reference) const override;
 
  private:
   Value files_;

@@ -1,4 +1,4 @@
-# The 10th and 90th percentiles of measured / predicted in cases/measured, each source predicted
+# The 10th and 90th percentiles of measured / predicted in scenarios/cases/measured, each source predicted
 # by a fit without it. `device` pools reserved and device memory.
 # Written by fit_constants (docs/accuracy.md); do not edit.
 version: 1

@@ -1,4 +1,4 @@
-# Constants fitted to the step times in cases/measured. base.yaml defines them.
+# Constants fitted to the step times in scenarios/cases/measured. base.yaml defines them.
 # Written by fit_constants (docs/accuracy.md); do not edit.
 version: 1
 all:

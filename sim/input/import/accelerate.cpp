@@ -7,6 +7,7 @@
 #include "sim/base/text.hpp"
 #include "sim/input/import/deepspeed.hpp"
 #include "sim/input/import/fsdp.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
 
 namespace shardsim::input {
@@ -32,14 +33,14 @@ void import_precision(ForeignKeys& top, const Where& fallback, bool left_to_deep
     const std::size_t choice = mixed.as_choice({"no", "fp16", "bf16", "fp8"});
     // `no` leaves the weights as the script loads them, which the scenario may know better.
     if (choice == 0) {
-      into.assume("workload.precision", precisions[0], mixed.where());
+      into.assume(keys::precision, precisions[0], mixed.where());
     } else {
-      into.state("workload.precision", precisions[choice], mixed);
+      into.state(keys::precision, precisions[choice], mixed);
     }
   } else if (is_on(old_flag)) {
-    into.state("workload.precision", "fp16-mixed", old_flag);
+    into.state(keys::precision, "fp16-mixed", old_flag);
   } else if (!left_to_deepspeed) {
-    into.assume("workload.precision", "fp32", fallback);
+    into.assume(keys::precision, "fp32", fallback);
   }
 
   ForeignKeys fp8(top.take("fp8_config"), "fp8_");
@@ -52,11 +53,10 @@ void import_precision(ForeignKeys& top, const Where& fallback, bool left_to_deep
 
   ForeignKeys dynamo(top.take("dynamo_config"), "dynamo_");
   for (const Value& backend : {top.take("dynamo_backend"), dynamo.take("backend")}) {
-    if (!is_off(backend) && !says(backend, "eager"))
-      into.state("workload.kernels", "compiled", backend);
+    if (!is_off(backend) && !says(backend, "eager")) into.state(keys::kernels, "compiled", backend);
   }
   const Value mode = dynamo.take("mode");
-  if (!is_off(mode) && !says(mode, "default") && into.word("workload.kernels") == "compiled") {
+  if (!is_off(mode) && !says(mode, "default") && into.word(keys::kernels) == "compiled") {
     into.warn(mode, "is not modelled; the default mode stands in");
   }
   dynamo.pass({"use_*"});
@@ -70,7 +70,7 @@ void import_deepspeed_plugin(const Value& section, const Value& cause, Translati
     return says(value, "auto") ? Value() : value;
   };
   const Where fallback = default_of("accelerate", cause);
-  into.state("strategy.framework", "deepspeed", cause);
+  into.state(keys::framework, "deepspeed", cause);
   const Value file = keys.take("config_file");
   if (!is_off(file)) {
     into.deepspeed = file;
@@ -81,18 +81,18 @@ void import_deepspeed_plugin(const Value& section, const Value& cause, Translati
                 "is refused by accelerate beside deepspeed_config_file; move it into the JSON");
     }
   }
-  into.state_or("strategy.zero_stage", given("zero_stage"), "2", fallback);
-  state_offload("strategy.offload.optimizer", given("offload_optimizer_device"), into);
-  state_offload("strategy.offload.params", given("offload_param_device"), into);
-  into.state("workload.grad_accum", given("gradient_accumulation_steps"));
+  into.state_or(keys::zero_stage, given("zero_stage"), "2", fallback);
+  state_offload(keys::offload_optimizer, given("offload_optimizer_device"), into);
+  state_offload(keys::offload_params, given("offload_param_device"), into);
+  into.state(keys::grad_accum, given("gradient_accumulation_steps"));
   const Value clipping = given("gradient_clipping");
-  if (!says(clipping, "none")) into.state("strategy.options.gradient_clipping", clipping);
-  into.state_or("strategy.options.stage3_gather_16bit_weights_on_model_save",
-                given("zero3_save_16bit_model"), "false", fallback);
+  if (!says(clipping, "none")) into.state(keys::gradient_clipping, clipping);
+  into.state_or(keys::stage3_gather_16bit_weights_on_model_save, given("zero3_save_16bit_model"),
+                "false", fallback);
 
-  into.assume("strategy.init", "sharded", fallback);
+  into.assume(keys::init, "sharded", fallback);
   if (const Value zero_init = given("zero3_init_flag"); !zero_init.is_null()) {
-    into.state("strategy.init", zero_init.as_bool() ? "sharded" : "full", zero_init);
+    into.state(keys::init, zero_init.as_bool() ? "sharded" : "full", zero_init);
   }
   keys.pass({"offload_optimizer_nvme_path", "offload_param_nvme_path", "hostfile",
              "multinode_launcher", "exclusion_filter", "inclusion_filter"});
@@ -101,21 +101,21 @@ void import_deepspeed_plugin(const Value& section, const Value& cause, Translati
 
 void import_megatron_plugin(const Value& section, const Value& cause, Translation& into) {
   ForeignKeys keys(section, "megatron_lm_");
-  into.state("strategy.framework", "megatron", cause);
-  for (const auto& [name, key] : {std::pair{"tp_degree", "strategy.tp"},
-                                  {"pp_degree", "strategy.pp"},
-                                  {"context_parallel_size", "strategy.cp"},
-                                  {"expert_model_parallel_size", "strategy.ep"},
-                                  {"num_micro_batches", "workload.grad_accum"},
-                                  {"sequence_parallelism", "strategy.sequence_parallel"},
-                                  {"recompute_granularity", "workload.checkpointing"}}) {
+  into.state(keys::framework, "megatron", cause);
+  for (const auto& [name, key] : {std::pair{"tp_degree", keys::tp},
+                                  {"pp_degree", keys::pp},
+                                  {"context_parallel_size", keys::cp},
+                                  {"expert_model_parallel_size", keys::ep},
+                                  {"num_micro_batches", keys::grad_accum},
+                                  {"sequence_parallelism", keys::sequence_parallel},
+                                  {"recompute_granularity", keys::checkpointing}}) {
     into.state(key, keys.take(name));
   }
   if (const Value selective = keys.take("recompute_activations"); !is_off(selective)) {
-    into.state("workload.checkpointing", "selective", selective);
+    into.state(keys::checkpointing, "selective", selective);
   }
   if (const Value distributed = keys.take("use_distributed_optimizer"); !distributed.is_null()) {
-    into.state("strategy.zero_stage", distributed.as_bool() ? "1" : "0", distributed);
+    into.state(keys::zero_stage, distributed.as_bool() ? "1" : "0", distributed);
   }
   keys.pass({"gradient_clipping", "no_load_optim", "eod_mask_loss", "calculate_per_token_loss"});
   into.finish(keys);
@@ -127,7 +127,7 @@ bool above_one(const Value& size) {
 
 /// `ParallelismConfig._validate_accelerator` wants the sizes to account for every process.
 void check_mesh(ForeignKeys& keys, const Value& section, Translation& into) {
-  const Value* processes = into.stated.find_path("cluster.world_size");
+  const Value* processes = into.stated.find_path(keys::world_size);
   double ranks = 1;
   for (const std::string axis : {"dp_replicate", "dp_shard", "tp", "cp", "sp", "pp"}) {
     if (const Value size = keys.take(axis + "_size"); above_one(size))
@@ -147,40 +147,40 @@ void import_parallelism(const Value& section, Translation& into) {
     if (const Value size = keys.take(axis + "_size"); above_one(size))
       into.state("strategy." + axis, size);
   }
-  constexpr std::string_view exchange = "strategy.options.cp_comm_type";
+  constexpr std::string_view exchange = keys::cp_comm_type;
   const Value rotation = keys.take("cp_comm_strategy");
-  if (!into.word("strategy.cp").empty()) {
+  if (!into.word(keys::cp).empty()) {
     // PyTorch's "alltoall" rotation is a ring.
     const bool ring = !rotation.is_null() && rotation.as_choice({"allgather", "alltoall"}) == 1;
     into.assume(exchange, ring ? "p2p" : "all_gather", default_of("accelerate", section));
     if (!rotation.is_null()) into.state(exchange, into.word(exchange), rotation);
   }
   if (const Value ulysses = keys.take("sp_size"); above_one(ulysses)) {
-    into.agree("strategy.cp", ulysses);
+    into.agree(keys::cp, ulysses);
     into.state(exchange, "a2a", ulysses);
   }
 
-  if (into.word("strategy.framework") == "ddp" && !into.word("strategy.tp").empty()) {
+  if (into.word(keys::framework) == "ddp" && !into.word(keys::tp).empty()) {
     // Tensor parallelism alone is DTensor's, as under FSDP2, with nothing more sharded.
-    into.state("strategy.framework", "fsdp2", section);
-    into.state("strategy.sharding", "none", section);
+    into.state(keys::framework, "fsdp2", section);
+    into.state(keys::sharding, "none", section);
   }
 
   const Value replicas = keys.take("dp_replicate_size"), shards = keys.take("dp_shard_size");
   if (above_one(replicas)) {
-    const bool keeps_weights = into.word("strategy.sharding") == "grad_op";
-    const bool sharded = above_one(shards) || !into.word("strategy.cp").empty();
-    into.state("strategy.sharding",
+    const bool keeps_weights = into.word(keys::sharding) == "grad_op";
+    const bool sharded = above_one(shards) || !into.word(keys::cp).empty();
+    into.state(keys::sharding,
                !sharded        ? "none"
                : keeps_weights ? "hybrid_grad_op"
                                : "hybrid",
                replicas);
     // FSDP shards over the context-parallel ranks too.
-    const Value* context = into.stated.find_path("strategy.cp");
+    const Value* context = into.stated.find_path(keys::cp);
     const Count size = (above_one(shards) ? shards.as_count(2, limits::ranks) : 1) *
                        (context ? context->as_count(1, limits::ranks) : 1);
     if (sharded)
-      into.state("strategy.shard_size",
+      into.state(keys::shard_size,
                  Value::integer(size, (shards.is_null() ? replicas : shards).where()));
   }
   keys.pass({"cp_backend", "sp_*"});
@@ -239,8 +239,8 @@ void import_accelerate(const Value& config, Translation& into) {
   } else if (backend == Backend::megatron) {
     import_megatron_plugin(megatron, type, into);
   } else {
-    into.state("strategy.framework", backend == Backend::none ? "single" : "ddp", type);
-    into.assume("strategy.init", "full", default_of("accelerate", type));
+    into.state(keys::framework, backend == Backend::none ? "single" : "ddp", type);
+    into.assume(keys::init, "full", default_of("accelerate", type));
   }
   import_precision(top, default_of("accelerate", config), !into.deepspeed.is_null(), into);
 

@@ -3,6 +3,7 @@
 #include "sim/input/import/deepspeed.hpp"
 
 #include "sim/base/text.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
 #include "sim/scenario/names.hpp"
 
@@ -27,8 +28,8 @@ void copy_options(ForeignKeys& keys, ForeignKeys::Names names, Translation& into
 }
 
 Count stage_of(const Translation& translation) {
-  const Value* stage = translation.stated.find_path("strategy.zero_stage");
-  return (stage ? *stage : *translation.assumed.find_path("strategy.zero_stage")).as_count(0, 3);
+  const Value* stage = translation.stated.find_path(keys::zero_stage);
+  return (stage ? *stage : *translation.assumed.find_path(keys::zero_stage)).as_count(0, 3);
 }
 
 bool is_offloaded(const Translation& translation, std::string_view what) {
@@ -50,8 +51,8 @@ void import_offload(ForeignKeys& zero, Translation& into) {
     const bool by_old_flag = named.is_null() && is_on(old_flag);
     state_offload(key, by_old_flag ? Value::text("cpu", old_flag.where()) : named, into);
   };
-  state_device("strategy.offload.optimizer", optimizer, concrete(zero.take("cpu_offload"), into));
-  state_device("strategy.offload.params", param,
+  state_device(keys::offload_optimizer, optimizer, concrete(zero.take("cpu_offload"), into));
+  state_device(keys::offload_params, param,
                concrete(zero.take({"cpu_offload_param", "cpu_offload_params"}), into));
 
   into.state(option("pin_memory"), concrete(zero.take("cpu_offload_use_pin_memory"), into));
@@ -98,10 +99,10 @@ void import_zero(const Value& section, const Where& fallback, Translation& into)
   const Value stage =
       is_flag ? Value::integer(section.as_bool(), section.where()) : zero.take("stage");
   if (!says(stage, "auto")) {
-    into.assume("strategy.zero_stage", "0", fallback);
-    into.agree("strategy.zero_stage", stage);
-  } else if (into.word("strategy.zero_stage").empty()) {
-    into.assume("strategy.zero_stage", "2", stage.where());  // accelerate's
+    into.assume(keys::zero_stage, "0", fallback);
+    into.agree(keys::zero_stage, stage);
+  } else if (into.word(keys::zero_stage).empty()) {
+    into.assume(keys::zero_stage, "2", stage.where());  // accelerate's
   }
   import_offload(zero, into);
   import_zero_sizes(zero, into);
@@ -131,7 +132,7 @@ void import_zero(const Value& section, const Where& fallback, Translation& into)
 void import_precision(ForeignKeys& top, const Where& fallback, Translation& into) {
   ForeignKeys fp16(top.take("fp16")), bf16(top.take({"bf16", "bfloat16"}));
   const Value fp16_on = fp16.take("enabled"), bf16_on = bf16.take("enabled");
-  constexpr std::string_view key = "workload.precision";
+  constexpr std::string_view key = keys::precision;
   const std::string launcher = into.word(key);
   if (launcher.empty()) {
     const char* open = says(bf16_on, "auto")   ? "bf16-mixed"
@@ -162,8 +163,7 @@ void import_precision(ForeignKeys& top, const Where& fallback, Translation& into
 
 void import_dtypes(ForeignKeys& top, Translation& into) {
   const Value wire = concrete(top.take("communication_data_type"), into);
-  into.state("strategy.reduce_dtype",
-             says(wire, "bfp16") ? Value::text("bf16", wire.where()) : wire);
+  into.state(keys::reduce_dtype, says(wire, "bfp16") ? Value::text("bf16", wire.where()) : wire);
   ForeignKeys types(top.take("data_types"));
   copy_options(types, {"grad_accum_dtype"}, into);
   into.finish(types);
@@ -180,11 +180,11 @@ void import_optimizer_type(const Value& type, ForeignKeys& params, Translation& 
     into.warn(type, fmt::format("{} is not modelled; AdamW stands in", excerpt(type.as_text())));
     optimizer = "adamw";
   }
-  into.state("workload.optimizer", optimizer, type);
+  into.state(keys::optimizer, optimizer, type);
 }
 
 void import_optimizer(ForeignKeys& top, Translation& into) {
-  constexpr std::string_view impl = "workload.optimizer_impl";
+  constexpr std::string_view impl = keys::optimizer_impl;
   ForeignKeys section(top.take("optimizer"));
   ForeignKeys params(section.take("params"));
   const Value type = concrete(section.take("type"), into);
@@ -205,8 +205,8 @@ void import_optimizer(ForeignKeys& top, Translation& into) {
 }
 
 void import_batch(ForeignKeys& top, Translation& into) {
-  into.agree("workload.micro_batch", unless_auto(top.take("train_micro_batch_size_per_gpu")));
-  into.agree("workload.grad_accum", unless_auto(top.take("gradient_accumulation_steps")));
+  into.agree(keys::micro_batch, unless_auto(top.take("train_micro_batch_size_per_gpu")));
+  into.agree(keys::grad_accum, unless_auto(top.take("gradient_accumulation_steps")));
   if (const Value batch = unless_auto(top.take("train_batch_size")); !batch.is_null())
     into.train_batch = batch;
   into.state(option("gradient_clipping"), unless_auto(top.take("gradient_clipping")));
@@ -220,16 +220,16 @@ void import_parallelism(ForeignKeys& top, Translation& into) {
   };
   ForeignKeys tensor(top.take("tensor_parallel")), pipeline(top.take("pipeline"));
   ForeignKeys experts(top.take({"expert_parallel", "moe"})), inner(tensor.take("tp"));
-  state_size("strategy.tp", inner.take("tp_size"));
-  state_size("strategy.tp", tensor.take({"autotp_size", "tp_size"}));
-  state_size("strategy.tp", top.take("tensor_parallel_size"));
+  state_size(keys::tp, inner.take("tp_size"));
+  state_size(keys::tp, tensor.take({"autotp_size", "tp_size"}));
+  state_size(keys::tp, top.take("tensor_parallel_size"));
   into.state(option("tp_comm_overlap"), concrete(tensor.take("tp_overlap_comm"), into));
-  state_size("strategy.pp", pipeline.take("stages"));
-  state_size("strategy.pp", top.take("pipeline_parallel_size"));
+  state_size(keys::pp, pipeline.take("stages"));
+  state_size(keys::pp, top.take("pipeline_parallel_size"));
   const Value expert_size = experts.take({"autoep_size", "ep_size"});
-  if (experts.flag("enabled", true)) state_size("strategy.ep", expert_size);
+  if (experts.flag("enabled", true)) state_size(keys::ep, expert_size);
   const Value ulysses = top.take("sequence_parallel_size");
-  if (state_size("strategy.cp", ulysses)) into.state(option("cp_comm_type"), "a2a", ulysses);
+  if (state_size(keys::cp, ulysses)) into.state(option("cp_comm_type"), "a2a", ulysses);
   tensor.pass({"enabled"});
   pipeline.pass({"seed_layers"});
   for (const ForeignKeys* section : {&tensor, &inner, &pipeline, &experts}) into.finish(*section);
@@ -249,23 +249,22 @@ void import_deepspeed(const Value& config, Translation& into) {
   ForeignKeys top(config);
   const Where fallback = default_of("DeepSpeed", config);
   // Any launcher may start a DeepSpeed job, so its DDP is only what would have run otherwise.
-  const std::string launched = into.word("strategy.framework");
-  if (launched == "ddp" || launched == "single") into.forget("strategy.framework");
-  into.agree("strategy.framework", Value::text("deepspeed", {.source = config.where().source,
-                                                             .key = "a DeepSpeed configuration"}));
-  if (launched != "deepspeed") into.forget("strategy.init");
+  const std::string launched = into.word(keys::framework);
+  if (launched == "ddp" || launched == "single") into.forget(keys::framework);
+  into.agree(keys::framework, Value::text("deepspeed", {.source = config.where().source,
+                                                        .key = "a DeepSpeed configuration"}));
+  if (launched != "deepspeed") into.forget(keys::init);
 
   import_zero(top.take("zero_optimization"), fallback, into);
   // transformers enters zero.Init whenever the stage is 3, which a setting may yet make it.
-  into.assume("strategy.init", "sharded", default_of("Trainer", config));
+  into.assume(keys::init, "sharded", default_of("Trainer", config));
   import_precision(top, fallback, into);
   import_dtypes(top, into);
   import_optimizer(top, into);
   import_batch(top, into);
   import_parallelism(top, into);
 
-  if (into.word("strategy.offload.optimizer") != "nvme" &&
-      into.word("strategy.offload.params") != "nvme") {
+  if (into.word(keys::offload_optimizer) != "nvme" && into.word(keys::offload_params) != "nvme") {
     top.pass({"aio"});
   }
   // transformers turns apex on only for a backend that it has since dropped.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/base/text.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim::input {
 namespace {
@@ -25,7 +26,7 @@ void state_targets(const Value& targets, Translation& into) {
   const std::vector<std::string> names = names_in(targets);
   const std::string listed = joined({names.begin(), names.end()}, ",");
   const bool is_all = same_name(listed, "all") || same_name(listed, "all-linear");
-  into.state("workload.lora.targets", is_all ? every_projection : listed, targets);
+  into.state(keys::lora_targets, is_all ? every_projection : listed, targets);
 }
 
 /// "run" and "dpo" from scripts/run_dpo.py.
@@ -62,12 +63,12 @@ void import_lora(Tool tool, const Value& given, ForeignKeys& arguments, Translat
               "--use_peft false");
   }
   const Where fallback = default_of(tool, given);
-  into.state_or("workload.lora.rank", rank, tool == Tool::trl ? "16" : "8", fallback);
-  into.state_or("workload.lora.dropout", dropout,
+  into.state_or(keys::lora_rank, rank, tool == Tool::trl ? "16" : "8", fallback);
+  into.state_or(keys::lora_dropout, dropout,
                 tool == Tool::trl || tool == Tool::swift ? "0.05" : "0", fallback);
-  if (is_usual) into.assume("workload.lora.targets", every_projection, fallback);
+  if (is_usual) into.assume(keys::lora_targets, every_projection, fallback);
   state_targets(targets, into);
-  if (!is_off(all_linear)) into.state("workload.lora.targets", every_projection, all_linear);
+  if (!is_off(all_linear)) into.state(keys::lora_targets, every_projection, all_linear);
 }
 
 void check_objective(const Launch& launch, ForeignKeys& arguments, Translation& into) {

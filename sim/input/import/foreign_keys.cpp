@@ -5,8 +5,8 @@
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
+#include "sim/input/scenario/key_index.hpp"
 #include "sim/input/words.hpp"
-#include "sim/scenario/keys.hpp"
 
 namespace shardsim::input {
 

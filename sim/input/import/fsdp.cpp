@@ -6,6 +6,7 @@
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
 
 namespace shardsim::input {
@@ -38,9 +39,9 @@ void import_version1(ForeignKeys& keys, FsdpReader reader, const Where& fallback
                 "FULL_SHARD; set fsdp_sharding_strategy");
     }
   }
-  if (!strategy.is_null()) into.state("strategy.sharding", sharding_named(strategy), strategy);
+  if (!strategy.is_null()) into.state(keys::sharding, sharding_named(strategy), strategy);
 
-  into.state_or("strategy.options.backward_prefetch",
+  into.state_or(keys::backward_prefetch,
                 unnumbered(keys.take({"backward_prefetch", "backward_prefetch_policy"}),
                            {"BACKWARD_PRE", "BACKWARD_POST", "NO_PREFETCH"}),
                 "none", fallback);
@@ -60,9 +61,9 @@ void import_version2(ForeignKeys& keys, Translation& into) {
     const std::string_view named = sharding_named(reshard);
     const bool reshards = named == "full" || named == "hybrid";
     into.warn(reshard, fmt::format("must be true or false under FSDP2; taken as {}", reshards));
-    into.state("strategy.sharding", reshards ? "full" : "grad_op", reshard);
+    into.state(keys::sharding, reshards ? "full" : "grad_op", reshard);
   } else if (!reshard.is_null()) {
-    into.state("strategy.sharding", reshard.as_bool() ? "full" : "grad_op", reshard);
+    into.state(keys::sharding, reshard.as_bool() ? "full" : "grad_op", reshard);
   }
   if (!strategy.is_null() && sharding_named(strategy) != "full") {
     into.warn(strategy, "has no effect under FSDP2; set reshard_after_forward");
@@ -79,7 +80,7 @@ void import_wrapping(ForeignKeys& keys, FsdpReader reader, const Where& fallback
     return;
   }
   if (policy.is_null()) {
-    into.assume("strategy.wrap", reader == FsdpReader::trainer ? "layer" : "none", fallback);
+    into.assume(keys::wrap, reader == FsdpReader::trainer ? "layer" : "none", fallback);
     return;
   }
   const std::size_t choice =
@@ -89,14 +90,14 @@ void import_wrapping(ForeignKeys& keys, FsdpReader reader, const Where& fallback
     into.state("strategy.wrap.min_params",
                is_off(least) ? Value::real(1e8, policy.where()) : least);
   } else {
-    into.state("strategy.wrap", choice == 0 ? "layer" : "none", policy);
+    into.state(keys::wrap, choice == 0 ? "layer" : "none", policy);
   }
 }
 
 }  // namespace
 
 void check_wrapped_classes(const Value& classes, Translation& into) {
-  if (is_off(classes) || into.word("strategy.wrap") != "layer") return;
+  if (is_off(classes) || into.word(keys::wrap) != "layer") return;
   std::vector<std::string> others = names_in(classes);
   std::erase_if(others, [](const std::string& name) {
     return (name.ends_with("Layer") || name.ends_with("Block")) && !name.ends_with("MoeBlock");
@@ -113,7 +114,7 @@ void import_fsdp(const Value& config, FsdpReader reader, const Value& cause, Tra
   ForeignKeys keys(config, "fsdp_");
   const Value version = keys.take("version");
   const bool second = version.is_null() ? by_trainer : version.as_count(1, 2) == 2;
-  into.state("strategy.framework", second ? "fsdp2" : "fsdp1", version.is_null() ? cause : version);
+  into.state(keys::framework, second ? "fsdp2" : "fsdp1", version.is_null() ? cause : version);
   if (second) {
     import_version2(keys, into);
   } else {
@@ -123,26 +124,26 @@ void import_fsdp(const Value& config, FsdpReader reader, const Value& cause, Tra
   check_wrapped_classes(keys.take("transformer_layer_cls_to_wrap"), into);
 
   if (const Value offload = keys.take({"offload_params", "cpu_offload"}); !offload.is_null()) {
-    for (const char* key : {"strategy.offload.params", "strategy.offload.optimizer"}) {
+    for (const Key key : {keys::offload_params, keys::offload_optimizer}) {
       into.state(key, offload.as_bool() ? "cpu" : "none", offload);
     }
   }
-  into.assume("strategy.init", by_trainer ? "full" : "rank0", fallback);
+  into.assume(keys::init, by_trainer ? "full" : "rank0", fallback);
   if (const Value efficient = keys.take("cpu_ram_efficient_loading"); !efficient.is_null()) {
-    into.state("strategy.init", efficient.as_bool() ? "rank0" : "full", efficient);
+    into.state(keys::init, efficient.as_bool() ? "rank0" : "full", efficient);
   }
   // The launcher stops here, and the plugin, which Trainer builds itself, overrides the option.
   if (const Value syncs = keys.take("sync_module_states");
-      !second && !syncs.is_null() && !syncs.as_bool() && into.word("strategy.init") == "rank0") {
+      !second && !syncs.is_null() && !syncs.as_bool() && into.word(keys::init) == "rank0") {
     into.warn(syncs,
               "must be true with cpu_ram_efficient_loading, as accelerate demands; taken as true");
-    into.state("strategy.options.sync_module_states", "true", syncs);
+    into.state(keys::sync_module_states, "true", syncs);
   }
   // False leaves checkpointing to the script.
   const Value recomputes = keys.take("activation_checkpointing");
-  if (is_on(recomputes)) into.state("workload.checkpointing", "full", recomputes);
+  if (is_on(recomputes)) into.state(keys::checkpointing, "full", recomputes);
   const Value offloads = keys.take("activation_checkpointing_offload");
-  if (is_on(offloads)) into.state("strategy.offload.activations", "cpu", offloads);
+  if (is_on(offloads)) into.state(keys::offload_activations, "cpu", offloads);
 
   into.state_dict = unnumbered(keys.take("state_dict_type"),
                                {"FULL_STATE_DICT", "LOCAL_STATE_DICT", "SHARDED_STATE_DICT"});

@@ -5,6 +5,7 @@
 #include "sim/input/import/accelerate.hpp"
 #include "sim/input/import/deepspeed.hpp"
 #include "sim/input/import/script.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim::input {
 
@@ -33,7 +34,7 @@ Translation translate(const Value& accelerate, const Value& deepspeed, const Val
     import_deepspeed(files.follow(translation.deepspeed, "--deepspeed"), translation);
   }
   // Megatron builds each rank's own part of the model, whatever the stage.
-  if (command && is_megatron_script(*command)) translation.forget("strategy.init");
+  if (command && is_megatron_script(*command)) translation.forget(keys::init);
   return translation;
 }
 

@@ -10,9 +10,10 @@
 #include "sim/base/text.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/import/shell.hpp"
+#include "sim/input/scenario/key_index.hpp"
+#include "sim/input/scenario/shorthand.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
-#include "sim/scenario/shorthand.hpp"
 
 namespace shardsim::input {
 namespace {
@@ -311,7 +312,7 @@ void import_variables(ForeignKeys& variables, Translation& into) {
     for (const auto& [name, value] : settings.entries()) into.state("allocator." + name, value);
   }
   if (const Value disabled = variables.take("nccl_p2p_disable"); !is_off(disabled)) {
-    into.state("cluster.p2p", "false", disabled);
+    into.state(keys::p2p, "false", disabled);
   }
   variables.pass({"nccl_debug*", "nccl_socket_ifname", "nccl_timeout", "nccl_async_error_handling",
                   "nccl_ib_hca", "nccl_ib_gid_index", "nccl_ib_timeout", "nccl_ib_retry_cnt",

@@ -1,6 +1,7 @@
 // Megatron-LM, megatron/training/arguments.py. The model's shape is left to `model`.
 #include "sim/base/text.hpp"
 #include "sim/input/import/script.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
 
 namespace shardsim::input {
@@ -13,17 +14,17 @@ void import_layer_counts(const Launch& launch, ForeignKeys& arguments, Translati
   const auto count = [](const Value* value) {
     return value ? value->as_count(1, limits::stages) : 1;
   };
-  const Count layers = count(given), pp = count(into.stated.find_path("strategy.pp"));
+  const Count layers = count(given), pp = count(into.stated.find_path(keys::pp));
   if (const Value chunk = arguments.take("num_layers_per_virtual_pipeline_stage");
       !chunk.is_null()) {
-    into.state("strategy.virtual_stages",
+    into.state(keys::virtual_stages,
                Value::integer(ceil_div(layers, pp * count(&chunk)), chunk.where()));
   }
   const Value method = arguments.take("recompute_method"),
               some = arguments.take("recompute_num_layers");
-  if (some.is_null() || into.word("workload.checkpointing") != "full") return;
+  if (some.is_null() || into.word(keys::checkpointing) != "full") return;
   if (says(method, "block")) {
-    const Count stages = pp * count(into.stated.find_path("strategy.virtual_stages"));
+    const Count stages = pp * count(into.stated.find_path(keys::virtual_stages));
     const double share = static_cast<double>(count(&some) * stages) / static_cast<double>(layers);
     if (share < 1) into.state("workload.checkpointing.fraction", Value::real(share, some.where()));
   } else if (count(&some) > 1) {
@@ -56,22 +57,21 @@ void import_megatron_script(const Launch& launch, Translation& into) {
   ForeignKeys arguments(launch.arguments);
   const Where fallback = default_of("Megatron", launch.arguments);
   if (const Value file = arguments.take("deepspeed_config"); !file.is_null()) into.deepspeed = file;
-  if (into.deepspeed.is_null()) into.state("strategy.framework", "megatron", launch.arguments);
-  into.assume("workload.kernels", "fused", fallback);
-  into.assume("workload.precision", "fp32", fallback);
-  into.assume("strategy.options.moe_token_dispatcher_type", "allgather", fallback);
-  for (const auto& [name, key] :
-       {std::pair{"tensor_model_parallel_size", "strategy.tp"},
-        {"pipeline_model_parallel_size", "strategy.pp"},
-        {"context_parallel_size", "strategy.cp"},
-        {"expert_model_parallel_size", "strategy.ep"},
-        {"sequence_parallel", "strategy.sequence_parallel"},
-        {"num_virtual_stages_per_pipeline_rank", "strategy.virtual_stages"},
-        {"micro_batch_size", "workload.micro_batch"},
+  if (into.deepspeed.is_null()) into.state(keys::framework, "megatron", launch.arguments);
+  into.assume(keys::kernels, "fused", fallback);
+  into.assume(keys::precision, "fp32", fallback);
+  into.assume(keys::moe_token_dispatcher_type, "allgather", fallback);
+  for (const auto& [name, key] : {std::pair{"tensor_model_parallel_size", keys::tp},
+                                  {"pipeline_model_parallel_size", keys::pp},
+                                  {"context_parallel_size", keys::cp},
+                                  {"expert_model_parallel_size", keys::ep},
+                                  {"sequence_parallel", keys::sequence_parallel},
+                                  {"num_virtual_stages_per_pipeline_rank", keys::virtual_stages},
+                                  {"micro_batch_size", keys::micro_batch},
 
-        {"seq_length", "workload.seq_len"},
-        {"recompute_granularity", "workload.checkpointing"},
-        {"ddp_bucket_size", "strategy.options.bucket_size"}}) {
+                                  {"seq_length", keys::seq_len},
+                                  {"recompute_granularity", keys::checkpointing},
+                                  {"ddp_bucket_size", keys::bucket_size}}) {
     into.state(key, arguments.take(name));
   }
   for (const std::string name : {"overlap_grad_reduce", "overlap_param_gather", "tp_comm_overlap",
@@ -82,16 +82,16 @@ void import_megatron_script(const Launch& launch, Translation& into) {
     std::string_view argument, key, word;
   };
   for (const auto& [argument, key, word] :
-       {Implication{"fp16", "workload.precision", "fp16-mixed"},
-        {"bf16", "workload.precision", "bf16-mixed"},
-        {"fp8_format", "workload.precision", "fp8-mixed"},
-        {"use_flash_attn", "workload.attention", "flash"},
-        {"recompute_activations", "workload.checkpointing", "selective"},
-        {"checkpoint_activations", "workload.checkpointing", "full"},
-        {"cross_entropy_loss_fusion", "workload.loss", "fused"},
-        {"use_distributed_optimizer", "strategy.zero_stage", "1"},
-        {"grad_reduce_in_bf16", "strategy.reduce_dtype", "bf16"},
-        {"num_virtual_stages_per_pipeline_rank", "strategy.pipeline_schedule", "interleaved"}}) {
+       {Implication{"fp16", keys::precision, "fp16-mixed"},
+        {"bf16", keys::precision, "bf16-mixed"},
+        {"fp8_format", keys::precision, "fp8-mixed"},
+        {"use_flash_attn", keys::attention, "flash"},
+        {"recompute_activations", keys::checkpointing, "selective"},
+        {"checkpoint_activations", keys::checkpointing, "full"},
+        {"cross_entropy_loss_fusion", keys::loss, "fused"},
+        {"use_distributed_optimizer", keys::zero_stage, "1"},
+        {"grad_reduce_in_bf16", keys::reduce_dtype, "bf16"},
+        {"num_virtual_stages_per_pipeline_rank", keys::pipeline_schedule, "interleaved"}}) {
     if (const Value given = arguments.take(argument); !is_off(given)) into.state(key, word, given);
   }
   import_layer_counts(launch, arguments, into);

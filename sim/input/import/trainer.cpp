@@ -7,6 +7,7 @@
 #include "sim/input/import/fsdp.hpp"
 #include "sim/input/import/script.hpp"
 #include "sim/input/import/trainer_precision.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim::input {
 namespace {
@@ -59,21 +60,19 @@ void import_length(ForeignKeys& arguments, Translation& into) {
     if (length.as_text() != chosen.as_text())
       into.warn(length, fmt::format("differs from {}, which is used", chosen.where().key));
   }
-  into.state("workload.seq_len", chosen);
+  into.state(keys::seq_len, chosen);
 }
 
 void import_batches(ForeignKeys& arguments, Translation& into) {
-  into.state("workload.micro_batch",
-             arguments.take(
-                 {"per_device_train_batch_size", "per_gpu_train_batch_size", "micro_batch_size"}));
+  into.state(keys::micro_batch, arguments.take({"per_device_train_batch_size",
+                                                "per_gpu_train_batch_size", "micro_batch_size"}));
   // Trainer's value replaces accelerate's.
-  into.state("workload.grad_accum", arguments.take("gradient_accumulation_steps"));
+  into.state(keys::grad_accum, arguments.take("gradient_accumulation_steps"));
   import_length(arguments, into);
-  into.state("workload.target_len", arguments.take("max_target_length"));
+  into.state(keys::target_len, arguments.take("max_target_length"));
   // Trainer clips only for a positive norm.
   const Value norm = arguments.take("max_grad_norm");
-  into.state("strategy.options.gradient_clipping",
-             is_negative(norm) ? Value::integer(0, norm.where()) : norm);
+  into.state(keys::gradient_clipping, is_negative(norm) ? Value::integer(0, norm.where()) : norm);
 }
 
 void import_attention(const Value& name, Translation& into) {
@@ -84,7 +83,7 @@ void import_attention(const Value& name, Translation& into) {
   // Kernels from the Hub have names such as kernels-community/flash-attn2.
   const bool is_flash =
       says(name, "flex_attention") || lower_case(name.as_text()).find("flash") != std::string::npos;
-  into.state("workload.attention", is_flash ? Value::text("flash", name.where()) : name);
+  into.state(keys::attention, is_flash ? Value::text("flash", name.where()) : name);
 }
 
 void import_kernels(ForeignKeys& arguments, Translation& into) {
@@ -97,32 +96,30 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
     if (const Value flag = arguments.take(names); says(flag, "auto") || is_on(flag))
       into.state(key, word, flag);
   };
-  if_on({"use_flash_attn", "use_flash_attention_2", "flash_attention"}, "workload.attention",
-        "flash");
+  if_on({"use_flash_attn", "use_flash_attention_2", "flash_attention"}, keys::attention, "flash");
   // axolotl also takes words for these two, each of which offloads.
   const Value recomputes = arguments.take("gradient_checkpointing");
   const bool offloads_inputs = says_any(recomputes, {"offload", "offload_disk"});
-  if (offloads_inputs) into.state("strategy.offload.activations", "cpu", recomputes);
-  if (offloads_inputs || is_on(recomputes))
-    into.state("workload.checkpointing", "full", recomputes);
+  if (offloads_inputs) into.state(keys::offload_activations, "cpu", recomputes);
+  if (offloads_inputs || is_on(recomputes)) into.state(keys::checkpointing, "full", recomputes);
   const Value offloads = arguments.take("activation_offloading");
   if (says_any(offloads, {"legacy", "hidden_states", "disk"}) || is_on(offloads))
-    into.state("strategy.offload.activations", "cpu", offloads);
+    into.state(keys::offload_activations, "cpu", offloads);
   if (says(recomputes, "offload_disk") || says(offloads, "disk"))
     into.warn(says(offloads, "disk") ? offloads : recomputes,
               "offloads to disk, which is not modelled; host memory stands in");
-  if_on({"torch_compile"}, "workload.kernels", "compiled");
-  if_on({"use_liger_kernel", "use_liger"}, "workload.kernels", "fused");
-  if_on({"use_liger_kernel", "use_liger"}, "workload.loss", "fused_linear");
-  if_on({"load_in_4bit", "use_4bit_quantization"}, "workload.quantize", "nf4");
-  if_on({"load_in_8bit", "use_8bit_quantization"}, "workload.quantize", "int8");
+  if_on({"torch_compile"}, keys::kernels, "compiled");
+  if_on({"use_liger_kernel", "use_liger"}, keys::kernels, "fused");
+  if_on({"use_liger_kernel", "use_liger"}, keys::loss, "fused_linear");
+  if_on({"load_in_4bit", "use_4bit_quantization"}, keys::quantize, "nf4");
+  if_on({"load_in_8bit", "use_8bit_quantization"}, keys::quantize, "int8");
   if (const Value bits = arguments.take({"bits", "quantization_bit", "quant_bits"});
       !is_off(bits)) {
     const Count width = bits.as_count(1, 32);
-    if (width <= 8) into.state("workload.quantize", width == 8 ? "int8" : "nf4", bits);
+    if (width <= 8) into.state(keys::quantize, width == 8 ? "int8" : "nf4", bits);
   }
   if (const Value backend = arguments.take("torch_compile_backend"); !is_off(backend)) {
-    into.state("workload.kernels", "compiled", backend);
+    into.state(keys::kernels, "compiled", backend);
   }
 }
 
@@ -147,14 +144,14 @@ void import_optimizer(Tool tool, ForeignKeys& arguments, const Where& fallback, 
   if (name.is_null() && tool == Tool::axolotl) name = arguments.take("optimizer");
   for (const Known& optimizer : known) {
     if (!says(name, optimizer.name)) continue;
-    into.state("workload.optimizer", optimizer.optimizer, name);
+    into.state(keys::optimizer, optimizer.optimizer, name);
     if (!optimizer.implementation.empty())
-      into.state("workload.optimizer_impl", optimizer.implementation, name);
+      into.state(keys::optimizer_impl, optimizer.implementation, name);
     return;
   }
   if (!name.is_null())
     into.warn(name, fmt::format("{} is not modelled; AdamW stands in", excerpt(name.as_text())));
-  into.assume("workload.optimizer_impl", "fused", fallback);
+  into.assume(keys::optimizer_impl, "fused", fallback);
 }
 
 /// `--fsdp "full_shard auto_wrap offload"`, as `_apply_legacy_fsdp_to_config` reads it.
@@ -204,8 +201,8 @@ void import_fsdp_arguments(Tool tool, ForeignKeys& arguments, Translation& into)
   }
   const Value least = arguments.take("fsdp_min_num_params");
   if (is_off(fsdp)) return;
-  if (into.word("strategy.framework") == "deepspeed")
-    into.agree("strategy.framework", Value::text("fsdp", fsdp.where()));
+  if (into.word(keys::framework) == "deepspeed")
+    into.agree(keys::framework, Value::text("fsdp", fsdp.where()));
   // Trainer builds its own FSDP plugin, whatever accelerate's file says.
   for (const char* key :
        {"sharding", "wrap", "init", "offload.params", "offload.optimizer", "options"}) {
@@ -245,16 +242,15 @@ void import_strategy(Tool tool, ForeignKeys& arguments, const Where& fallback, T
   choose_deepspeed(tool, arguments, into);
   import_fsdp_arguments(tool, arguments, into);
   check_wrapped_classes(arguments.take("fsdp_transformer_layer_cls_to_wrap"), into);
-  const std::string framework = into.word("strategy.framework");
-  if (framework.empty()) into.assume("strategy.init", "full", fallback);
+  const std::string framework = into.word(keys::framework);
+  if (framework.empty()) into.assume(keys::init, "full", fallback);
   // `_build_accelerator_args`, and `no_sync` round all micro-steps but the last.
   if (into.deepspeed.is_null() && framework != "deepspeed")
-    into.assume("strategy.no_sync", "true", fallback);
-  into.state_or("strategy.options.find_unused_parameters",
-                arguments.take("ddp_find_unused_parameters"),
-                into.word("workload.checkpointing").empty() ? "true" : "false", fallback);
-  into.state("strategy.options.bucket_cap_mb", arguments.take("ddp_bucket_cap_mb"));
-  into.state("strategy.options.broadcast_buffers", arguments.take("ddp_broadcast_buffers"));
+    into.assume(keys::no_sync, "true", fallback);
+  into.state_or(keys::find_unused_parameters, arguments.take("ddp_find_unused_parameters"),
+                into.word(keys::checkpointing).empty() ? "true" : "false", fallback);
+  into.state(keys::bucket_cap_mb, arguments.take("ddp_bucket_cap_mb"));
+  into.state(keys::broadcast_buffers, arguments.take("ddp_broadcast_buffers"));
 }
 
 void import_evaluation(Tool tool, ForeignKeys& arguments, const Where& fallback,
@@ -267,14 +263,13 @@ void import_evaluation(Tool tool, ForeignKeys& arguments, const Where& fallback,
   const bool by_batch = arguments.flag("batch_eval_metrics", false);
   const bool only_losses = arguments.flag("prediction_loss_only", false);
   if (is_off(when) && !is_on(asked) && !is_on(predicts)) return;
-  into.state_or("workload.eval.micro_batch", batch,
+  into.state_or(keys::eval_micro_batch, batch,
                 tool == Tool::swift || tool == Tool::axolotl ? "1" : "8", fallback);
-  into.state_or("workload.eval.samples", samples, "64",
-                default_of("shardsim", Value::null(fallback)));
-  into.state("workload.eval.accumulation_steps", moves);
+  into.state_or(keys::eval_samples, samples, "64", default_of("shardsim", Value::null(fallback)));
+  into.state(keys::eval_accumulation_steps, moves);
   if (by_batch || only_losses) return;
   if (is_on(predicts)) {
-    into.state("workload.eval.keep_logits", "true", predicts);
+    into.state(keys::eval_keep_logits, "true", predicts);
     if (samples.is_null())
       into.warn(predicts, "keeps the logits of every sample; set workload.eval.samples");
   } else {
@@ -288,8 +283,8 @@ void import_saving(ForeignKeys& arguments, const Where& fallback, Translation& i
   const Value when = arguments.take("save_strategy"),
               only_model = arguments.take("save_only_model");
   if (!when.is_null() && is_off(when)) return;
-  into.assume("workload.save.optimizer", "true", fallback);
-  if (is_on(only_model)) into.state("workload.save.optimizer", "false", only_model);
+  into.assume(keys::save_optimizer, "true", fallback);
+  if (is_on(only_model)) into.state(keys::save_optimizer, "false", only_model);
 }
 
 void pass_harmless(ForeignKeys& arguments) {
@@ -388,7 +383,7 @@ void import_trainer(const Launch& launch, Translation& into) {
   if (model.is_null() && tool == Tool::swift) model = arguments.take({"model", "model_id_or_path"});
   if (model.is_null() && tool == Tool::axolotl) model = arguments.take("base_model");
   if (!model.is_null()) into.assume("model", model.as_text(), model.where());
-  into.assume("workload.micro_batch", "8", fallback);
+  into.assume(keys::micro_batch, "8", fallback);
   assume_tool_defaults(tool, given, arguments, into);
   import_kernels(arguments, into);
   import_strategy(tool, arguments, fallback, into);

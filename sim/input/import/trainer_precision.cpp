@@ -1,5 +1,6 @@
 #include "sim/input/import/trainer_precision.hpp"
 
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
 
 namespace shardsim::input {
@@ -7,7 +8,7 @@ namespace {
 
 void import_precision_flags(Tool tool, ForeignKeys& arguments, const Where& fallback,
                             Translation& into) {
-  constexpr std::string_view key = "workload.precision";
+  constexpr std::string_view key = keys::precision;
   const Value tf32 = arguments.take("tf32"), bf16 = arguments.take("bf16"),
               fp16 = arguments.take("fp16");
   if (into.word(key).empty()) into.assume(key, "fp32", fallback);
@@ -28,7 +29,7 @@ void import_precision_flags(Tool tool, ForeignKeys& arguments, const Where& fall
 
 /// The dtype that the weights are loaded in, and so trained in where nothing makes masters of them.
 void import_weights(Tool tool, ForeignKeys& arguments, const Where& fallback, Translation& into) {
-  constexpr std::string_view key = "workload.precision";
+  constexpr std::string_view key = keys::precision;
   Value loaded = arguments.take({"dtype", "torch_dtype"});
   const bool is_open = loaded.is_null() || says(loaded, "auto");
   if (const Value pure = arguments.take("pure_bf16"); is_open && is_on(pure)) {
@@ -49,11 +50,11 @@ void import_weights(Tool tool, ForeignKeys& arguments, const Where& fallback, Tr
       into.state(setting, name_of(dtype), loaded);
     }
   };
-  set("strategy.load_dtype");
+  set(keys::load_dtype);
   // Only FSDP, for what it trains, and DeepSpeed make fp32 masters of weights loaded in 16 bits.
-  const std::string framework = into.word("strategy.framework");
+  const std::string framework = into.word(keys::framework);
   const bool upcast = framework.starts_with("fsdp") && into.word(key).ends_with("-mixed") &&
-                      into.word("workload.lora.rank").empty();
+                      into.word(keys::lora_rank).empty();
   if (size_of(dtype) == 2 && !upcast && framework != "deepspeed" && into.deepspeed.is_null())
     set(key);
 }

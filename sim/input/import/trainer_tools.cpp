@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "sim/scenario/keys.hpp"
+
 namespace shardsim::input {
 
 Tool tool_of(const Launch& launch, const Value& arguments) {
@@ -36,30 +38,30 @@ void assume_tool_defaults(Tool tool, const Value& given, ForeignKeys& arguments,
     case Tool::trl:
       break;
     case Tool::llamafactory:
-      into.assume("workload.seq_len", "2048", fallback);
+      into.assume(keys::seq_len, "2048", fallback);
       if (!arguments.flag("disable_gradient_checkpointing", false))
-        into.assume("workload.checkpointing", "full", fallback);
+        into.assume(keys::checkpointing, "full", fallback);
       break;
     case Tool::swift:
       if (arguments.flag("gradient_checkpointing", true))
-        into.assume("workload.checkpointing", "full", fallback);
-      into.assume("workload.micro_batch", "1", fallback);
+        into.assume(keys::checkpointing, "full", fallback);
+      into.assume(keys::micro_batch, "1", fallback);
       // It accumulates ceil(16 / micro-batch / ranks) times.
       if (!given.find("gradient_accumulation_steps")) {
-        into.state("workload.micro_batch", Value::integer(1, fallback));
+        into.state(keys::micro_batch, Value::integer(1, fallback));
         into.train_batch = Value::integer(16, fallback);
       }
       break;
     case Tool::axolotl:
-      into.assume("workload.micro_batch", "1", fallback);
-      into.assume("workload.seq_len", "512", fallback);
+      into.assume(keys::micro_batch, "1", fallback);
+      into.assume(keys::seq_len, "512", fallback);
       break;
   }
 }
 
 bool loads_half(Tool tool, const Translation& into) {
   // LLaMA-Factory casts what it trains to fp32.
-  if (tool == Tool::llamafactory) return !into.word("workload.lora.rank").empty();
+  if (tool == Tool::llamafactory) return !into.word(keys::lora_rank).empty();
   return tool != Tool::trl;
 }
 

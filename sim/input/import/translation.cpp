@@ -2,6 +2,7 @@
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
 
 namespace shardsim::input {
@@ -82,12 +83,12 @@ void Translation::state_world(const Value& processes, const Value& machines) {
   one_machine = per_node = {};
   if (is_unassigned(machines)) {
     if (processes.is_null()) warn_of_unassigned(machines, *this);
-    state("cluster.world_size", processes);
+    state(keys::world_size, processes);
     return;
   }
   const Count nodes = machines.is_null() ? 1 : machines.as_count(1, limits::ranks);
   if (processes.is_null()) {
-    state("cluster.nodes", machines);
+    state(keys::nodes, machines);
     return;
   }
   const Count ranks = processes.as_count(1, limits::ranks);
@@ -97,11 +98,11 @@ void Translation::state_world(const Value& processes, const Value& machines) {
         "{} processes do not divide among {} machines; give the total over all of them", ranks,
         nodes);
   }
-  state("cluster.world_size", processes);
+  state(keys::world_size, processes);
   if (nodes == 1) {
     one_machine = processes;
   } else {
-    state("cluster.gpus_per_node", Value::integer(ranks / nodes, machines.where()));
+    state(keys::gpus_per_node, Value::integer(ranks / nodes, machines.where()));
   }
 }
 
@@ -109,7 +110,7 @@ void Translation::state_nodes(const Value& each, const Value& machines) {
   const bool counted = !each.is_null() && !is_unassigned(each);
   if (counted && is_unassigned(machines)) {
     state_world({}, machines);
-    state("cluster.gpus_per_node", each);
+    state(keys::gpus_per_node, each);
   } else if (counted && !machines.is_null()) {
     const Count ranks = each.as_count(1, 1024) * machines.as_count(1, limits::ranks);
     state_world(Value::integer(ranks, each.where()), machines);

@@ -7,7 +7,6 @@
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
-#include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
 
 namespace shardsim::model {

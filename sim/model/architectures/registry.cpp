@@ -5,41 +5,50 @@
 #include "sim/base/text.hpp"
 #include "sim/model/architectures/architectures.hpp"
 #include "sim/model/architectures/config_checks.hpp"
-#include "sim/model/layers/layer_graph.hpp"
+#include "sim/model/layer_graph/layer_graph.hpp"
 
 namespace shardsim::model {
 namespace {
 
+/// What only some architectures have.
+struct Supports {
+  bool liger = false;  ///< transformers' `use_liger_kernel` replaces its modules.
+  bool masked_lm = false;
+  bool encoder_decoder = false;
+  bool pipelines = true;  ///< False where layers pass on more than one tensor with a gradient.
+};
+
 struct Architecture {
-  std::string_view name;
+  std::string_view name;  ///< The config's `model_type`.
   Builder* build;
+  Supports supports;
 };
 
 constexpr auto architectures = std::to_array<Architecture>({
-    {"bert", build_bert},
+    {"bert", build_bert, {.masked_lm = true}},
     {"bloom", build_bloom},
     {"deepseek_v2", build_deepseek_v2},
     {"deepseek_v3", build_deepseek_v3},
     {"falcon", build_falcon},
-    {"gemma", build_gemma},
-    {"gemma2", build_gemma2},
-    {"gemma3", build_gemma3},
+    {"gemma", build_gemma, {.liger = true}},
+    {"gemma2", build_gemma2, {.liger = true}},
+    {"gemma3", build_gemma3, {.liger = true}},
     {"gpt2", build_gpt2},
     {"gpt_bigcode", build_gpt_bigcode},
     {"gpt_neox", build_gpt_neox},
     {"gptj", build_gptj},
-    {"llama", build_llama},
-    {"mistral", build_mistral},
-    {"mixtral", build_mixtral},
+    {"llama", build_llama, {.liger = true}},
+    {"mistral", build_mistral, {.liger = true}},
+    {"mixtral", build_mixtral, {.liger = true}},
     {"mpt", build_mpt},
     {"opt", build_opt},
     {"phi", build_phi},
-    {"phi3", build_phi3},
-    {"qwen2", build_qwen2},
-    {"qwen3", build_qwen3},
-    {"qwen3_moe", build_qwen3_moe},
-    {"roberta", build_roberta},
-    {"t5", build_t5},
+    {"phi3", build_phi3, {.liger = true}},
+    {"qwen2", build_qwen2, {.liger = true}},
+    {"qwen3", build_qwen3, {.liger = true}},
+    {"qwen3_moe", build_qwen3_moe, {.liger = true}},
+    {"roberta", build_roberta, {.masked_lm = true}},
+    {"t5", build_t5, {.encoder_decoder = true, .pipelines = false}},
     {"vit", build_vit},
 });
 
@@ -51,12 +60,12 @@ constexpr auto spellings = std::to_array<std::pair<std::string_view, std::string
     {"xlm-roberta", "roberta"},
 });
 
-/// Of the workload's keys that only some architectures have. `build` is null for a layer graph.
-void warn_about_workload(const Workload& workload, Builder* build, Facts& facts) {
-  if (workload.target_len && build != build_t5)
+/// Warns of workload keys that the architecture does not support.
+void warn_about_workload(const Workload& workload, const Supports& supports, Facts& facts) {
+  if (workload.target_len && !supports.encoder_decoder)
     facts.warnings.emplace_back(
         "workload.target_len has no effect: the model is no encoder-decoder");
-  if (facts.head == Head::masked_lm && build != build_bert && build != build_roberta)
+  if (facts.head == Head::masked_lm && !supports.masked_lm)
     facts.warnings.emplace_back(
         "workload.head: the model has no masked_lm head; its language-model head stands in");
 }
@@ -120,7 +129,7 @@ std::unique_ptr<Network> build_network(const Scope& root, const Value& written) 
                        "a model needs `model_type` (a Hugging Face config) or `layers` (a layer "
                        "graph, docs/layer-graphs.md)");
     facts.architecture = "layer graph";
-    warn_about_workload(root.workload(), nullptr, facts);
+    warn_about_workload(root.workload(), {}, facts);
     return build_layer_graph(root, written);
   }
   Value settings = document;
@@ -133,10 +142,12 @@ std::unique_ptr<Network> build_network(const Scope& root, const Value& written) 
 
   warn_about_unmodelled(config, facts);
   facts.architecture = architecture.name;
+  facts.has_liger_kernels = architecture.supports.liger;
+  root.blueprint().can_pipeline = architecture.supports.pipelines;
   std::unique_ptr<Network> network = architecture.build(root, config);
   check_unread(settings, config, facts);
   if (root.workload().head == Head::usual) warn_about_class(document, facts);
-  warn_about_workload(root.workload(), architecture.build, facts);
+  warn_about_workload(root.workload(), architecture.supports, facts);
   return network;
 }
 

@@ -1,7 +1,7 @@
 // T5: an encoder and a decoder whose first layers compute a position bias for all the others.
 #include "sim/model/architectures/architectures.hpp"
 #include "sim/model/architectures/transformer.hpp"
-#include "sim/model/graph/autograd.hpp"
+#include "sim/model/autograd/autograd.hpp"
 #include "sim/model/ops/extras.hpp"
 
 namespace shardsim::model {
@@ -33,7 +33,6 @@ class T5 : public Transformer {
         dropout_(config.fraction("dropout_rate", 0.1)),
         classifier_dropout_(config.fraction("classifier_dropout", 0)),
         task_(root.choose_head(Head::causal_lm)) {
-    root.blueprint().can_pipeline = false;
     shared_ =
         Embedding(root, "shared", sizes_.vocabulary, sizes_.hidden, Embedding::Kind::vocabulary);
     encoder_ = make_stack(root.child("encoder"), sizes_.layers, false);

@@ -2,6 +2,7 @@
 #include "sim/model/architectures/architectures.hpp"
 #include "sim/model/architectures/transformer.hpp"
 #include "sim/model/ops/vision.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim::model {
 namespace {
@@ -48,7 +49,7 @@ class Vit : public Transformer {
     final_norm_ = Norm(model, "layernorm", sizes_.hidden, NormKind::layer);
 
     if (root.choose_head(Head::classification) != Head::classification)
-      throw InputError(root.scenario().where("workload.head"),
+      throw InputError(root.scenario().where(keys::head),
                        "vit has no tokens to predict; use classification");
     head_ = TaskHead(
         root, Head::classification,
@@ -74,7 +75,7 @@ class Vit : public Transformer {
 
   /// Another size than the config's is taken as `interpolate_pos_encoding` takes it.
   void choose_image(const Scope& root) {
-    const Where where = root.scenario().where("workload.input_shape");
+    const Where where = root.scenario().where(keys::input_shape);
     if (const std::vector<Count>& given = root.workload().input_shape; !given.empty()) {
       if (given.size() != 3 || given[0] != image_[0])
         throw InputError(where, "this vit takes [{}, height, width]", image_[0]);

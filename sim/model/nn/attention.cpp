@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/model/graph/autograd.hpp"
+#include "sim/model/autograd/autograd.hpp"
 #include "sim/model/ops/collectives.hpp"
 #include "sim/model/ops/fused_attention.hpp"
 #include "sim/model/ops/ops.hpp"
@@ -20,8 +20,8 @@ enum class Path : std::uint8_t {
 Path path_of(const Trace& trace) {
   const Attention attention = trace.workload().attention;
   if (attention == Attention::eager) return trace.fusing() ? Path::fused_softmax : Path::eager;
-  const bool plain_sdpa =
-      attention == Attention::sdpa && !trace.blueprint().megatron() && trace.strategy().cp == 1;
+  const bool plain_sdpa = attention == Attention::sdpa && !trace.blueprint().megatron_core() &&
+                          trace.strategy().cp == 1;
   return plain_sdpa ? Path::sdpa : Path::extension;
 }
 
@@ -51,7 +51,7 @@ Attended fused_softmax_attention(Tensor q, Tensor k, Tensor v, const AttentionOp
   Trace& trace = q.trace();
   const Count groups = q.size(1) / k.size(1);
   // Its [tokens, batch, heads, size] layout folds batch and heads together without a copy.
-  if (trace.blueprint().megatron())
+  if (trace.blueprint().megatron_core())
     for (Tensor* x : {&q, &k, &v}) x->strides = contiguous_strides(x->shape);
   k = repeat_kv(k, groups);
   v = repeat_kv(v, groups);
@@ -95,7 +95,7 @@ Attended extension_attention(Tensor q, Tensor k, Tensor v, const AttentionOption
     *x = transpose(all_to_all(transpose(*x, 1, 2), traded, Axis::context), 1, 2);
   }
   // _flash_attention_forward reads whether the batch is packed, or how long its samples are.
-  if (options.transformers_flash && ranks == 1 && !trace.blueprint().megatron() &&
+  if (options.transformers_flash && ranks == 1 && !trace.blueprint().megatron_core() &&
       trace.workload().kernels != Kernels::compiled)
     trace.host_sync();
   const Tensor output = token_major(fused_attention(q, k, v, autocast_down(options.bias),
@@ -174,7 +174,7 @@ Attended attend(const Tensor& q, const Tensor& k, const Tensor& v,
     extend_cache(keys, values, options.window);
     return core_attention(q, keys, values, options);
   }
-  if (!trace.blueprint().megatron() ||
+  if (!trace.blueprint().megatron_core() ||
       trace.workload().checkpointing.kind != Checkpointing::Kind::selective)
     return core_attention(q, k, v, options);
   const auto core = [k, v, options](const Tensor& queries) {

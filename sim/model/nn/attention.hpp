@@ -5,7 +5,7 @@
 #include <functional>
 #include <string_view>
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/autograd/trace.hpp"
 
 namespace shardsim::model {
 

@@ -110,7 +110,7 @@ class DecoderNetwork final : public Network {
     angles[1] = sliding_rotary_ ? sliding_rotary_(trace, embedded.dtype) : angles[0];
 
     // transformers holds `inputs_embeds` to the end.
-    Tensor x = trace.blueprint().megatron() ? std::move(embedded) : embedded;
+    Tensor x = trace.blueprint().megatron_core() ? std::move(embedded) : embedded;
     for (int i = 0; i < d_.layers; ++i)
       x = layers_[i](x, angles[d_.kinds[i].sliding], masks[d_.kinds[i].sliding], positions);
     return norm_(x);

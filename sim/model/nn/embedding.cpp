@@ -1,6 +1,6 @@
 #include "sim/model/nn/embedding.hpp"
 
-#include "sim/model/graph/autograd.hpp"
+#include "sim/model/autograd/autograd.hpp"
 #include "sim/model/ops/collectives.hpp"
 #include "sim/model/ops/ops.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 #include "sim/model/ops/collectives.hpp"
 
 namespace shardsim::model {
@@ -100,7 +100,7 @@ Tensor MixtureOfExperts::operator()(const Tensor& x) const {
   {
     const Call experts(trace, experts_id_);
     const Tensor rows = reshape(tokens, {-1, x.size(-1)});
-    const bool dispatched = whole_experts || trace.fusing() || trace.blueprint().megatron();
+    const bool dispatched = whole_experts || trace.fusing() || trace.blueprint().megatron_core();
     y = dispatched ? run_dispatched(rows, reshape(weights, {-1, 1}))
                    : run_as_transformers(rows, reshape(weights, {-1, 1}));
   }
@@ -114,7 +114,7 @@ Tensor MixtureOfExperts::operator()(const Tensor& x) const {
 Tensor MixtureOfExperts::route(const Tensor& tokens) const {
   Trace& trace = tokens.trace();
   const Call call(trace, router_id_);
-  const bool upcasts = options_.fp32_router && !trace.blueprint().megatron();
+  const bool upcasts = options_.fp32_router && !trace.blueprint().megatron_core();
   const Tensor input = upcasts ? to(tokens, Dtype::fp32) : tokens;
   const Tensor weight = trace.parameter(router_);
   const Tensor logits = linear(input, upcasts ? to(weight, Dtype::fp32) : weight, {});

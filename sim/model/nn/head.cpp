@@ -20,7 +20,9 @@ Tensor token_loss(const Tensor& logits, const Tensor& labels, bool upcast, bool 
     return fused_cross_entropy(logits, labels, parallel);
 
   const Override outside_the_graph(trace.modes.dispatch, Dispatch::python);
-  if (trace.blueprint().megatron() || (parallel && trace.strategy().framework != Framework::fsdp2))
+  if (trace.blueprint().megatron_core() ||
+      (parallel &&
+       trace.blueprint().scenario.behaviours.parallel_loss == ParallelLoss::vocab_parallel))
     return megatron_cross_entropy(logits, labels, parallel);
   const Tensor wide = upcast || loss == Loss::chunked ? to(logits, Dtype::fp32) : logits;
   if (wide.dtype != logits.dtype) trace.rename(wide, "fp32 logits");

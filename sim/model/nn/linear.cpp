@@ -29,9 +29,9 @@ void quantise(Parameter& weight, Count depth, const Scenario& scenario) {
   const Count blocks = ceil_div(weight.elements, nf4_block);
   const Bytes scales = blocks + size_of(Dtype::fp32) * ceil_div(blocks, nf4_scale_block);
   weight.quantized_bytes = ceil_div(weight.elements, 2);
-  // FSDP2 shards the scales of torchao's NF4Tensor; bitsandbytes keeps its own outside the weight.
-  (scenario.strategy.framework == Framework::fsdp2 ? weight.quantized_bytes
-                                                   : weight.quantization_state) += scales;
+  // torchao's NF4Tensor holds its scales; bitsandbytes keeps them outside the weight.
+  (scenario.behaviours.scales_inside_quantized_weight ? weight.quantized_bytes
+                                                      : weight.quantization_state) += scales;
 }
 
 /// Transformer Engine's matmuls add into Megatron's gradient buffer, and hand autograd a stand-in
@@ -40,8 +40,8 @@ void quantise(Parameter& weight, Count depth, const Scenario& scenario) {
 void add_gradient_stand_in(const Scope& scope, Count out, Count in, bool may_join) {
   Blueprint& blueprint = scope.blueprint();
   const Workload& workload = scope.workload();
-  if (!blueprint.megatron() || workload.kernels != Kernels::fused || workload.mode != Mode::train ||
-      workload.lora)
+  if (!blueprint.megatron_core() || workload.kernels != Kernels::fused ||
+      workload.mode != Mode::train || workload.lora)
     return;
   const Bytes bytes = Shape{out, in, size_of(compute_dtype(workload.precision))}.elements();
   std::vector<ModuleBuffer>& buffers = blueprint.buffers;
@@ -143,7 +143,7 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
   }
   add_gradient_stand_in(scope, local_width, depth, split_ == Split::column && out.size() == 1);
   // Transformer Engine keeps each weight in FP8 by rows and by columns.
-  if (fp8_ && scope.blueprint().megatron())
+  if (fp8_ && scope.blueprint().megatron_core())
     scope.buffer(2 * scope.blueprint().parameters[index(weight_)].parameter.elements);
   if (options_.bias) bias_ = scope.parameter("bias", {local_width}, width);
   if (workload.lora) add_adapters(scope, in, out);
@@ -254,7 +254,7 @@ std::array<Tensor, 3> project(const Tensor& x, std::initializer_list<const Linea
   const Linear& first = **all.begin();
   const bool split = first.split_ == Split::column && trace.strategy().tp > 1;
   const bool compiled = trace.workload().kernels == Kernels::compiled;  // Equal casts are merged.
-  bool together = split || trace.blueprint().megatron() || (compiled && first.fp8_);
+  bool together = split || trace.blueprint().megatron_core() || (compiled && first.fp8_);
   for (const Linear* linear : all) together = together && linear->plain();
 
   std::size_t count = 0;

@@ -25,7 +25,7 @@ Tensor GatedMlp::operator()(const Tensor& x) const {
     const Tensor both = gate_(x);
     return down_(gated_activation(both, {}, activation_));
   }
-  if (trace.fusing() || trace.strategy().tp > 1 || trace.blueprint().megatron()) {
+  if (trace.fusing() || trace.strategy().tp > 1 || trace.blueprint().megatron_core()) {
     const auto [gate, up, none] = project(x, {&gate_, &up_});
     y = gated_activation(gate, up, activation_);
   } else {

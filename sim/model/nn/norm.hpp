@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/autograd/trace.hpp"
 
 namespace shardsim::model {
 

@@ -1,4 +1,4 @@
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 #include "sim/model/nn/attention.hpp"
 #include "sim/model/ops/ops.hpp"
 
@@ -59,7 +59,7 @@ Rotary::Rotary(const Scope& parent, std::string_view name, Count features)
 Angles Rotary::operator()(Trace& trace, Dtype dtype) const {
   const Call call(trace, id_);
   const Shape shape{1, trace.tokens(), features_};
-  if (trace.blueprint().megatron()) {  // It computes the table once.
+  if (trace.blueprint().megatron_core()) {  // It computes the table once.
     const Tensor table = trace.external(shape, dtype);
     return {table, table};
   }

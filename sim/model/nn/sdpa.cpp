@@ -1,5 +1,5 @@
 // aten/src/ATen/native/transformers/attention.cpp, and cuda/sdp_utils.cpp for the choice of kernel.
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 #include "sim/model/nn/attention.hpp"
 #include "sim/model/ops/fused_attention.hpp"
 #include "sim/model/ops/ops.hpp"

@@ -1,5 +1,5 @@
 // transformers/activations.py, statement by statement.
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {
@@ -122,8 +122,9 @@ Tensor gated_activation(const Tensor& gate, const Tensor& up, Activation activat
     const Override issuer(t.modes.dispatch, t.fused_dispatch());
     // Liger's and Inductor's kernels overwrite their inputs; Megatron's does not.
     const auto gradient = [&](const Tensor& x) {
-      return x && t.blueprint().megatron() ? t.empty(x.shape, x.dtype, "gated activation gradient")
-                                           : detach(x);
+      return x && t.blueprint().megatron_core()
+                 ? t.empty(x.shape, x.dtype, "gated activation gradient")
+                 : detach(x);
     };
     const Tensor of_gate = gradient(b.saved(0));
     const Tensor of_up = gradient(b.saved(1));

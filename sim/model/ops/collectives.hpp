@@ -1,7 +1,7 @@
 // Differentiable collectives, as in megatron/core/tensor_parallel/mappings.py.
 #pragma once
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/autograd/trace.hpp"
 
 namespace shardsim::model {
 

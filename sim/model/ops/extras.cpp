@@ -1,6 +1,6 @@
 #include "sim/model/ops/extras.hpp"
 
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 
 namespace shardsim::model {
 namespace {

@@ -1,6 +1,6 @@
 #include "sim/model/ops/fused_attention.hpp"
 
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {

@@ -1,7 +1,7 @@
 // Attention as one kernel. Queries, keys and values are [batch, heads, tokens, head size].
 #pragma once
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/autograd/trace.hpp"
 
 namespace shardsim::model {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 #include "sim/model/ops/ops.hpp"
 #include "sim/model/ops/projection.hpp"
 

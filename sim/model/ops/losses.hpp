@@ -2,7 +2,7 @@
 // classes], and under `vocabulary_parallel` this rank's classes.
 #pragma once
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/autograd/trace.hpp"
 
 namespace shardsim::model {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/autograd/trace.hpp"
 
 namespace shardsim::model {
 

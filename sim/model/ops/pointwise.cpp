@@ -1,4 +1,4 @@
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {

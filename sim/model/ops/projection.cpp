@@ -1,6 +1,6 @@
 #include "sim/model/ops/projection.hpp"
 
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {
@@ -148,7 +148,7 @@ Product describe(const Tensor& x, std::span<const Affine> affines, const Multipl
             .dtype = x.dtype,
             .split = strategy.tp > 1 ? how.split : Split::none,
             .sequence_parallel = trace.sequence_split,
-            .megatron = trace.blueprint().megatron(),
+            .megatron = trace.blueprint().megatron_core(),
             .fp8 = how.fp8};
   for (const Affine& affine : affines) p.out += out_features(affine, how.transposed);
   if (p.gathers_input()) p.rows *= strategy.tp;

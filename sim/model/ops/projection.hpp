@@ -5,7 +5,7 @@
 #include <array>
 #include <span>
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/autograd/trace.hpp"
 
 namespace shardsim::model {
 

@@ -1,23 +1,13 @@
 #include "sim/model/ops/reentrant.hpp"
 
-#include "sim/model/graph/op.hpp"
+#include "sim/model/autograd/op.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {
 
-bool is_reentrant(const Scenario& scenario) {
-  const std::optional<Framework> framework = scenario.strategy.framework;
-  if (scenario.workload.checkpointing.kind == Checkpointing::Kind::selective) return false;
-  return framework == Framework::megatron || framework == Framework::deepspeed ||
-         (framework == Framework::fsdp1 && scenario.workload.lora);
-}
-
 Tensor enter_checkpoint(ModuleId layer, const Tensor& x) {
-  Trace& trace = x.trace();
-  const Strategy& strategy = trace.strategy();
-  if (strategy.framework != Framework::fsdp1 || strategy.wrap.kind == Wrap::Kind::none ||
-      !trace.workload().lora || !is_reentrant(trace.blueprint().scenario))
-    return x;
+  const Behaviours& behaviours = x.trace().blueprint().scenario.behaviours;
+  if (!behaviours.reentrant_checkpointing || !behaviours.holds_frozen_layer_inputs) return x;
   Op op({&x});
   op.save(x);
   return op.finish(x, [layer](Backward& b) {

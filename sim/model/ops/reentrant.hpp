@@ -2,13 +2,9 @@
 // the non-reentrant kind stops after the last tensor that backward needs.
 #pragma once
 
-#include "sim/model/graph/trace.hpp"
+#include "sim/model/autograd/trace.hpp"
 
 namespace shardsim::model {
-
-/// Megatron's and DeepSpeed's checkpoints are reentrant, as are those of the usual recipes for LoRA
-/// under FSDP1 (peft's, fsdp_qlora's).
-bool is_reentrant(const Scenario& scenario);
 
 /// The input of a checkpointed `layer`. A reentrant checkpoint makes it a leaf. FSDP1 hooks the
 /// inputs of a frozen unit (_register_post_backward_reshard_only_hook), and the hook holds a leaf,

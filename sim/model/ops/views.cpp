@@ -1,4 +1,4 @@
-#include "sim/model/graph/autograd.hpp"
+#include "sim/model/autograd/autograd.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {

@@ -1,0 +1,119 @@
+// DeepSpeed's defaults, the settings that it rejects, and its choice of optimizer class.
+#include "sim/frameworks/deepspeed/spec.hpp"
+
+#include "sim/job/parallel_sizes.hpp"
+
+namespace shardsim::frameworks {
+namespace {
+
+void check_deepspeed_offload(const Scenario& scenario) {
+  const Strategy& strategy = scenario.strategy;
+  const Offload& offload = strategy.offload;
+  if (offload.params != Tier::none && strategy.zero_stage != 3) {
+    throw InputError(scenario.where(keys::offload_params),
+                     "DeepSpeed offloads parameters only in stage 3, not stage {}; set "
+                     "strategy.zero_stage to 3",
+                     strategy.zero_stage);
+  }
+  if (offload.optimizer == Tier::nvme && strategy.zero_stage != 3) {
+    throw InputError(scenario.where(keys::offload_optimizer),
+                     "DeepSpeed offloads to nvme only in stage 3, not stage {}; set "
+                     "strategy.zero_stage to 3 or offload to cpu",
+                     strategy.zero_stage);
+  }
+  if (offload.optimizer != Tier::none && strategy.zero_stage == 0) {
+    throw InputError(scenario.where(keys::offload_optimizer),
+                     "DeepSpeed cannot offload the optimizer in stage 0; set strategy.zero_stage "
+                     "to 1, 2 or 3");
+  }
+}
+
+void resolve_deepspeed_defaults(Scenario& scenario, const Platform& platform) {
+  Strategy& strategy = scenario.strategy;
+  if (strategy.pp > 1 && strategy.zero_stage > 1) {
+    throw InputError(scenario.where(keys::pp),
+                     "DeepSpeed's pipeline engine rejects stage {}, which would reduce every "
+                     "micro-batch; use zero_stage 0 or 1, or pp=1",
+                     strategy.zero_stage);
+  }
+  if (strategy.zero_stage == 3) {
+    check_subgroup(scenario, keys::zero_hpz_partition_size,
+                   strategy.options.zero_hpz_partition_size, Mesh(strategy, platform).data().size);
+  }
+  if (strategy.zero_stage < 2) {
+    always_reduce_once(scenario);
+  } else if (strategy.no_sync.value_or(false)) {
+    throw InputError(scenario.where(keys::no_sync),
+                     "DeepSpeed has no no_sync in stage {}, which reduces every micro-batch; "
+                     "remove it or use stage 1",
+                     strategy.zero_stage);
+  } else {
+    strategy.no_sync = false;
+  }
+  check_deepspeed_offload(scenario);
+}
+
+void set_deepspeed_behaviours(const Scenario& /*scenario*/, Behaviours& behaviours) {
+  behaviours.reentrant_checkpointing = true;
+  behaviours.pins_offloaded_activations = false;  // cpu_checkpointing calls `.to("cpu")`.
+}
+
+void warn_of_idle_deepspeed_options(Scenario& scenario, const model::Model& /*model*/,
+                                    const Platform& /*platform*/) {
+  const Strategy& strategy = scenario.strategy;
+  const Options& options = strategy.options;
+  const Options usual;
+  warn_if_idle(scenario, options.ratio != usual.ratio && strategy.offload.optimizer == Tier::none,
+               keys::offload_ratio, "optimizer offload");
+  warn_if_idle(scenario, options.overlap_comm && strategy.pp > 1, keys::overlap_comm, "pp=1");
+  warn_if_idle(scenario,
+               options.use_multi_rank_bucket_allreduce != usual.use_multi_rank_bucket_allreduce &&
+                   (strategy.zero_stage == 0 || strategy.zero_stage == 3),
+               keys::use_multi_rank_bucket_allreduce, "zero_stage 1 or 2");
+  for (const auto& [changed, key] :
+       {std::pair(options.overlap_comm, keys::overlap_comm),
+        {options.contiguous_gradients != usual.contiguous_gradients, keys::contiguous_gradients},
+        {options.reduce_bucket_size != usual.reduce_bucket_size, keys::reduce_bucket_size},
+        {options.grad_accum_dtype.has_value(), keys::grad_accum_dtype}}) {
+    warn_if_idle(scenario, changed && strategy.zero_stage == 0, key, "zero_stage 1, 2 or 3");
+  }
+}
+
+std::unique_ptr<FrameworkHooks> wrap_deepspeed(PipelineStage& stage) {
+  if (takes_bf16_optimizer(stage)) return wrap_bf16_optimizer(stage);
+  return stage.scenario.strategy.zero_stage == 3 ? wrap_zero3(stage) : wrap_zero(stage);
+}
+
+std::string stage_title(int stage) {
+  return stage == 0 ? "DeepSpeed" : fmt::format("ZeRO-{}", stage);
+}
+std::string deepspeed_title(const ParallelLayout& layout) { return stage_title(layout.zero_stage); }
+std::string deepspeed_stage_suffix(int stage) { return fmt::format(" ZeRO-{}", stage); }
+std::string deepspeed_stage_change(int stage) { return "move to " + stage_title(stage); }
+
+}  // namespace
+
+extern const FrameworkSpec deepspeed_spec{
+    .name = "deepspeed",
+    .traits = {.mixed_precision = MixedPrecision::cast_with_masters,
+               .max_zero_stage = 3,
+               .offloads = true,
+               .optional_pinning = true,
+               .model_parallel = true,
+               .places_whole_model = true,
+               .fused_adam = true},
+    .declare_keys = declare_deepspeed_keys,
+    .set_behaviours = set_deepspeed_behaviours,
+    .resolve_defaults = resolve_deepspeed_defaults,
+    .warn = warn_of_idle_deepspeed_options,
+    .wrap = wrap_deepspeed,
+    .advisor = {.layouts = deepspeed_layouts,
+                .split_layout = deepspeed_split_layout,
+                .remedies = deepspeed_remedies},
+    .wording = {.title = "DeepSpeed",
+                .how_to_choose = "deepspeed=\"ds_config.json\"",
+                .layout_title = deepspeed_title,
+                .stage_suffix = deepspeed_stage_suffix,
+                .stage_change = deepspeed_stage_change}};
+
+}  // namespace shardsim::frameworks

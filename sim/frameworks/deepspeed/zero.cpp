@@ -1,0 +1,333 @@
+// DeepSpeed without sharded parameters: stages 0, 1 and 2. Source: DeepSpeed 0.19,
+// runtime/zero/stage_1_and_2.py and runtime/fp16/fused_optimizer.py. In DeepSpeed a rank owns one
+// run of the flat parameters; here it owns an even share of every bucket.
+#include <algorithm>
+
+#include "sim/frameworks/deepspeed/deepspeed.hpp"
+#include "sim/frameworks/deepspeed/spec.hpp"
+#include "sim/job/gradients.hpp"
+#include "sim/job/host_work.hpp"
+
+namespace shardsim::frameworks {
+namespace {
+
+using namespace deepspeed;
+
+constexpr Count stage0_bucket_elements = 500'000'000;  // engine.py, MEMORY_OPT_ALLREDUCE_SIZE
+
+/// A parameter group: the dense weights, or the experts'.
+struct Partition {
+  MeshAxis axis;
+  std::vector<ParamId> members;
+  Count elements = 0, owned = 0, largest = 0;
+  BufferId flat{}, master = no<BufferId>;
+  Slot reduced;  ///< This backward's share of the gradients (grads_in_partition).
+  Slot sum;      ///< That of the step so far (averaged_gradients).
+  std::optional<OptimizerStep> optimizer;
+  // The open bucket.
+  Count waiting = 0;
+  std::vector<ParamId> in_bucket;
+};
+
+class Zero final : public FrameworkHooks {
+ public:
+  explicit Zero(PipelineStage& stage)
+      : stage_(stage),
+        emit_(stage.emit),
+        out_(stage.emit.out),
+        options_(stage.options),
+        level_(stage.scenario.strategy.zero_stage),
+        offload_(stage.scenario.strategy.offload.optimizer == Tier::cpu),
+        weight_(stage.dtypes.kept.trainable),
+        gradient_(level_ == 1 ? accumulation_dtype(stage) : weight_),
+        // engine.py, _configure_zero_optimizer: a pipeline turns the overlap off.
+        stream_(options_.overlap_comm && level_ > 0 && stage.scenario.strategy.pp == 1
+                    ? Stream::reduce
+                    : Stream::compute),
+        capacity_(level_ == 0 ? stage0_bucket_elements : options_.reduce_bucket_size),
+        contiguous_(level_ > 0 && options_.contiguous_gradients),
+        gradients_(stage, gradient_),
+        partition_of_(stage.parameters.size()) {
+    for (const bool expert : {false, true}) declare(expert);
+    for (int i = 0; contiguous_ && i < (stream_ == Stream::reduce ? 2 : 1); ++i) {
+      buckets_.push_back(emit_.slot(
+          {capacity_ * size_of(gradient_), unscoped("reduce bucket"), Category::buffers}));
+    }
+  }
+
+  void initialise() override {
+    weights_ = load_whole_model(stage_);
+    for (Partition& partition : partitions_) {
+      flatten(partition);
+      const Buffer master{partition.owned * size_of(master_dtype(stage_)),
+                          unscoped("master weights"), Category::optimizer,
+                          offload_ ? host_space(stage_) : Space::device};
+      if (level_ > 0 || weight_ != Dtype::fp32) partition.master = out_.alloc(master);
+      if (!offload_) continue;
+      const auto on_host = [&](Dtype dtype, const char* name, Category category) {
+        out_.alloc({partition.owned * size_of(dtype), unscoped(name), category, master.space});
+      };
+      on_host(master_dtype(stage_), "master gradients", Category::gradients);
+      on_host(weight_, "weight staging", Category::buffers);
+      if (accumulates_on_host()) {
+        on_host(accumulation_dtype(stage_), "gradient accumulator", Category::gradients);
+      }
+      out_.alloc(
+          {partition.largest * size_of(weight_), unscoped("gradient scratch"), Category::buffers});
+    }
+    out_.empty_cache();
+  }
+
+  void begin(const Pass& pass) override {
+    if (!reduces_in_hooks(pass)) return;
+    for (const Slot bucket : buckets_) emit_.fill(bucket);
+  }
+
+  void gradient(ParamId parameter, BufferId tensor, const Pass& pass) override {
+    gradients_.accumulate(parameter, tensor);
+    if (reduces_in_hooks(pass)) add_to_bucket(parameter, pass);
+  }
+
+  // reduce_gradients, independent_gradient_partition_epilogue
+  void end(const Pass& pass) override {
+    if (reduces_in_hooks(pass)) epilogue(pass);
+  }
+
+  void finish_gradients() override {
+    const Pass last{true, true, true};
+    if (reduces_in_hooks(last)) return;
+    for (const Slot bucket : buckets_) emit_.fill(bucket);
+    for (const ParamId id : stage_.trained) add_to_bucket(id, last);
+    epilogue(last);
+  }
+
+  void step() override {
+    for (Partition& partition : partitions_) {
+      if (offload_) {
+        out_.sync_device();
+        gradients_.drop_all();
+        step_on_host(stage_, *partition.optimizer, partition.owned);
+        emit_.upload(partition.owned * size_of(weight_), host_space(stage_),
+                     unscoped("upload weights"), Stream::compute);
+      } else {
+        step_on_device(partition);
+      }
+    }
+    for (const Partition& partition : partitions_) {
+      if (level_ == 0) break;
+      emit_.collective({TransferKind::all_gather, partition.elements * size_of(weight_)},
+                       unscoped("gather weights"), partition.axis, Stream::compute);
+    }
+  }
+
+  void save(StateDict& state_dict) override {
+    for (const Partition& partition : partitions_) state_dict.add_resident(partition.flat);
+    for (const ParamId id : stage_.saved()) {
+      if (weights_[index(id)] != no<BufferId>) state_dict.add_resident(weights_[index(id)]);
+    }
+    if (!state_dict.settings().optimizer) return;
+    for (const Partition& partition : partitions_) {
+      std::vector<BufferId> tensors = partition.optimizer->state();
+      if (partition.master != no<BufferId>) tensors.push_back(partition.master);
+      for (const BufferId tensor : tensors) {
+        level_ > 0 ? state_dict.add_private(tensor) : state_dict.add_resident(tensor);
+      }
+    }
+  }
+
+ private:
+  void declare(bool expert) {
+    Partition partition{stage_.mesh.data(expert)};
+    for (const ParamId id : stage_.trained) {
+      if (stage_[id].expert != expert) continue;
+      partition.members.push_back(id);
+      partition.largest = std::max(partition.largest, stage_[id].elements);
+      partition_of_[index(id)] = partitions_.size();
+    }
+    if (partition.members.empty()) return;
+    const int owners = level_ == 0 ? 1 : partition.axis.size;
+    partition.owned = ceil_div(stage_.elements(partition.members), owners);
+    partition.elements = partition.owned * owners;
+    const auto share = [&](Dtype dtype) {
+      return emit_.slot(
+          {partition.owned * size_of(dtype), unscoped("gradient partition"), Category::gradients});
+    };
+    partition.reduced = share(weight_);
+    partition.sum = share(accumulation_dtype(stage_));
+    std::vector<OptimizedTensor> tensors{{partition.owned, 0, master_dtype(stage_)}};
+    if (level_ == 0 && stage_.scenario.workload.optimizer_impl != OptimizerImpl::fused) {
+      tensors.clear();  // FP16_UnfusedOptimizer keeps a master for each parameter.
+      for (const ParamId id : partition.members) {
+        tensors.push_back(
+            {stage_[id].elements, stage_[id].rows, master_dtype(stage_), stage_.label(id, "")});
+      }
+    }
+    partition.optimizer.emplace(stage_, std::move(tensors), offload_ ? Tier::cpu : Tier::none,
+                                state_dtype(stage_));
+    partitions_.push_back(std::move(partition));
+  }
+
+  [[nodiscard]] bool accumulates_on_host() const {
+    return level_ == 2 && stage_.scenario.workload.grad_accum > 1;
+  }
+  /// PipelineStage 2 reduces during every backward; stage 1 during the last, and only with
+  /// overlap_comm.
+  [[nodiscard]] bool reduces_in_hooks(const Pass& pass) const {
+    return pass.backward && (level_ == 2 || (stream_ == Stream::reduce && pass.boundary));
+  }
+
+  /// Through the host, unless a second copy fits on the GPU. That copy, which DeepSpeed makes from
+  /// 0.18.7 on, can never be the reason for a failure, and is left out of the peak.
+  void flatten(Partition& partition) {
+    const Bytes bytes = partition.elements * size_of(weight_);
+    const Buffer flat{bytes, unscoped("flat weights"), Category::parameters};
+    Bytes model = 0;
+    for (const ParamId id : stage_.parameters) model += stage_.dtypes.kept.bytes(stage_[id]);
+    const bool on_gpu = model + bytes < stage_.platform.gpu_memory / 10 * 9;
+    const Buffer on_host{on_gpu ? 0 : bytes, flat.label, flat.category, Space::pageable};
+    const BufferId moved = out_.alloc(on_host);
+    emit_.download(on_host.bytes, Space::pageable, flat.label, Stream::compute);
+    for (const ParamId id : partition.members) {
+      out_.free(std::exchange(weights_[index(id)], no<BufferId>));
+    }
+    out_.empty_cache();
+    const BufferId joined = out_.alloc(on_host);
+    out_.free(moved);
+    partition.flat = out_.alloc(flat);
+    emit_.upload(on_host.bytes, Space::pageable, flat.label, Stream::compute);
+    out_.free(joined);
+  }
+
+  // reduce_independent_p_g_buckets_and_remove_grads
+  void add_to_bucket(ParamId id, const Pass& pass) {
+    Partition& partition = partitions_[partition_of_[index(id)]];
+    const Count elements = stage_[id].elements;
+    out_.host_ops(host_work::zero_gradient);
+    if (partition.waiting + elements > capacity_) flush(partition, pass);
+    partition.waiting += elements;
+    partition.in_bucket.push_back(id);
+    if (!contiguous_ || elements > capacity_) return;
+    emit_.pointwise(2 * elements * size_of(gradient_), stage_.label(id, "copy to bucket"));
+    if (level_ == 2) emit_.drop(gradients_[id]);
+  }
+
+  // reduce_ipg_grads, average_tensor. By default the whole bucket is all-reduced, as a flat copy.
+  void flush(Partition& partition, const Pass& pass) {
+    if (partition.in_bucket.empty()) return;
+    out_.wait(Stream::compute, stream_);
+    out_.wait(stream_, Stream::compute);
+    const Bytes own = partition.waiting * size_of(gradient_);
+    const Bytes bytes = partition.waiting * size_of(stage_.reduce_dtype(partition.members.front()));
+    if (partition.axis.size > 1) {
+      const bool whole = level_ == 0 || options_.use_multi_rank_bucket_allreduce;
+      const bool copies = whole || bytes != own;
+      const BufferId copy = out_.alloc(
+          {copies ? bytes : 0, unscoped("flattened bucket"), Category::buffers}, stream_);
+      emit_.pointwise(2 * own + (copies ? 2 * (own + bytes) : 0), unscoped("scale gradients"),
+                      stream_, 3);
+      emit_.collective({whole ? TransferKind::all_reduce : TransferKind::reduce_scatter, bytes},
+                       unscoped("reduce gradients"), partition.axis, stream_);
+      out_.free(copy);
+    }
+    const Count owned = ceil_div(partition.waiting, partition.axis.size);
+    if (offload_) {
+      offload_gradients(stage_, owned, accumulates_on_host(), pass.boundary, stream_);
+    } else if (level_ == 2) {
+      emit_.fill(partition.reduced, stream_);
+      emit_.pointwise(2 * owned * size_of(weight_), unscoped("keep partition"), stream_,
+                      ceil_div(std::ssize(partition.in_bucket), partition.axis.size));
+    }
+    for (const ParamId id : partition.in_bucket) {
+      if (level_ < 2 || !emit_.live(gradients_[id])) continue;
+      out_.record_stream(gradients_[id].buffer, stream_);
+      emit_.drop(gradients_[id]);
+    }
+    partition.in_bucket.clear();
+    partition.waiting = 0;
+  }
+
+  void epilogue(const Pass& pass) {
+    for (Partition& partition : partitions_) flush(partition, pass);
+    if (stream_ != Stream::compute) out_.sync_device();
+    for (const Slot bucket : buckets_) emit_.drop(bucket);
+    if (offload_ || level_ == 0) return;
+    for (const Partition& partition : partitions_) {
+      // PipelineStage 1 keeps the gradients that it owns and lets the others go.
+      if (level_ == 1) gradients_.drop_all();
+      const Bytes bytes = emit_.bytes(partition.sum);
+      if (emit_.live(partition.reduced) && !emit_.live(partition.sum) &&
+          bytes == emit_.bytes(partition.reduced)) {
+        emit_.adopt(emit_.take(partition.reduced), partition.sum);
+        continue;
+      }
+      emit_.fill(partition.sum);
+      if (level_ == 2) emit_.pointwise(3 * bytes, unscoped("accumulate gradient"));
+      emit_.drop(partition.reduced);
+    }
+  }
+
+  /// Flatten the gradients, widen them, free the narrow ones, update, and copy back.
+  void step_on_device(Partition& partition) {
+    const Count owned = partition.owned;
+    const Bytes wide = owned * size_of(master_dtype(stage_));
+    if (level_ > 0) {
+      gradient_norm(stage_, owned, std::min(owned, partition.largest),
+                    ceil_div(std::ssize(partition.members), partition.axis.size));
+    }
+    const auto gradients = [](Bytes bytes) {
+      return Buffer{bytes, unscoped("flat gradients"), Category::gradients};
+    };
+    BufferId flat = no<BufferId>;
+    if (partition.master != no<BufferId>) {
+      const Bytes bytes = level_ == 0 ? wide : emit_.bytes(partition.sum);
+      // FP16_Optimizer.step widens every gradient, and then flattens the copies.
+      std::vector<BufferId> widened;
+      if (level_ == 0 && stage_.scenario.workload.optimizer_impl == OptimizerImpl::fused) {
+        for (const ParamId id : partition.members) {
+          widened.push_back(out_.alloc({stage_[id].elements * size_of(master_dtype(stage_)),
+                                        stage_.label(id, "fp32 gradient"), Category::gradients}));
+        }
+        emit_.pointwise(wide + owned * size_of(weight_), unscoped("cast"));
+      }
+      flat = out_.alloc(gradients(bytes));
+      for (const BufferId copy : widened) out_.free(copy);
+      emit_.pointwise(2 * bytes, unscoped("flatten gradients"));
+      if (bytes != wide) flat = emit_.convert(flat, gradients(wide));
+      emit_.drop(partition.sum);
+      for (const ParamId id : partition.members) emit_.drop(gradients_[id]);
+    }
+    emit_.pointwise(2 * wide, unscoped("unscale and clip"));
+    partition.optimizer->run();
+    if (flat == no<BufferId>) {
+      for (const ParamId id : partition.members) emit_.drop(gradients_[id]);
+      return;
+    }
+    out_.free(flat);
+    emit_.pointwise(wide + owned * size_of(weight_), unscoped("copy to weights"));
+  }
+
+  PipelineStage& stage_;
+  Emitter& emit_;
+  program::Builder& out_;
+  const Options& options_;
+  int level_;
+  bool offload_;
+  Dtype weight_;
+  Dtype gradient_;  ///< PipelineStage 1 accumulates whole gradients, in `grad_accum` if it differs.
+  Stream stream_;
+  Count capacity_;
+  bool contiguous_;
+  Gradients gradients_;
+  std::vector<Partition> partitions_;
+  std::vector<std::size_t> partition_of_;
+  std::vector<Slot> buckets_;
+  std::vector<BufferId> weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<FrameworkHooks> wrap_zero(PipelineStage& stage) {
+  return std::make_unique<Zero>(stage);
+}
+
+}  // namespace shardsim::frameworks

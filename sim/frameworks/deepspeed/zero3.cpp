@@ -1,0 +1,147 @@
+// DeepSpeed stage 3: hooks on every module gather its parameters, and gradients are
+// reduce-scattered from one permanent bucket. Source: DeepSpeed 0.19, runtime/zero/stage3.py.
+#include "sim/frameworks/deepspeed/spec.hpp"
+#include "sim/frameworks/deepspeed/zero3_coordinator.hpp"
+#include "sim/job/gradients.hpp"
+#include "sim/job/host_work.hpp"
+
+namespace shardsim::frameworks {
+namespace {
+
+using namespace deepspeed;
+
+constexpr int reduce_events_in_flight = 3;  // The host waits when more than two are pending.
+
+class Zero3 final : public FrameworkHooks {
+ public:
+  explicit Zero3(PipelineStage& stage)
+      : stage_(stage),
+        emit_(stage.emit),
+        out_(stage.emit.out),
+        options_(stage.options),
+        stream_(options_.overlap_comm ? Stream::reduce : Stream::compute),
+        shards_(stage),
+        coordinator_(stage, shards_),
+        gradients_(stage),
+        throttle_(emit_, reduce_events_in_flight),
+        accumulating_(emit_.cell()) {}
+
+  void initialise() override {
+    shards_.initialise();
+    if (!stage_.training() || !options_.contiguous_gradients) return;
+    out_.alloc({options_.reduce_bucket_size * size_of(stage_.dtypes.kept.trainable),
+                unscoped("reduce bucket"), Category::buffers});
+  }
+
+  void enter(ModuleId module, Visit visit, const Pass& /*pass*/) override {
+    if (module == root_module && visit == Visit::forward) coordinator_.restart();
+    coordinator_.enter(module);
+  }
+
+  void exit(ModuleId module, Visit visit, const Pass& /*pass*/) override {
+    coordinator_.exit(module);
+    if (module == root_module && (visit == Visit::backward || !stage_.training())) {
+      coordinator_.finish_trace();
+    }
+  }
+
+  // reduce_independent_p_g_buckets_and_remove_grads
+  void gradient(ParamId parameter, BufferId tensor, const Pass& pass) override {
+    const Count elements = stage_[parameter].elements;
+    out_.host_ops(host_work::zero_gradient);
+    gradients_.accumulate(parameter, tensor);
+    const bool other_group =
+        !bucket_.empty() && stage_[bucket_.back()].expert != stage_[parameter].expert;
+    if (other_group || waiting_ + elements > options_.reduce_bucket_size) flush(pass);
+    out_.wait(stream_, Stream::compute);
+    out_.record_stream(gradients_[parameter].buffer, stream_);
+    if (options_.contiguous_gradients && elements <= options_.reduce_bucket_size) {
+      out_.reads(gradients_[parameter].buffer, stream_);
+      emit_.pointwise(2 * emit_.bytes(gradients_[parameter]),
+                      stage_.label(parameter, "copy to bucket"), stream_);
+      emit_.drop(gradients_[parameter]);
+    }
+    bucket_.push_back(parameter);
+    waiting_ += elements;
+  }
+
+  // independent_gradient_partition_epilogue
+  void end(const Pass& pass) override {
+    if (!pass.backward) return;
+    flush(pass);
+    out_.sync(stream_);
+    throttle_.clear();
+    coordinator_.restart();
+    emit_[accumulating_] = !pass.boundary;
+  }
+
+  void step() override {
+    coordinator_.release_all();
+    shards_.step();
+    coordinator_.gather_persistent();
+  }
+
+  // _zero3_consolidated_16bit_state_dict gathers module by module. Without the option, and for a
+  // sharded checkpoint, each rank writes its own shards.
+  void save(StateDict& state_dict) override {
+    if (state_dict.settings().sharded || !options_.stage3_gather_16bit_weights_on_model_save) {
+      shards_.save_weights(state_dict);
+    } else {
+      for (const ParamId id : stage_.parameters) {
+        const MeshAxis axis = stage_.mesh.data(stage_[id].expert);
+        state_dict.gather(stage_.unsplit(id, shards_.bytes(id) * axis.size),
+                          stage_.label(id, "gathered weight"), axis);
+      }
+    }
+    if (state_dict.settings().optimizer) shards_.save_optimizer(state_dict);
+  }
+
+ private:
+  // __reduce_and_partition_ipg_grads, reduce_scatter_coalesced
+  void flush(const Pass& pass) {
+    if (bucket_.empty()) return;
+    throttle_.admit();
+    out_.host_ops(host_work::zero_gradient * std::ssize(bucket_));
+    const MeshAxis axis = stage_.mesh.data(stage_[bucket_.front()].expert);
+    Bytes bytes = waiting_ * size_of(stage_.reduce_dtype(bucket_.front()));
+    // A single gradient is already in rank order.
+    const Bytes copied = bucket_.size() > 1 ? bytes : 0;
+    const BufferId ordered =
+        out_.alloc({copied, unscoped("rank-ordered bucket"), Category::buffers}, stream_);
+    emit_.pointwise(2 * (bytes + copied), unscoped("scale gradients"), stream_, 2);
+    if (options_.zero_quantized_gradients &&
+        stage_.platform.world_size > stage_.platform.gpus_per_node) {
+      bytes = waiting_ / 2;  // Four bits each.
+    }
+    emit_.collective({TransferKind::reduce_scatter, bytes}, unscoped("reduce gradients"), axis,
+                     stream_);
+    shards_.add_gradients(bucket_, emit_[accumulating_] == 0, pass.boundary, stream_);
+    out_.free(ordered);
+    for (const ParamId id : bucket_) emit_.drop(gradients_[id]);
+    throttle_.push(out_.record(stream_));
+    bucket_.clear();
+    waiting_ = 0;
+  }
+
+  PipelineStage& stage_;
+  Emitter& emit_;
+  program::Builder& out_;
+  const Options& options_;
+  Stream stream_;
+  Shards shards_;
+  Coordinator coordinator_;
+  Gradients gradients_;
+  Throttle throttle_;
+  Cell accumulating_;
+  // Within one backward.
+  std::vector<ParamId> bucket_;
+  Count waiting_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<FrameworkHooks> wrap_zero3(PipelineStage& stage) {
+  return std::make_unique<Zero3>(stage);
+}
+
+}  // namespace shardsim::frameworks

@@ -1,0 +1,253 @@
+#include "sim/frameworks/deepspeed/zero3_coordinator.hpp"
+
+#include <algorithm>
+
+#include "sim/job/host_work.hpp"
+
+namespace shardsim::frameworks::deepspeed {
+namespace {
+
+constexpr int fetch_events_in_flight = 3;  // The host waits when more than two are pending.
+
+/// `ds_numel`, which the budgets count. Packed weights pose as floats (bnb_4bit_quant_storage).
+Count stored_elements(const PipelineStage& stage, ParamId id) {
+  const Bytes packed = stage[id].quantized_bytes;
+  return packed > 0 ? ceil_div(packed, size_of(stage.dtypes.compute.frozen)) : stage[id].elements;
+}
+
+}  // namespace
+
+Coordinator::Coordinator(PipelineStage& stage, const Shards& shards)
+    : stage_(stage),
+      emit_(stage.emit),
+      shards_(shards),
+      options_(stage.options),
+      stream_(options_.overlap_comm ? Stream::stage : Stream::compute),
+      throttle_(emit_, fetch_events_in_flight),
+      traced_(emit_.cell()),
+      following_(emit_.cell()),
+      visit_(emit_.cell()),
+      requested_(emit_.cell()),
+      live_elements_(emit_.cell()) {
+  Count persistent = 0;  // mark_persistent_parameters
+  for (const ParamId id : stage.parameters) {
+    const Count elements = stored_elements(stage, id);
+    const Bytes bytes = shards.bytes(id) * stage.mesh.data(stage[id].expert).size;
+    Param& param = params_.emplace_back(
+        Param{emit_.slot({bytes, stage.label(id, "gathered weight"), Category::gathered}),
+              emit_.slot({ceil_div(bytes, options_.zero_hpz_partition_size),
+                          stage.label(id, "secondary shard"), Category::parameters}),
+              emit_.cell()});
+    param.persistent =
+        elements <= options_.stage3_param_persistence_threshold &&
+        persistent + elements <=
+            options_.stage3_model_persistence_threshold.value_or(persistent + elements);
+    if (param.persistent) persistent += elements;
+  }
+  read_trace();
+}
+
+/// The trace is the order of modules in one forward and backward; in generation, for one token.
+void Coordinator::read_trace() {
+  for (const auto* events : {&stage_.tape.forward, &stage_.tape.backward}) {
+    for (const model::Event& event : *events) {
+      if (event.action != model::Action::enter) continue;
+      const ModuleId module{event.subject};
+      if (module == root_module && events == &stage_.tape.forward) visits_.clear();
+      visits_.push_back(module);
+    }
+  }
+  std::vector<std::int64_t> latest(params_.size(), -1);
+  Count before = 0;
+  for (const ModuleId module : visits_) {
+    first_use_.push_back(std::ssize(uses_));
+    for (const ParamId id : stage_.read_by(module)) {
+      const std::int64_t previous = std::exchange(latest[index(id)], std::ssize(uses_));
+      if (previous >= 0) uses_[previous].next = std::ssize(uses_);
+      uses_.push_back({id, -1, before});
+      before += stored_elements(stage_, id);
+    }
+  }
+  first_use_.push_back(std::ssize(uses_));
+}
+
+void Coordinator::restart() {
+  // What an evaluation prefetched for a backward that never came.
+  for (const ParamId id : stage_.parameters) await(id);
+  emit_[following_] = emit_[traced_];
+  emit_[visit_] = emit_[requested_] = 0;
+  throttle_.clear();
+}
+
+void Coordinator::finish_trace() { emit_[traced_] = 1; }
+
+bool Coordinator::absent(ParamId id) const {
+  const Param& param = params_[index(id)];
+  return !emit_.live(param.whole) && emit_[param.fetch] == 0;
+}
+
+void Coordinator::enter(ModuleId module) {
+  emit_.out.host_ops(host_work::zero3_hook);
+  const std::int64_t visit = emit_[visit_]++;
+  if (visit >= std::ssize(visits_) || visits_[visit] != module) emit_[following_] = 0;
+  open_.push_back(visit);
+
+  const std::vector<ParamId>& needed = stage_.read_by(module);
+  gather(needed);
+  for (const ParamId id : needed) {
+    await(id);
+    emit_.out.reads(params_[index(id)].whole.buffer, Stream::compute);
+  }
+  if (emit_[following_] == 0) return;
+  emit_[requested_] = std::max(emit_[requested_], first_use_[visit + 1]);
+  prefetch();
+}
+
+// The budget is per call, so the look-ahead grows until max_live stops it.
+void Coordinator::prefetch() {
+  const Count budget = std::min(options_.stage3_prefetch_bucket_size,
+                                options_.stage3_max_live_parameters - emit_[live_elements_]);
+  std::vector<ParamId> wanted;
+  Count total = 0;
+  while (total < budget && emit_[requested_] < std::ssize(uses_)) {
+    const ParamId id = uses_[emit_[requested_]++].parameter;
+    if (!absent(id) || std::find(wanted.begin(), wanted.end(), id) != wanted.end()) continue;
+    wanted.push_back(id);
+    total += stored_elements(stage_, id);
+  }
+  gather(wanted);
+}
+
+// __params_to_release. Until there is a trace, everything goes after each use.
+void Coordinator::exit(ModuleId module) {
+  emit_.out.host_ops(host_work::zero3_hook);
+  const std::int64_t visit = open_.back();
+  open_.pop_back();
+  const std::vector<ParamId>& used = stage_.read_by(module);
+  for (std::size_t i = 0; i < used.size(); ++i) {
+    if (emit_[following_] != 0) {
+      if (params_[index(used[i])].persistent) continue;
+      const std::int64_t next = uses_[first_use_[visit] + i].next;
+      if (next >= 0) {
+        const Count distance = uses_[next].before - uses_[first_use_[visit + 1]].before;
+        if (next < emit_[requested_] || distance < options_.stage3_max_reuse_distance) continue;
+      }
+    }
+    release(used[i]);
+  }
+}
+
+void Coordinator::gather(const std::vector<ParamId>& ids) {
+  std::vector<ParamId> dense, experts, nearby;
+  for (const ParamId id : ids) {
+    if (!absent(id)) continue;
+    emit_[live_elements_] += stored_elements(stage_, id);
+    if (emit_.live(params_[index(id)].secondary)) {
+      nearby.push_back(id);
+    } else {
+      (stage_[id].expert ? experts : dense).push_back(id);
+    }
+  }
+  start_fetch(std::move(dense), stage_.mesh.data(), false);
+  start_fetch(std::move(experts), stage_.mesh.data(true), false);
+  start_fetch(std::move(nearby), stage_.mesh.data_block("hpZ", options_.zero_hpz_partition_size),
+              true);
+}
+
+// all_gather_coalesced
+void Coordinator::start_fetch(std::vector<ParamId> members, const MeshAxis& axis, bool secondary) {
+  if (members.empty()) return;
+  program::Builder& out = emit_.out;
+  out.host_ops(host_work::zero3_gather + host_work::zero3_parameter * std::ssize(members));
+  const Label label = stage_.label(members.front(), "gather weights");
+  Bytes bytes = 0, offloaded = 0, on_nvme = 0;
+  for (const ParamId id : members) {
+    bytes += emit_.bytes(params_[index(id)].whole);
+    if (!secondary && shards_.tier(id) != Tier::none) offloaded += shards_.bytes(id);
+    if (!secondary && shards_.tier(id) == Tier::nvme) on_nvme += shards_.bytes(id);
+    emit_[params_[index(id)].fetch] = std::ssize(fetches_) + 1;
+  }
+
+  Fetch fetch{std::move(members)};
+  BufferId target = no<BufferId>;
+  if (fetch.members.size() > 1 && axis.size > 1) {
+    target = fetch.flat =
+        out.alloc({bytes, {label.scope, "coalesced gather"}, Category::gathered}, stream_);
+  } else {
+    for (const ParamId id : fetch.members) emit_.fill(params_[index(id)].whole, stream_);
+    target = params_[index(fetch.members.front())].whole.buffer;
+  }
+  if (offloaded > 0) {
+    emit_.on_host(TransferKind::nvme_read, on_nvme, {label.scope, "swap in weights"});
+    emit_.upload(offloaded, host_space(stage_), {label.scope, "upload weights"}, stream_);
+    out.sync(stream_);
+  }
+  if (options_.zero_quantized_weights) {
+    emit_.pointwise(2 * bytes, {label.scope, "quantise"}, stream_, 2);
+    bytes /= size_of(stage_.dtypes.kept.trainable);
+  }
+  out.wait(Stream::gather, stream_);
+  if (axis.size > 1) out.writes(target, Stream::gather);
+  emit_.collective({TransferKind::all_gather, bytes}, label, axis, Stream::gather);
+  fetch.done = out.record(Stream::gather);
+  fetches_.push_back(std::move(fetch));
+}
+
+// AllGatherCoalescedHandle.wait copies every member out of the flat buffer.
+void Coordinator::await(ParamId id) {
+  const std::int64_t pending = emit_[params_[index(id)].fetch];
+  if (pending == 0) return;
+  program::Builder& out = emit_.out;
+  const Fetch& fetch = fetches_[pending - 1];
+  throttle_.admit();
+  out.host_ops(host_work::zero3_parameter * std::ssize(fetch.members));
+  out.wait(stream_, fetch.done);
+  for (const ParamId member : fetch.members) {
+    emit_[params_[index(member)].fetch] = 0;
+    emit_.fill(params_[index(member)].whole, stream_);
+  }
+  if (fetch.flat != no<BufferId>) {
+    out.reads(fetch.flat, stream_);
+    emit_.pointwise(2 * emit_.buffer(fetch.flat).bytes, stage_.label(id, "copy out"), stream_,
+                    std::ssize(fetch.members));
+    out.free(fetch.flat);
+  }
+  const EventId ready = out.record(stream_);
+  throttle_.push(ready);
+  out.wait(Stream::compute, ready);
+}
+
+// free_param, _partition_param_sec
+void Coordinator::release(ParamId id) {
+  const Param& param = params_[index(id)];
+  if (!emit_.live(param.whole)) return;
+  emit_.out.host_ops(host_work::zero3_parameter);
+  if (options_.zero_hpz_partition_size > 1 && !stage_[id].expert && !emit_.live(param.secondary)) {
+    emit_.fill(param.secondary);
+    emit_.pointwise(2 * emit_.bytes(param.secondary), stage_.label(id, "secondary shard"));
+    emit_.out.sync(Stream::compute);
+  }
+  emit_.out.record_stream(param.whole.buffer, Stream::compute);
+  emit_.drop(param.whole);
+  emit_[live_elements_] -= stored_elements(stage_, id);
+}
+
+void Coordinator::release_all() {
+  for (const ParamId id : stage_.parameters) {
+    await(id);
+    release(id);
+    emit_.drop(params_[index(id)].secondary);
+  }
+}
+
+void Coordinator::gather_persistent() {
+  std::vector<ParamId> persistent;
+  for (const ParamId id : stage_.parameters) {
+    if (params_[index(id)].persistent) persistent.push_back(id);
+  }
+  emit_.out.wait(stream_, Stream::compute);
+  gather(persistent);
+  restart();
+}
+
+}  // namespace shardsim::frameworks::deepspeed

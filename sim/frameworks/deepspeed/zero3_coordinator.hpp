@@ -1,0 +1,73 @@
+// When ZeRO-3 gathers, prefetches and releases parameters. Source: DeepSpeed 0.19,
+// runtime/zero/partitioned_param_coordinator.py and partition_parameters.py.
+#pragma once
+
+#include <vector>
+
+#include "sim/frameworks/common.hpp"
+#include "sim/frameworks/deepspeed/zero3_shards.hpp"
+
+namespace shardsim::frameworks::deepspeed {
+
+class Coordinator {
+ public:
+  Coordinator(PipelineStage& stage, const Shards& shards);
+
+  /// The model's forward starts, and with it the trace.
+  void restart();
+  /// A whole pass has been seen, so the next can prefetch.
+  void finish_trace();
+  /// fetch_sub_module
+  void enter(ModuleId module);
+  /// release_sub_module
+  void exit(ModuleId module);
+  /// Before the optimizer's step.
+  void release_all();
+  /// After it.
+  void gather_persistent();
+
+ private:
+  struct Param {
+    Slot whole;
+    Slot secondary;  ///< hpZ's shard within a small group.
+    Cell fetch{};    ///< One more than the gather in flight for it.
+    bool persistent = false;
+  };
+  /// One all-gather: of a single parameter in place, or of several into a flat buffer.
+  struct Fetch {
+    std::vector<ParamId> members;
+    BufferId flat = no<BufferId>;
+    EventId done{};
+  };
+  /// One use of a parameter in the trace.
+  struct Use {
+    ParamId parameter{};
+    std::int64_t next = -1;  ///< Its next use.
+    Count before = 0;        ///< The elements of all earlier uses.
+  };
+
+  void read_trace();
+  [[nodiscard]] bool absent(ParamId id) const;
+  void gather(const std::vector<ParamId>& ids);
+  void start_fetch(std::vector<ParamId> members, const MeshAxis& axis, bool secondary);
+  void await(ParamId id);
+  void prefetch();
+  void release(ParamId id);
+
+  PipelineStage& stage_;
+  Emitter& emit_;
+  const Shards& shards_;
+  const Options& options_;
+  Stream stream_;  ///< Owns the gathered buffers.
+  std::vector<Param> params_;
+  std::vector<Fetch> fetches_;
+  Throttle throttle_;
+
+  std::vector<ModuleId> visits_;
+  std::vector<std::int64_t> first_use_;  ///< By visit, with an end mark.
+  std::vector<Use> uses_;
+  std::vector<std::int64_t> open_;  ///< The visits that have been entered and not left.
+  Cell traced_, following_, visit_, requested_, live_elements_;
+};
+
+}  // namespace shardsim::frameworks::deepspeed

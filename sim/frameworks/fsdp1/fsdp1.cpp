@@ -1,0 +1,414 @@
+// FullyShardedDataParallel. Source: torch/distributed/fsdp in PyTorch 2.13; the functions named
+// below are in _runtime_utils.py, _flat_param.py, _init_utils.py and _state_dict_utils.py.
+#include "sim/frameworks/fsdp1/fsdp1.hpp"
+
+#include "sim/frameworks/fsdp/units.hpp"
+#include "sim/job/gradients.hpp"
+#include "sim/job/host_work.hpp"
+#include "sim/job/loader.hpp"
+#include "sim/job/optimizer.hpp"
+
+namespace shardsim::frameworks {
+namespace {
+
+constexpr int free_events_in_flight = 2;  // _limiter_utils.py
+constexpr Bytes member_alignment = 16;    // Under use_orig_params.
+
+/// FlatParamHandle
+struct Handle {
+  Count elements = 0;  ///< Without padding.
+  Dtype kept{}, compute{}, reduce{};
+  BufferId shard{};
+  Slot whole;
+  Slot whole_gradient;  ///< The flat gradient; it outlives the hook under no_sync.
+  Slot gradient;
+  EventId freed{};
+};
+
+/// A flat parameter has one dtype, and one requires_grad unless it keeps the original parameters.
+bool adapters_apart(const PipelineStage& stage) {
+  const WeightDtypes& kept = stage.dtypes.kept;
+  return !stage.options.use_orig_params || kept.adapters != kept.frozen ||
+         stage.scenario.workload.quantize != Quantize::none;
+}
+
+class Fsdp1 final : public FrameworkHooks {
+ public:
+  explicit Fsdp1(PipelineStage& stage)
+      : stage_(stage),
+        emit_(stage.emit),
+        out_(stage.emit.out),
+        options_(stage.options),
+        shard_(stage.mesh.shard(false)),
+        replicate_(stage.mesh.replicate(false)),
+        offload_(stage.scenario.strategy.offload.params == Tier::cpu),
+        units_(stage, adapters_apart(stage)),
+        gradients_(stage),
+        limiter_(emit_, free_events_in_flight) {
+    const Sharding sharding = stage.scenario.strategy.sharding;
+    reshards_ = shard_.size > 1 && (sharding == Sharding::full || sharding == Sharding::hybrid);
+    std::vector<OptimizedTensor> shards;
+    for (const Unit& unit : units_.all()) {
+      const Handle& handle = handles_.emplace_back(declare(unit));
+      if (unit.trained.empty()) continue;
+      shards.push_back({ceil_div(stage.elements(unit.trained), shard_.size), 0, handle.kept,
+                        stage.label(unit.module, "")});
+    }
+    optimizer_.emplace(stage, std::move(shards), offload_ ? Tier::cpu : Tier::none);
+  }
+
+  // _init_param_handle_from_module: materialise or move, broadcast, flatten, shard, offload.
+  void initialise() override {
+    Loader loader(stage_);
+    // accelerate upcasts trainable shards after wrapping; a wider model is cast before it.
+    const bool upcasts =
+        size_of(stage_.dtypes.loaded.trainable) < size_of(stage_.dtypes.kept.trainable);
+    const WeightDtypes& dtypes = upcasts ? stage_.dtypes.loaded : stage_.dtypes.kept;
+    for (int unit = 0; unit < std::ssize(handles_); ++unit) {
+      std::vector<BufferId> members;
+      Bytes bytes = 0;
+      for (const ParamId id : unit_at(unit).parameters) {
+        members.push_back(loader.place(id, dtypes));
+        bytes += dtypes.bytes(stage_[id]);
+      }
+      if (options_.sync_module_states || stage_.scenario.strategy.init == Init::rank0) {
+        broadcast_coalesced(stage_, members);
+      }
+      const BufferId flat =
+          out_.alloc({bytes, label(unit, "flat parameter"), Category::parameters});
+      const BufferId shard = handles_[unit].shard;
+      for (const BufferId member : members) out_.free(member);
+      if (!offload_ && bytes == emit_.buffer(shard).bytes) {
+        out_.move(flat, shard);
+        continue;
+      }
+      out_.alloc(shard);
+      if (offload_) {
+        emit_.download(bytes / shard_.size, Space::pageable, label(unit, "offload weights"),
+                       Stream::compute);
+      }
+      out_.free(flat);
+    }
+  }
+
+  // init_flat_param_attributes makes each buffer and frees its storage at once.
+  void lazy_initialise() override {
+    for (int unit = 0; unit < std::ssize(handles_); ++unit) {
+      const Handle& handle = handles_[unit];
+      if (offload_ && !unit_at(unit).trained.empty()) {
+        out_.alloc({emit_.bytes(handle.gradient), label(unit, "gradient shard"),
+                    Category::gradients, Space::pinned});
+      }
+      if (shard_.size == 1) continue;
+      for (const Dtype dtype : {handle.compute, handle.kept}) {
+        out_.free(out_.alloc({padded(handle) * size_of(dtype), label(unit, "gathered weights"),
+                              Category::gathered}));
+      }
+    }
+  }
+
+  void begin(const Pass& /*pass*/) override { in_backward_.assign(handles_.size(), false); }
+
+  void enter(ModuleId module, Visit visit, const Pass& /*pass*/) override {
+    if (module == root_module && visit == Visit::forward) {  // _wait_for_computation_stream
+      out_.wait(Stream::stage, Stream::compute);
+      out_.wait(Stream::gather, Stream::compute);
+    }
+    for (const int unit : units_.of(module)) {
+      // _pre_forward does nothing in a unit whose backward has begun.
+      if (visit == Visit::recompute && in_backward_[unit]) continue;
+      in_backward_[unit] = visit == Visit::backward;
+      unshard(unit);
+      out_.wait(Stream::compute, Stream::gather);
+      if (emit_.live(handles_[unit].whole))
+        out_.reads(handles_[unit].whole.buffer, Stream::compute);
+      if (visit == Visit::forward && options_.forward_prefetch) {
+        unshard(units_.next_in_forward(unit));
+      }
+      if (visit == Visit::backward && options_.backward_prefetch == BackwardPrefetch::pre) {
+        unshard(units_.next_in_backward(unit));
+      }
+    }
+  }
+
+  void exit(ModuleId module, Visit visit, const Pass& pass) override {
+    for (const int unit : units_.of(module)) {
+      if (visit == Visit::backward) {
+        post_backward(unit, pass);
+      } else if (visit == Visit::forward && reshards_ && module != root_module) {
+        reshard(unit);
+      }
+    }
+  }
+
+  void gradient(ParamId parameter, BufferId tensor, const Pass& /*pass*/) override {
+    gradients_.accumulate(parameter, tensor);
+  }
+
+  // _post_backward_final_callback
+  void end(const Pass& pass) override {
+    if (!pass.backward) return;
+    out_.wait(Stream::compute, Stream::gather);
+    for (int unit = 0; unit < std::ssize(handles_); ++unit) {
+      if (frees_in_backward(pass)) reshard(unit);
+    }
+    if (!pass.reduces) return;
+    out_.wait(Stream::compute, Stream::reduce);
+    out_.wait(Stream::compute, Stream::replicate);
+    if (offload_) out_.sync(Stream::compute);
+  }
+
+  void step() override {
+    optimizer_->clip(shard_);
+    optimizer_->run();
+    for (const Handle& handle : handles_) emit_.drop(handle.gradient);
+    limiter_.clear();
+  }
+
+  void save(StateDict& state_dict) override {
+    if (state_dict.settings().sharded) {
+      for (const Handle& handle : handles_) state_dict.add_private(handle.shard);
+    } else {
+      save_full(state_dict);
+    }
+    if (!state_dict.settings().optimizer) return;
+    for (const BufferId state : optimizer_->state()) {
+      const Buffer shard = emit_.buffer(state);
+      if (state_dict.settings().sharded) {
+        state_dict.add_private(state);
+      } else {
+        state_dict.gather(shard.bytes * shard_.size, shard.label, shard_);
+      }
+    }
+  }
+
+ private:
+  Handle declare(const Unit& unit) {
+    const ParamId typical = unit.trained.empty() ? unit.parameters.front() : unit.trained.front();
+    Handle handle{0, stage_.dtypes.kept.of(stage_[typical]),
+                  stage_.dtypes.compute.of(stage_[typical]), stage_.reduce_dtype(typical)};
+    for (const ParamId id : unit.parameters) {
+      const model::Parameter& parameter = stage_[id];
+      // Packed weights pose as floats (bnb_4bit_quant_storage), which must never be cast.
+      if (parameter.quantized_bytes > 0) handle.kept = handle.compute;
+    }
+    for (const ParamId id : unit.parameters) {
+      const Bytes size = size_of(handle.compute);
+      if (options_.use_orig_params)
+        handle.elements = round_up(handle.elements, member_alignment / size);
+      const Bytes packed = stage_[id].quantized_bytes;
+      handle.elements += packed > 0 ? ceil_div(packed, size) : stage_[id].elements;
+    }
+    const auto buffer = [&](Count elements, Dtype dtype, const char* name, Category category) {
+      return Buffer{elements * size_of(dtype), stage_.label(unit.module, name), category};
+    };
+    const Count share = padded(handle) / shard_.size;
+    Buffer shard = buffer(share, handle.kept, "weight shard", Category::parameters);
+    if (offload_) shard.space = Space::pinned;
+    handle.shard = out_.declare(shard);
+    handle.whole =
+        emit_.slot(buffer(padded(handle), handle.compute, "gathered weights", Category::gathered));
+    handle.whole_gradient =
+        emit_.slot(buffer(handle.elements, handle.compute, "flat gradient", Category::gradients));
+    handle.gradient = emit_.slot(buffer(share, handle.kept, "gradient shard", Category::gradients));
+    handle.freed = out_.event();
+    return handle;
+  }
+
+  [[nodiscard]] const Unit& unit_at(int unit) const { return units_.all()[unit]; }
+  [[nodiscard]] Label label(int unit, const char* name) const {
+    return stage_.label(unit_at(unit).module, name);
+  }
+  [[nodiscard]] Count padded(const Handle& handle) const {
+    return round_up(handle.elements, shard_.size);
+  }
+  /// _should_free_in_backward
+  [[nodiscard]] bool frees_in_backward(const Pass& pass) const {
+    return pass.reduces || reshards_ || shard_.size == 1;
+  }
+  void run_hook(int unit) {
+    out_.host_ops(host_work::fsdp1_hook +
+                  host_work::fsdp1_parameter * std::ssize(unit_at(unit).parameters));
+  }
+
+  // _unshard. Without sharding, the uploaded or cast shard is itself the whole parameter.
+  void unshard(int unit) {
+    if (unit < 0 || emit_.live(handles_[unit].whole)) return;
+    const Handle& handle = handles_[unit];
+    const bool casts = handle.kept != handle.compute;
+    if (shard_.size == 1 && !casts && !offload_) return;
+    run_hook(unit);
+    const Bytes kept = emit_.buffer(handle.shard).bytes;
+    const Bytes bytes = emit_.bytes(handle.whole);
+    const auto staged = [&](Bytes size) {
+      return Buffer{size, label(unit, "staged shard"), Category::gathered};
+    };
+    BufferId input = no<BufferId>;
+    if (offload_) {
+      input = out_.alloc(staged(kept), Stream::stage);
+      emit_.upload(kept, Space::pinned, label(unit, "upload weights"), Stream::stage);
+    }
+    if (casts) {
+      const BufferId uploaded =
+          std::exchange(input, out_.alloc(staged(bytes / shard_.size), Stream::stage));
+      emit_.pointwise(kept + bytes / shard_.size, label(unit, "cast"), Stream::stage);
+      if (offload_) out_.free(uploaded);
+    }
+    out_.wait(Stream::gather, Stream::stage);
+    if (options_.limit_all_gathers) limiter_.admit();
+    if (shard_.size == 1) {
+      emit_.adopt(input, handle.whole);
+      return;
+    }
+    emit_.fill(handle.whole, Stream::gather);
+    out_.writes(handle.whole.buffer, Stream::gather);
+    emit_.collective({TransferKind::all_gather, bytes}, label(unit, "gather weights"), shard_,
+                     Stream::gather);
+    if (input == no<BufferId>) return;
+    out_.record_stream(input, Stream::gather);
+    out_.free(input);
+  }
+
+  // _reshard, _free_unsharded_flat_param
+  void reshard(int unit) {
+    const Handle& handle = handles_[unit];
+    if (!emit_.live(handle.whole)) return;
+    run_hook(unit);
+    out_.record_stream(handle.whole.buffer, Stream::compute);
+    emit_.drop(handle.whole);
+    if (!options_.limit_all_gathers) return;
+    out_.record(handle.freed, Stream::compute);
+    limiter_.push(handle.freed);
+  }
+
+  // _post_backward_hook
+  void post_backward(int unit, const Pass& pass) {
+    const bool trains = !unit_at(unit).trained.empty();
+    if (trains) flatten_gradients(unit);
+    if (frees_in_backward(pass)) reshard(unit);
+    if (options_.backward_prefetch == BackwardPrefetch::post) {
+      unshard(units_.next_in_backward(unit));
+    }
+    if (trains && pass.reduces) reduce(unit);
+  }
+
+  /// The members are views from one split, whose backward concatenates their gradients.
+  void flatten_gradients(int unit) {
+    const Slot sum = handles_[unit].whole_gradient;
+    const Bytes bytes = emit_.bytes(sum);
+    const BufferId flat = out_.alloc(emit_.buffer(sum.buffer));
+    emit_.pointwise(2 * bytes, label(unit, "flatten gradients"));
+    for (const ParamId id : unit_at(unit).trained) emit_.drop(gradients_[id]);
+    if (emit_.live(sum)) {
+      emit_.pointwise(3 * bytes, label(unit, "accumulate gradient"));
+      out_.free(flat);
+    } else {
+      emit_.adopt(flat, sum);
+    }
+  }
+
+  // _reduce_grad, _reduce_grad_no_shard, _offload_grad
+  void reduce(int unit) {
+    const Handle& handle = handles_[unit];
+    run_hook(unit);
+    Stream stream = Stream::reduce;
+    out_.wait(stream, Stream::compute);
+    const BufferId fresh = emit_.take(handle.whole_gradient);
+    out_.record_stream(fresh, stream);
+    out_.reads(fresh, stream);
+
+    // The hook holds the fresh gradient to its end, and each copy only until the next.
+    BufferId current = fresh;
+    const auto replace = [&](Count elements, Dtype dtype, const char* name) {
+      const BufferId next =
+          out_.alloc({elements * size_of(dtype), label(unit, name), Category::gradients}, stream);
+      if (const BufferId old = std::exchange(current, next); old != fresh) out_.free(old);
+    };
+    const auto copy = [&](Count elements, Dtype dtype, const char* name) {
+      emit_.pointwise(emit_.buffer(current).bytes + elements * size_of(dtype), label(unit, name),
+                      stream);
+      replace(elements, dtype, name);
+    };
+    if (handle.reduce != handle.compute) copy(handle.elements, handle.reduce, "cast gradient");
+    if (padded(handle) != handle.elements) copy(padded(handle), handle.reduce, "padded gradient");
+    const Count share = padded(handle) / shard_.size;
+    const Bytes bytes = padded(handle) * size_of(handle.reduce);
+    emit_.pointwise(2 * bytes, label(unit, "divide"), stream);
+    if (shard_.size > 1) {
+      emit_.collective({TransferKind::reduce_scatter, bytes}, label(unit, "reduce gradients"),
+                       shard_, stream);
+      replace(share, handle.reduce, "reduce-scatter output");
+    }
+    if (replicate_.size > 1) {
+      if (shard_.size > 1) {
+        stream = Stream::replicate;
+        out_.wait(stream, Stream::reduce);
+        out_.record_stream(current, stream);
+      }
+      emit_.collective({TransferKind::all_reduce, bytes / shard_.size},
+                       label(unit, "reduce replicas"), replicate_, stream);
+    }
+    if (handle.reduce != handle.kept) copy(share, handle.kept, "cast gradient");
+
+    const Bytes kept = emit_.bytes(handle.gradient);
+    const bool keeps = !offload_ && !emit_.live(handle.gradient);
+    if (keeps) {
+      emit_.adopt(current, handle.gradient);
+    } else {
+      if (offload_) {
+        emit_.download(kept, Space::pinned, label(unit, "offload gradients"), stream);
+      } else {
+        emit_.pointwise(3 * kept, label(unit, "accumulate gradient"), stream);
+      }
+      out_.free(current);
+    }
+    if (current != fresh) out_.free(fresh);
+  }
+
+  /// FULL_STATE_DICT gathers units in the master dtype, the root round its children.
+  void save_full(StateDict& state_dict) {
+    const auto open = [&](int unit) {
+      const Bytes bytes =
+          shard_.size == 1 && !offload_ ? 0 : padded(handles_[unit]) * size_of(handles_[unit].kept);
+      const BufferId whole =
+          out_.alloc({bytes, label(unit, "gathered weights"), Category::gathered});
+      emit_.collective({TransferKind::all_gather, bytes}, label(unit, "gather weights"), shard_,
+                       Stream::compute);
+      return whole;
+    };
+    const auto close = [&](int unit, BufferId whole) {
+      for (const ParamId id : unit_at(unit).parameters) {
+        state_dict.add_gathered(stage_.dtypes.kept.bytes(stage_[id]), stage_.label(id, ""));
+      }
+      out_.free(whole);
+    };
+    const std::vector<int>& roots = units_.of(root_module);
+    const BufferId root = roots.empty() ? no<BufferId> : open(roots.front());
+    for (int unit = 0; unit < std::ssize(handles_); ++unit) {
+      if (unit_at(unit).module != root_module) close(unit, open(unit));
+    }
+    if (!roots.empty()) close(roots.front(), root);
+  }
+
+  PipelineStage& stage_;
+  Emitter& emit_;
+  program::Builder& out_;
+  const Options& options_;
+  MeshAxis shard_, replicate_;
+  bool offload_;
+  bool reshards_ = false;  ///< After forward.
+  Units units_;
+  Gradients gradients_;
+  Throttle limiter_;
+  std::vector<Handle> handles_;
+  std::optional<OptimizerStep> optimizer_;
+  std::vector<bool> in_backward_;  ///< By unit, within one pass.
+};
+
+}  // namespace
+
+std::unique_ptr<FrameworkHooks> wrap_fsdp1(PipelineStage& stage) {
+  return std::make_unique<Fsdp1>(stage);
+}
+
+}  // namespace shardsim::frameworks

@@ -1,0 +1,239 @@
+#include "sim/input/scenario/parse.hpp"
+
+#include "sim/base/text.hpp"
+#include "sim/frameworks/registry.hpp"
+#include "sim/input/scenario/key_table.hpp"
+#include "sim/input/scenario/model_reference.hpp"
+#include "sim/scenario/keys.hpp"
+#include "sim/scenario/limits.hpp"
+
+namespace shardsim {
+namespace {
+
+class Reader final : public KeyVisitor {
+ public:
+  Reader(const Value& document, Scenario& scenario)
+      : settings_(settings_in(document)), scenario_(scenario) {}
+
+  [[nodiscard]] const Value* find(std::string_view name) const {
+    for (const auto& [key, value] : settings_) {
+      if (key == name) return &value;
+    }
+    return nullptr;
+  }
+
+  void warn_of_ignored_keys() const {
+    for (const auto& [condition, names] : ignored_) {
+      scenario_.warnings.push_back(fmt::format("{} {} only {}; ignored", joined(names),
+                                               names.size() == 1 ? "applies" : "apply", condition));
+    }
+  }
+
+ private:
+  void visit(const KeyRow& key, const Field& field) override {
+    const Value* value = find(key.name);
+    if (!value) return;
+    if (key.applies.holds) {
+      field.read(*value);
+      Where& place = scenario_.given.emplace(key.name, value->where()).first->second;
+      if (place.key.empty()) place.key = key.name;
+      return;
+    }
+    field.check(*value);
+    // Other tools' files are full of keys that those tools ignore too.
+    if (!value->where().imported) ignored_[key.applies.text].push_back(key.name);
+  }
+
+  Value::Map settings_;
+  Scenario& scenario_;
+  std::map<std::string_view, std::vector<std::string_view>> ignored_;
+};
+
+class Writer final : public KeyVisitor {
+ public:
+  explicit Writer(const Scenario& scenario) : scenario_(scenario) {}
+
+  Value document;
+
+ private:
+  void visit(const KeyRow& key, const Field& field) override {
+    const Value value = key.applies.holds ? field.show() : Value();
+    if (!value.is_null())
+      document = document.with(key.name, value.placed(scenario_.where(key.name)));
+  }
+
+  const Scenario& scenario_;
+};
+
+void read_warnings(const Reader& reader, Scenario& scenario) {
+  if (const Value* warnings = reader.find("warnings")) {
+    for (const Value& warning : warnings->items()) scenario.warnings.push_back(warning.as_text());
+  }
+  reader.warn_of_ignored_keys();
+  for (const UnmodelledKey& key : unmodelled_keys()) {
+    const Value* value = reader.find(key.name);
+    if (!value || key.harmless == "any") continue;
+    if (!value->is_list() && !value->is_map() && same_name(value->as_text(), key.harmless))
+      continue;
+    const std::string name =
+        value->where().imported ? value->where().describe() : std::string(key.name);
+    scenario.warnings.push_back(
+        key.instead.empty() ? fmt::format("{} is not modelled; ignored", name)
+                            : fmt::format("{} is ignored; set {} instead", name, key.instead));
+  }
+}
+
+void resolve_cluster(Scenario& scenario, const Library& library) {
+  ClusterSettings& cluster = scenario.cluster;
+  // `cluster: H100-SXM-80GB` is a typical node of those.
+  if (cluster.machine.kind() == Value::Kind::text && cluster.gpu.is_null() &&
+      library.preset(PresetKind::gpu, cluster.machine.as_text())) {
+    std::swap(cluster.machine, cluster.gpu);
+    scenario.given[keys::gpu] = scenario.given.extract(keys::machine).mapped();
+  }
+  // Faults of the cluster as a whole are laid at its size, or else at its hardware.
+  for (const Key key : {keys::nodes, keys::world_size, keys::machine, keys::gpu}) {
+    if (scenario.given.contains(key)) scenario.given.emplace("cluster", scenario.where(key));
+  }
+  if (!cluster.machine.is_null())
+    cluster.machine = library.resolve(PresetKind::topology, cluster.machine);
+  if (!cluster.gpu.is_null()) cluster.gpu = library.resolve(PresetKind::gpu, cluster.gpu);
+}
+
+/// transformers 5.17, `HfTrainerDeepSpeedConfig.trainer_config_finalize`.
+void resolve_auto_sizes(const Reader& reader, Scenario& scenario) {
+  const auto resolve = [&](std::string_view key, Count& size, Count (*rule)(Count)) {
+    if (!scenario.given.contains(key) || !form::AutoSize::is_auto(*reader.find(key))) return;
+    if (const std::optional<Count> hidden = hidden_size_of(scenario.model.document)) {
+      size = rule(*hidden);
+    } else {
+      scenario.warnings.push_back(fmt::format(
+          "{} is \"auto\" and the model has no hidden size; using DeepSpeed's default, {}", key,
+          size));
+    }
+  };
+  Options& options = scenario.strategy.options;
+  resolve(keys::reduce_bucket_size, options.reduce_bucket_size, [](Count h) { return h * h; });
+  resolve(keys::stage3_prefetch_bucket_size, options.stage3_prefetch_bucket_size,
+          [](Count h) { return 9 * h * h / 10; });
+  resolve(keys::stage3_param_persistence_threshold, options.stage3_param_persistence_threshold,
+          [](Count h) { return 10 * h; });
+}
+
+/// An import leaves in what only a higher ZeRO stage uses, since a sweep may yet choose that stage.
+void fit_imports_to_stage(const Reader& reader, Scenario& scenario) {
+  Strategy& strategy = scenario.strategy;
+  // Under another framework the stage is not read, but it still tells what the file meant.
+  const Value* written = reader.find(keys::zero_stage);
+  const bool is_deepspeed =
+      strategy.framework != nullptr && traits_of(strategy).max_zero_stage == 3;
+  if (!is_deepspeed &&
+      !(written && written->where().imported &&
+        (strategy.framework == nullptr || traits_of(strategy).max_zero_stage == 0)))
+    return;
+  const Count stage = is_deepspeed ? strategy.zero_stage : written->as_count(0, 3);
+  if (stage == 3) return;
+  if (strategy.init == Init::sharded && scenario.where(keys::init).imported)
+    strategy.init = Init::full;
+  const auto fit = [&](std::string_view key, Tier& tier, int needed_stage) {
+    const Where place = scenario.where(key);
+    if (tier == Tier::none || !place.imported) return;
+    if (stage < needed_stage) {
+      tier = Tier::none;
+      scenario.warnings.push_back(
+          fmt::format("{} has no effect in ZeRO stage {}; ignored", place.describe(), stage));
+    } else if (tier == Tier::nvme) {
+      tier = Tier::cpu;
+      scenario.warnings.push_back(
+          place.describe() +
+          " needs ZeRO stage 3 for NVMe; offloading to the CPU, as DeepSpeed does");
+    }
+  };
+  fit(keys::offload_optimizer, strategy.offload.optimizer, 1);
+  fit(keys::offload_params, strategy.offload.params, 3);
+}
+
+void check_workload(const Scenario& scenario) {
+  const Workload& w = scenario.workload;
+  if (w.mode == Mode::generate && w.new_tokens == 0) {
+    throw InputError(scenario.where(keys::mode),
+                     "generating needs a length; add workload.new_tokens");
+  }
+  const Count samples = std::max(w.micro_batch, w.eval ? w.eval->micro_batch : 0);
+  const Count length = std::max(w.seq_len.max + w.new_tokens, w.target_len.value_or(0));
+  if (samples * length > limits::micro_batch_tokens) {
+    throw InputError(scenario.where(keys::micro_batch),
+                     "{} samples of {} tokens are over the limit of {} tokens in a micro-batch; "
+                     "lower either",
+                     samples, length, limits::micro_batch_tokens);
+  }
+}
+
+void check_allocator(const Scenario& scenario) {
+  const int divisions = scenario.allocator.roundup_power2_divisions;
+  if ((divisions & (divisions - 1)) != 0) {
+    throw InputError(scenario.where(keys::roundup_power2_divisions),
+                     "found {}; expected a power of two, or 0", divisions);
+  }
+}
+
+}  // namespace
+
+Scenario parse_scenario(const Value& document, const Library& library) {
+  Scenario scenario;
+  Reader reader(document, scenario);
+  visit_keys(scenario, reader);
+  for (const std::string_view key : import_keys) {
+    if (const Value* import = reader.find(key)) {
+      throw InputError(import->where(),
+                       "'{}' is imported once, as the scenario is loaded; vary the "
+                       "settings that it gives instead",
+                       key);
+    }
+  }
+  const Where whole{.source = document.where().source};
+  if (scenario.model.document.is_null()) {
+    throw InputError(whole,
+                     "there is no model; add one, as in `model: llama-2-7b`, or use --model");
+  }
+  scenario.model = resolve_model(scenario.model.document, library);
+  resolve_cluster(scenario, library);
+  if (const Value* sweep = reader.find("sweep")) scenario.sweep = *sweep;
+  read_warnings(reader, scenario);
+  resolve_auto_sizes(reader, scenario);
+  fit_imports_to_stage(reader, scenario);
+  if (!scenario.given.contains(keys::overlap_comm)) {
+    scenario.strategy.options.overlap_comm = scenario.strategy.zero_stage == 3;
+  }
+  if (const FrameworkSpec* spec = scenario.strategy.framework; spec && spec->set_behaviours) {
+    spec->set_behaviours(scenario, scenario.behaviours);
+  }
+  // Only the non-reentrant kind can save some operators' results and recompute others.
+  if (scenario.workload.checkpointing.kind == Checkpointing::Kind::selective) {
+    scenario.behaviours.reentrant_checkpointing = false;
+  }
+  check_workload(scenario);
+  check_allocator(scenario);
+  return scenario;
+}
+
+Value scenario_document(const Scenario& scenario) {
+  Scenario shown = scenario;
+  shown.model.document = named_document(scenario.model);
+  Writer writer(scenario);
+  visit_keys(shown, writer);
+  Value document = writer.document;
+  if (scenario.workload.global_batch) document = document.without(keys::grad_accum);
+  if (scenario.cluster.world_size) {
+    const bool by_nodes = scenario.cluster.nodes && !scenario.given.contains(keys::world_size);
+    document = document.without(by_nodes ? keys::world_size : keys::nodes);
+  }
+  return document;
+}
+
+Value shown_document(const Scenario& scenario) {
+  const Value document = scenario_document(scenario);
+  return scenario.sweep.is_null() ? document : document.with("sweep", scenario.sweep);
+}
+
+}  // namespace shardsim

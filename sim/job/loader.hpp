@@ -1,0 +1,36 @@
+// The four ways in which a script gets the model to the framework (`strategy.init`).
+#pragma once
+
+#include <vector>
+
+#include "sim/job/pipeline_stage.hpp"
+
+namespace shardsim::job {
+
+class Loader {
+ public:
+  /// Does what the script does before the framework sees the model.
+  explicit Loader(PipelineStage& stage);
+
+  /// Whether the weights are on the meta device, so that a shard can be made without the whole.
+  [[nodiscard]] bool deferred() const { return init_ == Init::sharded; }
+  /// Puts one whole parameter on the GPU, in `dtypes`.
+  BufferId place(ParamId id, const WeightDtypes& dtypes);
+  /// Puts only a quantised parameter's scales there, which no framework shards.
+  void place_scales(ParamId id);
+  /// Puts the whole model on the GPU as it is kept.
+  std::vector<BufferId> place_all();
+
+ private:
+  BufferId to_device(ParamId id, Bytes bytes);
+
+  PipelineStage& stage_;
+  Init init_;
+  std::vector<BufferId> where_;
+};
+
+/// Broadcasts tensors from the first rank in flattened chunks of 250 MiB, two in flight
+/// (c10d/comm.cpp, broadcast_coalesced).
+void broadcast_coalesced(PipelineStage& stage, const std::vector<BufferId>& tensors);
+
+}  // namespace shardsim::job

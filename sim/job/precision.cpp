@@ -1,0 +1,41 @@
+#include "sim/job/precision.hpp"
+
+#include "sim/job/framework_spec.hpp"
+
+namespace shardsim::job {
+
+Dtypes dtypes_of(const Scenario& scenario) {
+  const Workload& workload = scenario.workload;
+  const Traits& traits = traits_of(scenario.strategy);
+  const Dtype low = compute_dtype(workload.precision);
+  const Dtype adapters = workload.lora ? workload.lora->dtype : Dtype::fp32;
+  const WeightDtypes all_low{low, low, low};
+
+  Dtypes dtypes;
+  const bool casts = traits.casts_model();
+  const bool mixed = is_mixed(workload.precision) && !casts;
+  const Dtype loaded = scenario.strategy.load_dtype.value_or(mixed ? Dtype::fp32 : low);
+  dtypes.loaded = {loaded, loaded, adapters};
+  if (casts) {
+    dtypes.kept = all_low;
+  } else if (mixed) {
+    dtypes.kept = {Dtype::fp32, loaded, adapters};  // Only what is trained needs a master.
+  } else {
+    dtypes.kept = {low, low, adapters};
+  }
+
+  dtypes.compute = dtypes.kept;
+  if (mixed && traits.mixed_precision == MixedPrecision::cast_when_gathered) {
+    dtypes.compute = all_low;  // MixedPrecision.param_dtype replaces autocast.
+  } else if (mixed) {
+    dtypes.autocast = low;
+  }
+  return dtypes;
+}
+
+Dtype gradient_dtype(const Scenario& scenario) {
+  const WeightDtypes compute = dtypes_of(scenario).compute;
+  return scenario.workload.lora ? compute.adapters : compute.trainable;
+}
+
+}  // namespace shardsim::job

@@ -1,0 +1,224 @@
+#include "sim/job/replay.hpp"
+
+#include <algorithm>
+
+#include "sim/job/framework_spec.hpp"
+#include "sim/job/lower.hpp"
+
+namespace shardsim::job {
+namespace {
+
+using model::Action;
+
+/// The share of a kernel's FLOPs that MFU counts. As in PaLM (Chowdhery et al. 2022), a causal mask
+/// earns no discount, but a window does. One of the five matmuls in fused attention's backward
+/// recomputes the scores.
+double counted_share(const Kernel& kernel) {
+  const bool backward = kernel.kind == KernelClass::attention_backward;
+  if (!backward && kernel.kind != KernelClass::attention) return 1;
+  return std::min(1.0, 2.0 * kernel.useful) * (backward ? 0.8 : 1);
+}
+
+/// Those of an average rank, although the tape gives experts the load of the busiest.
+double model_flops(const PipelineStage& stage, const model::Tape& tape) {
+  const double imbalance =
+      std::min<double>(stage.scenario.workload.routing_imbalance, stage.scenario.strategy.ep);
+  double total = 0;
+  bool repeated = false;
+  std::vector<ModuleId> open{root_module};
+  for (const auto* events : {&tape.forward, &tape.backward}) {
+    for (const model::Event& event : *events) {
+      if (event.action == Action::recompute_begin) repeated = true;
+      if (event.action == Action::recompute_end) repeated = false;
+      if (event.action == Action::enter) open.push_back(ModuleId{event.subject});
+      if (event.action == Action::exit) open.pop_back();
+      if (event.action != Action::kernel || repeated) continue;
+      const Kernel& kernel = tape.kernels[event.subject].kernel;
+      if (kernel.flops == 0) continue;
+      const std::vector<ParamId>& read = stage.read_by(open.back());
+      const double load = !read.empty() && stage[read.front()].expert ? imbalance : 1;
+      total += counted_share(kernel) * static_cast<double>(kernel.flops) / load;
+    }
+  }
+  return total;
+}
+
+std::deque<BoundTape> first_tape(const model::Model& model, const model::TraceSettings& settings) {
+  std::deque<BoundTape> tapes;
+  tapes.push_back({settings, model.trace(settings)});
+  return tapes;
+}
+
+Space offload_space(const PipelineStage& stage) {
+  return stage.scenario.behaviours.pins_offloaded_activations ? Space::pinned : Space::pageable;
+}
+
+const char* name_of(const model::TapeTransfer& transfer) {
+  if (transfer.transfer.kind == TransferKind::download) return "offload activation";
+  if (transfer.transfer.kind == TransferKind::upload) return "reload activation";
+  if (transfer.axis == model::Axis::tensor) return "tensor parallel";
+  return transfer.axis == model::Axis::context ? "context parallel" : "expert parallel";
+}
+
+}  // namespace
+
+Replay::Replay(const Scenario& scenario, const Platform& platform, const model::Model& model,
+               int stage, program::Builder& builder)
+    : model_(model),
+      tapes_(first_tape(model, trace_settings(scenario, model, stage))),
+      stage_(scenario, platform, model.weights(stage), tapes_.front().tape, builder),
+      batch_(stage_.emit.cell()),
+      hooks_(scenario.strategy.framework->wrap(stage_)) {
+  bind(tapes_.front());
+}
+
+std::size_t Replay::trace(Mode mode, Count micro_batch, Count seq_len, bool keep_logits) {
+  for (std::size_t i = 0; i < tapes_.size(); ++i) {
+    const model::TraceSettings& known = tapes_[i].settings;
+    if (known.mode == mode && known.micro_batch == micro_batch && known.seq_len == seq_len &&
+        known.keep_logits == keep_logits) {
+      return i;
+    }
+  }
+  model::TraceSettings settings = tapes_.front().settings;
+  settings.mode = mode;
+  settings.micro_batch = micro_batch;
+  settings.seq_len = seq_len;
+  settings.keep_logits = keep_logits;
+  tapes_.push_back({settings, model_.trace(settings)});
+  bind(tapes_.back());
+  return tapes_.size() - 1;
+}
+
+void Replay::bind(BoundTape& bound) {
+  program::Builder& out = stage_.emit.out;
+  program::Program& program = out.program();
+  bound.first_buffer = static_cast<std::uint32_t>(program.buffers.size());
+  for (const model::TapeTensor& tensor : bound.tape.tensors) {
+    out.declare({tensor.bytes, stage_.label(tensor.module, tensor.name), tensor.category,
+                 tensor.on_host ? offload_space(stage_) : Space::device, true});
+  }
+  bound.first_kernel = static_cast<std::uint32_t>(program.kernels.size());
+  for (const model::TapeKernel& kernel : bound.tape.kernels) {
+    program.kernels.push_back({kernel.kernel, kernel.name});
+  }
+  for (const Bytes bytes : bound.tape.batch) {
+    bound.batch.push_back(out.declare({bytes, unscoped("batch"), Category::buffers}));
+  }
+  bound.model_flops = model_flops(stage_, bound.tape);
+  lowered_.emplace_back();
+}
+
+program::BlockId Replay::lower(std::size_t tape, const Pass& pass) {
+  Emitter& emit = stage_.emit;
+  for (const Lowered& known : lowered_[tape]) {
+    if (known.pass == pass && known.before == emit.state) {
+      emit.state = known.after;
+      return known.block;
+    }
+  }
+  Lowered fresh{pass, emit.state};
+  fresh.block = emit.out.block([&] {
+    if (!pass.backward) {
+      load_batch(tape);
+      emit.out.probe(program::Probe::before_forward);
+    }
+    hooks_->begin(pass);
+    play(tapes_[tape], pass);
+    hooks_->end(pass);
+    if (!pass.backward) emit.out.probe(program::Probe::after_forward);
+  });
+  fresh.after = emit.state;
+  return lowered_[tape].emplace_back(std::move(fresh)).block;
+}
+
+// A training loop's variable holds one batch until the next replaces it.
+void Replay::load_batch(std::size_t tape) {
+  Emitter& emit = stage_.emit;
+  const auto held = static_cast<std::size_t>(emit[batch_]);
+  if (held == tape + 1) return;
+  for (const BufferId buffer : tapes_[tape].batch) emit.out.alloc(buffer);
+  if (held > 0) {
+    for (const BufferId buffer : tapes_[held - 1].batch) emit.out.free(buffer);
+  }
+  emit[batch_] = static_cast<std::int64_t>(tape + 1);
+}
+
+void Replay::play(const BoundTape& bound, const Pass& pass) {
+  program::Builder& out = stage_.emit.out;
+  Visit visit = pass.backward ? Visit::backward : Visit::forward;
+  std::vector<ModuleId> open{root_module};
+  for (const model::Event& event : pass.backward ? bound.tape.backward : bound.tape.forward) {
+    switch (event.action) {
+      case Action::alloc:
+        out.alloc(bound.buffer(model::TensorId{event.subject}));
+        break;
+      case Action::free:
+        // Its copies may still be queued.
+        if (bound.tape.tensors[event.subject].on_host && offload_space(stage_) == Space::pinned) {
+          out.record_stream(bound.buffer(model::TensorId{event.subject}), Stream::compute);
+        }
+        out.free(bound.buffer(model::TensorId{event.subject}));
+        break;
+      case Action::kernel:
+        out.emit({program::Op::kernel, Stream::compute, bound.first_kernel + event.subject,
+                  static_cast<std::uint32_t>(stage_.label(open.back(), "").scope)});
+        break;
+      case Action::transfer: {
+        const model::TapeTransfer& moved = bound.tape.transfers[event.subject];
+        transfer(moved, stage_.label(open.back(), name_of(moved)));
+        break;
+      }
+      case Action::join:
+        for (const Stream stream : {Stream::model, Stream::copy}) {
+          if ((unjoined_ >> index(stream) & 1U) != 0) out.wait(Stream::compute, stream);
+        }
+        unjoined_ = 0;
+        break;
+      case Action::host_sync:
+        out.sync(Stream::compute);
+        break;
+      case Action::enter:
+        open.push_back(ModuleId{event.subject});
+        hooks_->enter(open.back(), visit, pass);
+        break;
+      case Action::exit:
+        hooks_->exit(ModuleId{event.subject}, visit, pass);
+        open.pop_back();
+        break;
+      case Action::recompute_begin:
+        visit = Visit::recompute;
+        break;
+      case Action::recompute_end:
+        visit = Visit::backward;
+        break;
+      case Action::borrow:  // PipelineStage::read_by has it.
+        break;
+      case Action::gradient:
+        hooks_->gradient(
+            ParamId{event.subject},
+            event.tensor == no<model::TensorId> ? no<BufferId> : bound.buffer(event.tensor), pass);
+        break;
+    }
+  }
+}
+
+void Replay::transfer(const model::TapeTransfer& transfer, Label label) {
+  Emitter& emit = stage_.emit;
+  const bool collective = is_collective(transfer.transfer.kind);
+  Stream stream = Stream::compute;
+  if (transfer.overlapped) {
+    stream = collective ? Stream::model : Stream::copy;
+    emit.out.wait(stream, Stream::compute);
+    unjoined_ |= 1U << index(stream);
+  }
+  if (collective) {
+    emit.collective(transfer.transfer, label, stage_.mesh.axis(transfer.axis), stream);
+  } else if (transfer.transfer.kind == TransferKind::upload) {
+    emit.upload(transfer.transfer.bytes, offload_space(stage_), label, stream);
+  } else {
+    emit.download(transfer.transfer.bytes, offload_space(stage_), label, stream);
+  }
+}
+
+}  // namespace shardsim::job

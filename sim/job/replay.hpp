@@ -1,0 +1,63 @@
+// Turns a stage's tapes into blocks, calling the framework's hooks along the way.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "sim/job/hooks.hpp"
+#include "sim/model/model.hpp"
+
+namespace shardsim::job {
+
+/// A tape whose tensors and kernels have their places in the program's tables.
+struct BoundTape {
+  model::TraceSettings settings;
+  model::Tape tape;
+  std::uint32_t first_buffer = 0, first_kernel = 0;
+  std::vector<BufferId> batch;
+  double model_flops = 0;  ///< Forward and backward, without recomputation.
+
+  [[nodiscard]] BufferId buffer(model::TensorId id) const {
+    return BufferId(first_buffer + index(id));
+  }
+  [[nodiscard]] Bytes bytes(model::TensorId id) const { return tape.tensors[index(id)].bytes; }
+};
+
+/// One pipeline stage, or virtual stage, under its framework.
+class Replay {
+ public:
+  Replay(const Scenario& scenario, const Platform& platform, const model::Model& model, int stage,
+         program::Builder& builder);
+
+  /// The index of the tape for a micro-batch of this kind, traced on first use.
+  std::size_t trace(Mode mode, Count micro_batch, Count seq_len, bool keep_logits);
+  [[nodiscard]] const BoundTape& tape(std::size_t tape) const { return tapes_[tape]; }
+  /// The block that runs `pass` from the present state, which it advances.
+  program::BlockId lower(std::size_t tape, const Pass& pass);
+
+  PipelineStage& stage() { return stage_; }
+  FrameworkHooks& hooks() { return *hooks_; }
+
+ private:
+  struct Lowered {
+    Pass pass;
+    Emitter::State before, after;
+    program::BlockId block;
+  };
+
+  void bind(BoundTape& bound);
+  void load_batch(std::size_t tape);
+  void play(const BoundTape& bound, const Pass& pass);
+  void transfer(const model::TapeTransfer& transfer, Label label);
+
+  const model::Model& model_;
+  std::deque<BoundTape> tapes_;
+  std::vector<std::vector<Lowered>> lowered_;  ///< By tape.
+  PipelineStage stage_;
+  Cell batch_;  ///< One more than the tape whose batch is on the GPU.
+  std::unique_ptr<FrameworkHooks> hooks_;
+  unsigned unjoined_ = 0;  ///< A bit for each stream with overlapped transfers.
+};
+
+}  // namespace shardsim::job

@@ -1,0 +1,106 @@
+#include "sim/job/resolve_defaults.hpp"
+
+#include <algorithm>
+
+#include "sim/job/framework_spec.hpp"
+#include "sim/job/optimizer.hpp"
+#include "sim/job/parallel_sizes.hpp"
+#include "sim/scenario/keys.hpp"
+
+namespace shardsim::job {
+namespace {
+
+constexpr int default_varying_steps = 16;
+
+void resolve_optimizer(Scenario& scenario) {
+  Workload& workload = scenario.workload;
+  const Optimizer optimizer = workload.optimizer;
+  const bool on_host = scenario.strategy.offload.optimizer != Tier::none;
+  if (is_bitsandbytes(optimizer)) {
+    if (on_host) {
+      throw InputError(scenario.where(keys::optimizer),
+                       "8-bit and paged optimizers run only on the GPU; use adamw, or set "
+                       "strategy.offload.optimizer to none");
+    }
+    if (workload.optimizer_impl.value_or(OptimizerImpl::fused) != OptimizerImpl::fused) {
+      scenario.warnings.emplace_back(
+          "workload.optimizer_impl: 8-bit and paged optimizers have only fused kernels, so it runs "
+          "as fused");
+    }
+    workload.optimizer_impl = OptimizerImpl::fused;
+  }
+  const bool never_fused = optimizer == Optimizer::adadelta || optimizer == Optimizer::adafactor;
+  if (never_fused && workload.optimizer_impl == OptimizerImpl::fused) {
+    throw InputError(scenario.where(keys::optimizer_impl),
+                     "PyTorch has no fused Adadelta or Adafactor; use foreach or loop");
+  }
+  if (workload.optimizer_impl) return;
+  const bool adam = optimizer == Optimizer::adam || optimizer == Optimizer::adamw;
+  if (adam && traits_of(scenario.strategy).fused_adam) {
+    workload.optimizer_impl = OptimizerImpl::fused;
+  } else if (on_host || optimizer == Optimizer::adafactor || optimizer == Optimizer::lion) {
+    workload.optimizer_impl = OptimizerImpl::loop;
+  } else {
+    workload.optimizer_impl = OptimizerImpl::foreach;
+  }
+}
+
+void resolve_dtypes(Scenario& scenario) {
+  Strategy& strategy = scenario.strategy;
+  strategy.load_dtype = dtypes_of(scenario).loaded.trainable;
+  if (!strategy.reduce_dtype && traits_of(strategy).ranks == Ranks::cooperating) {
+    strategy.reduce_dtype = gradient_dtype(scenario);
+  }
+}
+
+void warn_of_idle_options(Scenario& scenario) {
+  const Strategy& strategy = scenario.strategy;
+  const Options& options = strategy.options;
+  const Options usual;
+  warn_if_idle(scenario,
+               strategy.pipeline_schedule == Schedule::interleaved && strategy.virtual_stages == 1,
+               keys::pipeline_schedule, "virtual_stages above 1");
+  warn_if_idle(scenario, options.tp_comm_overlap && !strategy.sequence_parallel,
+               keys::tp_comm_overlap, "tp and sequence_parallel");
+  warn_if_idle(scenario, options.cp_comm_type != usual.cp_comm_type && strategy.cp == 1,
+               keys::cp_comm_type, "cp");
+  warn_if_idle(
+      scenario,
+      options.moe_token_dispatcher_type != usual.moe_token_dispatcher_type && strategy.ep == 1,
+      keys::moe_token_dispatcher_type, "ep");
+  warn_if_idle(scenario,
+               options.pin_memory != usual.pin_memory && layout_of(scenario).tier() == Tier::none,
+               keys::pin_memory, "offload");
+}
+
+}  // namespace
+
+void warn_if_idle(Scenario& scenario, bool idle, std::string_view key, std::string_view needs) {
+  if (!idle || !scenario.given.contains(key) || scenario.where(key).imported) return;
+  scenario.warnings.push_back(fmt::format("{} has no effect without {}", key, needs));
+}
+
+void always_reduce_once(Scenario& scenario) {
+  if (!scenario.strategy.no_sync.value_or(true)) {
+    scenario.warnings.emplace_back(
+        "strategy.no_sync: this framework always reduces once a step, so it runs as true");
+  }
+  scenario.strategy.no_sync = true;
+}
+
+Scenario resolve_defaults(Scenario scenario, const Platform& platform) {
+  Strategy& strategy = scenario.strategy;
+  Workload& workload = scenario.workload;
+  if (workload.seq_len.min != workload.seq_len.max && !workload.steps) {
+    workload.steps = default_varying_steps;
+  }
+  resolve_parallel_sizes(scenario, platform);
+  if (const auto own = strategy.framework->resolve_defaults) own(scenario, platform);
+  strategy.no_sync = strategy.no_sync.value_or(true);
+  resolve_optimizer(scenario);
+  resolve_dtypes(scenario);
+  warn_of_idle_options(scenario);
+  return scenario;
+}
+
+}  // namespace shardsim::job

@@ -1,0 +1,62 @@
+#include "sim/model/autograd/blueprint.hpp"
+
+#include <algorithm>
+
+namespace shardsim::model {
+
+Blueprint::Blueprint(Scenario job) : scenario(std::move(job)), modules(1) {
+  if (scenario.workload.lora) lora_target_found.resize(scenario.workload.lora->targets.size());
+}
+
+const std::string& Scope::name() const { return blueprint_->modules[index(id_)].module.name; }
+
+Scope Scope::child(std::string_view name) const {
+  const ModuleSpec& parent = blueprint_->modules[index(id_)];
+  ModuleSpec spec{.module = {.parent = id_}, .layer = parent.layer};
+  std::string& path = spec.module.name;
+  path.reserve(parent.module.name.size() + 1 + name.size());
+  if (!parent.module.name.empty()) path.append(parent.module.name).push_back('.');
+  path.append(name);
+  return {*blueprint_, append<ModuleId>(blueprint_->modules, std::move(spec))};
+}
+
+Scope Scope::layer(std::string_view name, int variant) const {
+  const Scope scope = child(name);
+  ModuleSpec& spec = blueprint_->modules.back();
+  ensure(spec.layer < 0, "layers do not nest");
+  spec.module.layer = true;
+  spec.layer = static_cast<int>(blueprint_->layers.size());
+  blueprint_->layers.push_back({.module = scope.id(), .variant = variant});
+  return scope;
+}
+
+ParamId Scope::parameter(std::string_view name, const Shape& shape) const {
+  return parameter(name, shape, shape.elements());
+}
+
+ParamId Scope::parameter(std::string_view name, const Shape& shape, Count total) const {
+  Parameter parameter{.name = std::string(name),
+                      .module = id_,
+                      .elements = shape.elements(),
+                      .whole_elements = std::max(total, shape.elements()),
+                      .rows = shape.rank() > 0 ? shape[0] : 1,
+                      .trainable = !workload().lora};
+  return append<ParamId>(blueprint_->parameters, ParameterSpec{std::move(parameter), shape, total});
+}
+
+void Scope::borrow(ParamId parameter) const {
+  blueprint_->modules[index(id_)].borrowed = parameter;
+}
+
+void Scope::buffer(Bytes bytes) const { blueprint_->buffers.push_back({id_, bytes}); }
+
+Count Scope::local(Count count, Count unit) const {
+  const int tp = scenario().strategy.tp;
+  return tp == 1 ? count : ceil_div(count, unit * tp) * unit;
+}
+
+Head Scope::choose_head(Head usual) const {
+  return facts().head = workload().head == Head::usual ? usual : workload().head;
+}
+
+}  // namespace shardsim::model

@@ -1,0 +1,41 @@
+// The ways to spread a job over its GPUs that `advise` and `plan` choose among.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/analysis/simulate.hpp"
+
+namespace shardsim::study {
+
+/// Every key that the layout decides, with the options that nobody would run it without.
+Value::Map settings_of(const ParallelLayout& layout);
+/// The layout's name in a report: "ZeRO-3, optimizer on CPU", "Megatron, TP 8, PP 4".
+std::string describe(const ParallelLayout& layout);
+/// What to do to get from `before` to `after`: "switch to FSDP2", "stop offloading".
+std::string describe_change(const ParallelLayout& before, const ParallelLayout& after);
+/// Whether that takes changes to the model's code, and not only to its configuration.
+bool needs_rewrite(const ParallelLayout& before, const ParallelLayout& after);
+
+/// The layouts that the frameworks offer for the job on its cluster, in order of `Preference`.
+/// The simulator may still refuse some of them.
+std::vector<ParallelLayout> candidate_layouts(const analysis::Setup& setup);
+
+/// Lower bounds on the model state that a GPU, and a node's RAM, must hold.
+struct StateBytes {
+  double resting = 0;  ///< Weights, master weights and optimizer state on a GPU.
+  double gradients = 0;
+  double gathered = 0;  ///< Whole weights that FSDP keeps from forward to backward.
+  double host = 0;
+};
+StateBytes state_bytes(const analysis::Setup& setup, const ParallelLayout& layout);
+/// Whether that state fits in a node's RAM, and in `share` of a GPU.
+bool has_room(const analysis::Setup& setup, const ParallelLayout& d, double share = 1);
+
+/// The samples in a step of a resolved scenario.
+Count global_batch_of(const analysis::Setup& setup);
+
+/// Divisors of `samples` from 1 to `samples`, each at least half as large again as the last.
+std::vector<Count> micro_batch_sizes(Count samples);
+
+}  // namespace shardsim::study
