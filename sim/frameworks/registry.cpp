@@ -25,6 +25,7 @@ std::span<const FrameworkSpec* const> all() {
       SHARDSIM_SPEC(fsdp2_spec),      //
       SHARDSIM_SPEC(deepspeed_spec),  //
       SHARDSIM_SPEC(megatron_spec),   //
+      SHARDSIM_SPEC(replicas_spec),   //
   };
   return specs;
 }

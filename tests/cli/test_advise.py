@@ -10,7 +10,9 @@ import pytest
 CASES = [
     case
     for name in ("threads", "reports")
-    for line in (Path(__file__).parents[2] / f"scenarios/cases/{name}.jsonl").read_text().splitlines()
+    for line in (Path(__file__).parents[2] / f"scenarios/cases/{name}.jsonl")
+    .read_text()
+    .splitlines()
     if (case := json.loads(line))["measured"].get("fits") is False
 ]
 DDP_7B = {
@@ -139,7 +141,7 @@ def test_a_new_parallel_axis_is_marked_and_never_crowds_out_the_rest(shardsim):
     assert sum(marks) <= 1
 
 
-def test_inference_is_shown_without_ddp(shardsim):
+def test_inference_that_fails_under_ddp_is_offered_replicas(shardsim):
     scenario = {
         "model": "llama-2-13b",
         "cluster": {"gpu": "A6000-48GB", "world_size": 2},
@@ -147,7 +149,17 @@ def test_inference_is_shown_without_ddp(shardsim):
     }
     text = shardsim("advise", "-", stdin=json.dumps(scenario)).stdout
     assert "DDP's constructor" in text
-    assert "--set strategy.framework=single --set cluster.world_size=1" in text
+    (offer,) = [
+        s for s in advise(shardsim, scenario) if s["set"] == {"strategy.framework": "replicas"}
+    ]
+    sharded = run(shardsim, scenario, "--set", "strategy.framework=fsdp2")
+    assert offer["step_time_s"] < sharded["step_time_s"] / 10
+
+
+def test_training_is_never_offered_replicas(shardsim):
+    frameworks = {s["set"].get("strategy.framework") for s in advise(shardsim, DDP_7B)}
+    assert "fsdp2" in frameworks
+    assert "replicas" not in frameworks
 
 
 def test_suggestions_apply_over_an_imported_file(shardsim):

@@ -75,14 +75,16 @@ class RandomScenario {
 
   std::string draw_strategy() {
     const std::string framework =
-        model_parallel_ ? pick({"fsdp2", "deepspeed", "megatron", "megatron"})
-                        : pick({world_ == 1 ? "single" : "ddp", "ddp", "fsdp1", "fsdp1", "fsdp2",
-                                "fsdp2", "deepspeed", "deepspeed", "deepspeed", "megatron"});
+        model_parallel_
+            ? pick({"fsdp2", "deepspeed", "megatron", "megatron"})
+            : pick({world_ == 1 ? "single" : "ddp", "ddp", "fsdp1", "fsdp1", "fsdp2", "fsdp2",
+                    "deepspeed", "deepspeed", "deepspeed", "megatron", "replicas"});
     std::string text, options, offload;
     add(text, "framework", framework);
     add(text, "init", pick({"sharded", "sharded", "rank0", "full", "device"}));
     if (one_in(4)) add(text, "load_dtype", pick({"fp32", "bf16"}));
-    if (framework != "single" && one_in(3)) add(text, "reduce_dtype", pick({"fp32", "bf16"}));
+    const bool reduces = framework != "single" && framework != "replicas";
+    if (reduces && one_in(3)) add(text, "reduce_dtype", pick({"fp32", "bf16"}));
     if (one_in(6)) add(offload, "activations", "cpu");
     if (framework == "ddp") draw_ddp(text, options);
     if (framework.starts_with("fsdp")) draw_fsdp(framework == "fsdp1", text, options, offload);
