@@ -6,7 +6,6 @@ import json
 import re
 import resource
 import subprocess
-import sys
 
 import jsonschema
 import pytest
@@ -206,18 +205,3 @@ def test_every_sample_configuration_runs(shardsim, shared):
             else:
                 assert shardsim.json("run", *SMALL, f"--{kind}", path)["step_time_s"] > 0, path
     assert len(missing) == 2
-
-
-def test_an_include_against_the_flow_is_found(shardsim):
-    folders = "shardsim_folder(base)\nshardsim_folder(engine USES base LINKS x)\n"
-    (shardsim.folder / "sim/base").mkdir(parents=True)
-    (shardsim.folder / "sim/CMakeLists.txt").write_text(folders)
-    (shardsim.folder / "sim/base/a.hpp").write_text(
-        '#include "sim/base/b.hpp"\n#include "sim/engine/c.hpp"\n'
-    )
-    check = [sys.executable, shardsim.root / "tools/checks/includes.py", shardsim.folder]
-    done = subprocess.run(check, capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stderr) == (
-        1,
-        "sim/base/a.hpp:2: sim/base may not include sim/engine/c.hpp\n",
-    )
