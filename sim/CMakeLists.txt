@@ -23,14 +23,18 @@ shardsim_folder(frameworks USES job)
 shardsim_folder(cost USES topology program LINKS Eigen3::Eigen)
 shardsim_folder(engine USES cost)
 shardsim_folder(analysis USES engine frameworks)
-shardsim_folder(input USES frameworks topology LINKS Boost::headers yaml-cpp::yaml-cpp pugixml::pugixml nlohmann_json::nlohmann_json)
-shardsim_folder(study USES analysis input LINKS Boost::headers TBB::tbb Eigen3::Eigen)
-shardsim_folder(output USES study LINKS HDF5::HDF5 yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
+shardsim_folder(input USES frameworks topology LINKS ICU::i18n ICU::uc yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
+shardsim_folder(import USES input analysis LINKS Boost::headers pugixml::pugixml)
+shardsim_folder(study USES import LINKS Boost::headers TBB::tbb Eigen3::Eigen)
+shardsim_folder(report USES study LINKS yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
+shardsim_folder(store USES report LINKS Boost::headers HDF5::HDF5 nlohmann_json::nlohmann_json)
+shardsim_folder(api USES store)
 
 # Presets are built in, so that the installed executable needs no checkout. The list of their names
 # is a dependency too, so that removing one is noticed.
 file(GLOB_RECURSE presets CONFIGURE_DEPENDS
-  ${PROJECT_SOURCE_DIR}/models/*.yaml ${PROJECT_SOURCE_DIR}/topologies/*.yaml)
+  ${PROJECT_SOURCE_DIR}/models/*.yaml ${PROJECT_SOURCE_DIR}/topologies/*.yaml
+  ${PROJECT_SOURCE_DIR}/libraries/*.yaml)
 file(CONFIGURE OUTPUT presets.txt CONTENT "@presets@" @ONLY)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_presets.cmake)
 add_custom_command(OUTPUT presets.cpp

@@ -21,7 +21,7 @@ function(shardsim_tests name)
   add_executable(test_${name} ${sources})
   shardsim_unity(test_${name})
   target_link_libraries(test_${name} PRIVATE test_main ${libraries})
-  add_test(NAME ${name} COMMAND test_${name})
+  add_test(NAME ${name} COMMAND test_${name} ~[shared])
 endfunction()
 
 shardsim_tests(base base)
@@ -36,7 +36,15 @@ shardsim_tests(engine engine)
 shardsim_tests(analysis study)
 shardsim_tests(study study)
 shardsim_tests(input study)
-shardsim_tests(output study output)
+shardsim_tests(store store)
+
+# Tests with the tag [shared] read ../shared. They run apart, so that they can show as skipped.
+foreach(name architectures engine)
+  add_test(NAME ${name}-shared COMMAND test_${name} [shared])
+  if(NOT EXISTS ${PROJECT_SOURCE_DIR}/../shared)
+    set_tests_properties(${name}-shared PROPERTIES SKIP_REGULAR_EXPRESSION "../shared is absent")
+  endif()
+endforeach()
 
 # End-to-end tests of the executable. tools/test provides a Python that has pytest.
 find_package(Python COMPONENTS Interpreter)

@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
 
 build_packages=(g++ cmake ninja-build libboost-graph-dev libcli11-dev libeigen3-dev libfmt-dev
-  libhdf5-dev libpugixml-dev libtbb-dev libyaml-cpp-dev nlohmann-json3-dev)
+  libhdf5-dev libicu-dev libpugixml-dev libtbb-dev libyaml-cpp-dev nlohmann-json3-dev)
 python_packages=(python3 python3-venv)
 test_packages=(catch2 libbenchmark-dev python3-dev git)
 lint_packages=(clang-format-19 clang-tidy-19)

@@ -124,11 +124,11 @@ std::optional<Pipeline> summarize_pipeline(const Run& run,
   const std::size_t ranks_per_stage = result.class_of_rank.size() / count;
 
   // Stages vary slowest among the ranks, and no class spans two, since their roles differ.
-  Pipeline pipeline{.stages = std::vector<Stage>(count)};
+  Pipeline pipeline{.stages = std::vector<StageSummary>(count)};
   std::vector<const engine::ClassResult*> busiest(count);
   for (const auto& ranks : result.classes) {
     const std::size_t number = ranks.first_rank / ranks_per_stage;
-    Stage& stage = pipeline.stages[number];
+    StageSummary& stage = pipeline.stages[number];
     stage.peaks.raise_to({ranks.peak_allocated, ranks.peak_reserved, ranks.peak_device});
     const double compute = compute_seconds(ranks, sections);
     if (busiest[number] == nullptr || compute > stage.compute_s) {
@@ -137,11 +137,15 @@ std::optional<Pipeline> summarize_pipeline(const Run& run,
     }
   }
   const auto first_with_most = [&stages = pipeline.stages](auto measure) {
-    const auto less = [&](const Stage& a, const Stage& b) { return measure(a) < measure(b); };
+    const auto less = [&](const StageSummary& a, const StageSummary& b) {
+      return measure(a) < measure(b);
+    };
     return static_cast<int>(std::max_element(stages.begin(), stages.end(), less) - stages.begin());
   };
-  pipeline.limiting_stage = first_with_most([](const Stage& stage) { return stage.compute_s; });
-  pipeline.fullest_stage = first_with_most([](const Stage& stage) { return stage.peaks.device; });
+  pipeline.limiting_stage =
+      first_with_most([](const StageSummary& stage) { return stage.compute_s; });
+  pipeline.fullest_stage =
+      first_with_most([](const StageSummary& stage) { return stage.peaks.device; });
 
   // The first stage starts first and ends last, so all its share of the bubble is spent waiting
   // to receive; later stages spend theirs partly in the collectives that end the step. The

@@ -55,13 +55,13 @@ struct StepTime {
   [[nodiscard]] double idle() const { return launch + waiting; }
 };
 
-struct Stage {
+struct StageSummary {
   Peaks peaks;
   double compute_s = 0;  ///< In a step, on the stage's busiest rank.
 };
 
 struct Pipeline {
-  std::vector<Stage> stages;
+  std::vector<StageSummary> stages;
   int limiting_stage = 0;  ///< The one that computes longest.
   int fullest_stage = 0;
   double bubble_s = 0;  ///< For which the limiting stage waits for the others in a step.

@@ -91,7 +91,7 @@ Value stall_value(const Stall& stall) {
   return Value::map({{"part", text(stall.part)}, {"time_s", real(stall.seconds)}});
 }
 
-Value stage_value(const Stage& stage) {
+Value stage_value(const StageSummary& stage) {
   Value::Map entries = peak_entries(stage.peaks);
   entries.emplace_back("compute_s", real(stage.compute_s));
   return Value::map(std::move(entries));

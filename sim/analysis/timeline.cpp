@@ -43,7 +43,7 @@ void check_recordable(const Scenario& scenario, const program::Program& program,
   double spans = 0;
   for (std::size_t role = 0; role < classes.size(); ++role) {
     for (std::size_t section = 0; section < program.sections.size(); ++section) {
-      if (program.sections[section].only_if_unsettled) continue;
+      if (program.sections[section].only_if_still_growing) continue;
       spans += classes[role] * spans_in(program, index(program.roles[role].blocks[section]), known);
     }
   }

@@ -14,13 +14,10 @@ namespace shardsim {
 
 /// Where a value came from.
 struct Where {
-  enum class Fit : std::uint8_t { nothing, ranks, gpu };
-
   std::shared_ptr<const std::string> source;  ///< A path or a flag; null for a default.
   int line = 0;                               ///< From 1; 0 when there is none.
   std::string key;                            ///< Dotted, as in `workload.seq_len`.
   bool imported = false;                      ///< Translated from another tool's setting.
-  Fit fitted_to = Fit::nothing;               ///< What of the cluster the translation had to know.
 
   /// "job.yaml:12: workload.seq_len", without the parts that are unknown.
   [[nodiscard]] std::string describe() const;

@@ -11,10 +11,11 @@ namespace shardsim {
 
 /// The kinds of document that a scenario can name.
 enum class PresetKind : std::uint8_t {
-  model,     ///< models/NAME.yaml
-  topology,  ///< topologies/NAME.yaml
-  gpu,       ///< topologies/gpus/NAME.yaml
-  constants  ///< topologies/constants/NAME.yaml
+  model,      ///< models/NAME.yaml
+  topology,   ///< topologies/NAME.yaml
+  gpu,        ///< topologies/gpus/NAME.yaml
+  constants,  ///< topologies/constants/NAME.yaml
+  software    ///< libraries/NAME.yaml
 };
 
 /// The source of a preset's values is this followed by its name.

@@ -54,6 +54,11 @@ class Value {
   [[nodiscard]] const Value* find(std::string_view key) const;
   /// The same along a dotted `path`; null also where something on the way is no mapping.
   [[nodiscard]] const Value* find_path(std::string_view path) const;
+  /// The same as a value, which is null where `find_path` finds nothing.
+  [[nodiscard]] Value get(std::string_view path) const {
+    const Value* found = find_path(path);
+    return found != nullptr ? *found : Value();
+  }
   /// The entry of a mapping that must be there.
   [[nodiscard]] const Value& at(std::string_view key) const;
   /// Refuses the first key that is not listed, suggesting the nearest that is.

@@ -15,9 +15,9 @@ namespace {
 class ClusterCosts final : public Costs {
  public:
   explicit ClusterCosts(topology::Cluster cluster)
-      : cluster_(std::move(cluster)), layout_(cluster_.layout()), router_(layout_) {
-    for (int type = 0; type < layout_.types(); ++type) {
-      kernels_.emplace_back(layout_.type(type).gpu, layout_.range(type).constants,
+      : cluster_(std::move(cluster)), placement_(cluster_.placement()), router_(placement_) {
+    for (int type = 0; type < placement_.types(); ++type) {
+      kernels_.emplace_back(placement_.type(type).gpu, placement_.range(type).constants,
                             cluster_.world_size());
     }
     for (const Straggler& straggler : cluster_.settings().stragglers) {
@@ -26,7 +26,7 @@ class ClusterCosts final : public Costs {
   }
 
   [[nodiscard]] RankPlace place(int rank) const override {
-    const topology::Seat seat = layout_.seat(rank);
+    const topology::Seat seat = placement_.seat(rank);
     const auto slow = slowdowns_.find(rank);
     return {static_cast<DeviceKind>(seat.type), seat.node,
             slow == slowdowns_.end() ? 1 : slow->second};
@@ -34,8 +34,8 @@ class ClusterCosts final : public Costs {
 
   [[nodiscard]] Device device(DeviceKind kind) const override {
     const auto type = static_cast<int>(kind);
-    const topology::Constants& constants = layout_.range(type).constants;
-    return {.capacity = layout_.type(type).gpu.memory,
+    const topology::Constants& constants = placement_.range(type).constants;
+    return {.capacity = placement_.type(type).gpu.memory,
             .context = std::llround(constants.context_mib) * MiB,
             .host_op = constants.host_time(constants.host_op_us),
             .event_op = constants.host_time(constants.event_us),
@@ -44,29 +44,29 @@ class ClusterCosts final : public Costs {
   }
 
   [[nodiscard]] HostLimits host(int node) const override {
-    const topology::NodeType& type = layout_.type(layout_.type_of_node(node));
+    const topology::NodeType& type = placement_.type(placement_.type_of_node(node));
     return {type.host_memory, type.nvme.capacity};
   }
 
-  [[nodiscard]] std::size_t link_count() const override { return layout_.link_count(); }
+  [[nodiscard]] std::size_t link_count() const override { return placement_.link_count(); }
   [[nodiscard]] Rate link_rate(LinkId link) const override {
-    return layout_.link_rate(index(link));
+    return placement_.link_rate(index(link));
   }
 
   [[nodiscard]] KernelTime kernel(DeviceKind kind, const Kernel& kernel) const override {
     return kernels_[index(kind)].time(kernel);
   }
 
-  Shape shape(const Party& party) override {
-    if (party.size > 1)
-      return intern({layout_.seat(party.first).type, router_.communicator(party), {}});
-    const topology::Seat seat = layout_.seat(party.first);
+  Shape shape(const RankSet& rank_set) override {
+    if (rank_set.size > 1)
+      return intern({placement_.seat(rank_set.first).type, router_.communicator(rank_set), {}});
+    const topology::Seat seat = placement_.seat(rank_set.first);
     const auto [entry, added] =
         seat_shapes_.try_emplace(seat.type * topology::max_node_gpus + seat.gpu);
     if (added) {
       Facts facts{seat.type, {}, {}};
       for (std::size_t flow = index(Flow::upload); flow < flow_count; ++flow) {
-        facts.host_rates[flow] = router_.host_rate(party.first, static_cast<Flow>(flow));
+        facts.host_rates[flow] = router_.host_rate(rank_set.first, static_cast<Flow>(flow));
       }
       entry->second = intern(facts);
     }
@@ -75,25 +75,25 @@ class ClusterCosts final : public Costs {
 
   Plan plan(Shape shape, const Transfer& transfer) override {
     const Facts& facts = shapes_[index(shape)];
-    const topology::Constants& constants = layout_.range(facts.type).constants;
+    const topology::Constants& constants = placement_.range(facts.type).constants;
     if (transfer.kind <= TransferKind::send) {
-      return plan_collective(facts.communicator, transfer, constants, layout_.machine().nccl);
+      return plan_collective(facts.communicator, transfer, constants, placement_.machine().nccl);
     }
     ensure(facts.communicator.ranks == 1, "copies and host work are one rank's");
     return plan_host(transfer, facts.host_rates[index(host_flow(transfer.kind))], constants);
   }
 
-  void loads(const Party& party, Pattern pattern, std::vector<Load>& out) override {
-    router_.loads(party, static_cast<Flow>(pattern), out);
+  void loads(const RankSet& rank_set, Pattern pattern, std::vector<Load>& out) override {
+    router_.loads(rank_set, static_cast<Flow>(pattern), out);
   }
 
   Bytes communicator_bytes(Shape shape) override {
     const Facts& facts = shapes_[index(shape)];
-    return buffer_bytes(facts.communicator, layout_.range(facts.type).constants);
+    return buffer_bytes(facts.communicator, placement_.range(facts.type).constants);
   }
 
  private:
-  /// Everything that a party's plans depend on.
+  /// Everything that a rank set's plans depend on.
   struct Facts {
     int type;
     Communicator communicator;
@@ -109,7 +109,7 @@ class ClusterCosts final : public Costs {
   }
 
   topology::Cluster cluster_;
-  const topology::Layout& layout_;
+  const topology::Placement& placement_;
   Router router_;
   std::vector<KernelModel> kernels_;
   std::unordered_map<int, double> slowdowns_;
@@ -123,10 +123,10 @@ std::unique_ptr<Costs> bind(const topology::Cluster& cluster) {
   return std::make_unique<ClusterCosts>(cluster);
 }
 
-double seconds_alone(Costs& costs, const Party& party, const Transfer& transfer) {
-  const Plan plan = costs.plan(costs.shape(party), transfer);
+double seconds_alone(Costs& costs, const RankSet& rank_set, const Transfer& transfer) {
+  const Plan plan = costs.plan(costs.shape(rank_set), transfer);
   std::vector<Load> loads;
-  costs.loads(party, plan.pattern, loads);
+  costs.loads(rank_set, plan.pattern, loads);
   std::unordered_map<LinkId, std::int64_t> weights;
   for (const Load& load : loads) weights[load.link] += load.weight;
   auto rate = static_cast<double>(plan.cap);

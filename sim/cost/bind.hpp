@@ -11,6 +11,6 @@ namespace shardsim::cost {
 std::unique_ptr<Costs> bind(const topology::Cluster& cluster);
 
 /// The time of a transfer that has its links to itself, without its launch.
-double seconds_alone(Costs& costs, const Party& party, const Transfer& transfer);
+double seconds_alone(Costs& costs, const RankSet& rank_set, const Transfer& transfer);
 
 }  // namespace shardsim::cost

@@ -13,7 +13,7 @@ namespace shardsim::cost {
 enum class LinkId : std::uint32_t {};
 /// Equal for ranks whose GPUs and hosts take the same times.
 enum class DeviceKind : std::uint32_t {};
-/// Equal for parties for which `Costs::plan` gives the same answers.
+/// Equal for rank sets for which `Costs::plan` gives the same answers.
 enum class Shape : std::uint32_t {};
 /// A way of loading links, such as a ring or a tree.
 enum class Pattern : std::uint8_t {};
@@ -45,7 +45,7 @@ struct KernelTime {
 
 /// The ranks first, first + stride, ... of a transfer: one for a copy or host work, sender and
 /// receiver for a send (the stride may be negative), a communicator's members for a collective.
-struct Party {
+struct RankSet {
   int first = 0, stride = 1, size = 1;
 };
 
@@ -80,10 +80,10 @@ class Costs {
   [[nodiscard]] virtual KernelTime kernel(DeviceKind kind, const Kernel& kernel) const = 0;
 
   // These may fill caches, so each thread has its own Costs.
-  virtual Shape shape(const Party& party) = 0;
+  virtual Shape shape(const RankSet& rank_set) = 0;
   virtual Plan plan(Shape shape, const Transfer& transfer) = 0;
-  /// Appends the party's loads under `pattern`. A link may occur more than once.
-  virtual void loads(const Party& party, Pattern pattern, std::vector<Load>& out) = 0;
+  /// Appends the rank set's loads under `pattern`. A link may occur more than once.
+  virtual void loads(const RankSet& rank_set, Pattern pattern, std::vector<Load>& out) = 0;
   /// Device memory outside the allocator that each member gives a communicator on first use.
   virtual Bytes communicator_bytes(Shape shape) = 0;
 };

@@ -13,9 +13,9 @@ Flow host_flow(TransferKind kind) {
   return static_cast<Flow>(index(kind) - index(TransferKind::upload) + index(Flow::upload));
 }
 
-Traffic host_traffic(const topology::Layout& layout, int type, int gpu, Flow flow) {
-  const topology::NodeGraph& graph = layout.range(type).graph;
-  const topology::Constants& constants = layout.range(type).constants;
+Traffic host_traffic(const topology::Placement& placement, int type, int gpu, Flow flow) {
+  const topology::NodeGraph& graph = placement.range(type).graph;
+  const topology::Constants& constants = placement.range(type).constants;
   Traffic traffic(graph.links().size());
   const auto add = [&](const topology::Route& route, double share) {
     for (const int link : route.links) traffic[link] += share;
@@ -34,7 +34,7 @@ Traffic host_traffic(const topology::Layout& layout, int type, int gpu, Flow flo
       break;
     case Flow::nvme_read:
     case Flow::nvme_write: {
-      const int drives = std::max(1, static_cast<int>(layout.type(type).drives.size()));
+      const int drives = std::max(1, static_cast<int>(placement.type(type).drives.size()));
       for (int drive = 0; drive < drives; ++drive) {  // They are striped.
         add(graph.drive_to_host(drive, flow == Flow::nvme_read ? Direction::out : Direction::in),
             1.0 / drives);

@@ -25,9 +25,9 @@ std::int64_t weight_of(double share) {
 
 /// One node's traffic for a byte of a collective's work, with `p` of the `n` ranks in its island
 /// and `m` islands.
-Traffic collective_traffic(const topology::Layout& layout, const Segment& segment, Flow flow,
+Traffic collective_traffic(const topology::Placement& placement, const Segment& segment, Flow flow,
                            double p, double n, double m) {
-  const topology::Constants& constants = layout.range(segment.type).constants;
+  const topology::Constants& constants = placement.range(segment.type).constants;
   const double own = static_cast<double>(segment.gpus.size()) / p;  // Of the island's NICs.
   Traffic traffic(segment.ring.size());
   const auto add = [&](double inside, double across) {
@@ -48,32 +48,34 @@ Traffic collective_traffic(const topology::Layout& layout, const Segment& segmen
       if (segment.switched) {
         add((p - 1) / (n - 1) / constants.send_ratio, 0);
       } else {
-        add_scaled(traffic, segment.exchange(layout), 1 / (n - 1) / constants.send_ratio);
+        add_scaled(traffic, segment.exchange(placement), 1 / (n - 1) / constants.send_ratio);
       }
-      if (m > 1) add_scaled(traffic, segment.scatter(layout), (n - p) / (n - 1));
+      if (m > 1) add_scaled(traffic, segment.scatter(placement), (n - p) / (n - 1));
   }
   return traffic;
 }
 
 }  // namespace
 
-const std::vector<Router::Piece>& Router::pieces(const Party& party) {
+const std::vector<Router::Piece>& Router::pieces(const RankSet& rank_set) {
   pieces_.clear();
-  const int stride = std::abs(party.stride);
-  int rank = party.stride > 0 ? party.first : party.first + party.stride * (party.size - 1);
-  ensure(rank >= 0 && rank + stride * (party.size - 1) < layout_.ranks(), "a party's ranks exist");
+  const int stride = std::abs(rank_set.stride);
+  int rank =
+      rank_set.stride > 0 ? rank_set.first : rank_set.first + rank_set.stride * (rank_set.size - 1);
+  ensure(rank >= 0 && rank + stride * (rank_set.size - 1) < placement_.ranks(),
+         "a rank set's ranks exist");
   std::pair<int, std::uint64_t> previous{-1, 0};
   int id = 0;
-  for (int left = party.size; left > 0;) {
-    const Seat seat = layout_.seat(rank);
+  for (int left = rank_set.size; left > 0;) {
+    const Seat seat = placement_.seat(rank);
     std::pair<int, std::uint64_t> key{seat.type, 0};
-    const int gpus = layout_.type(seat.type).gpu_count();
+    const int gpus = placement_.type(seat.type).gpu_count();
     for (int gpu = seat.gpu; gpu < gpus && left > 0; gpu += stride, rank += stride, --left) {
       key.second |= std::uint64_t{1} << gpu;
     }
     if (key != previous) {
       const auto [entry, added] = segment_ids_.try_emplace(key, static_cast<int>(segments_.size()));
-      if (added) segments_.emplace_back(layout_, key.first, key.second);
+      if (added) segments_.emplace_back(placement_, key.first, key.second);
       id = entry->second;
       previous = key;
     }
@@ -83,7 +85,7 @@ const std::vector<Router::Piece>& Router::pieces(const Party& party) {
   for (auto first = pieces_.begin(); first != pieces_.end(); ++islands_) {
     auto last = first;
     int ranks = 0;
-    for (; last != pieces_.end() && layout_.domain(last->node) == layout_.domain(first->node);
+    for (; last != pieces_.end() && placement_.domain(last->node) == placement_.domain(first->node);
          ++last) {
       ranks += static_cast<int>(segments_[last->segment].gpus.size());
     }
@@ -97,10 +99,10 @@ const Router::Usage& Router::usage(const Key& key, int type, Make&& make) {
   const auto [entry, added] = usages_.try_emplace(key);
   Usage& result = entry->second;
   if (!added) return result;
-  const NodeRange& node = layout_.range(type);
+  const NodeRange& node = placement_.range(type);
   const Traffic traffic = make();
   result.rate = saturating_rate(traffic, node);
-  result.nic_shares.resize(layout_.type(type).nics.size());
+  result.nic_shares.resize(placement_.type(type).nics.size());
   for (std::size_t id = 0; id < traffic.size(); ++id) {
     if (traffic[id] <= 0) continue;
     result.loads.push_back({static_cast<LinkId>(id), weight_of(traffic[id])});
@@ -114,13 +116,13 @@ const Router::Usage& Router::collective_usage(const Piece& piece, Flow flow, int
                                               int islands) {
   const Segment& members = segments_[piece.segment];
   return usage({flow, piece.segment, piece.island_ranks, ranks, islands}, members.type, [&] {
-    return collective_traffic(layout_, members, flow, piece.island_ranks, ranks, islands);
+    return collective_traffic(placement_, members, flow, piece.island_ranks, ranks, islands);
   });
 }
 
 const Router::Usage& Router::host_usage(const Seat& seat, Flow flow) {
   return usage({flow, seat.type, seat.gpu, 0, 0}, seat.type,
-               [&] { return host_traffic(layout_, seat.type, seat.gpu, flow); });
+               [&] { return host_traffic(placement_, seat.type, seat.gpu, flow); });
 }
 
 /// The part of a send that lies in the node of `self`.
@@ -128,11 +130,12 @@ const Router::Usage& Router::send_usage(const Seat& self, const Seat& other, Dir
   constexpr int over_nvlink = -1, over_network = -2;
   int peer = other.gpu;
   if (self.node != other.node) {
-    peer = layout_.domain(self.node) == layout_.domain(other.node) ? over_nvlink : over_network;
+    peer =
+        placement_.domain(self.node) == placement_.domain(other.node) ? over_nvlink : over_network;
   }
   return usage(
       {Flow::send, self.type, self.gpu, peer, static_cast<int>(direction)}, self.type, [&] {
-        const NodeRange& node = layout_.range(self.type);
+        const NodeRange& node = placement_.range(self.type);
         Traffic traffic(node.graph.links().size());
         if (peer == over_network) {
           add_network(traffic, node, self.gpu, direction, 1);
@@ -148,39 +151,42 @@ const Router::Usage& Router::send_usage(const Seat& self, const Seat& other, Dir
 }
 
 double Router::send_rate(int from, int to) {
-  const Seat sender = layout_.seat(from), receiver = layout_.seat(to);
+  const Seat sender = placement_.seat(from), receiver = placement_.seat(to);
   const double rate = send_usage(sender, receiver, Direction::out).rate;
   return sender.node == receiver.node
              ? rate
              : std::min(rate, send_usage(receiver, sender, Direction::in).rate);
 }
 
-double Router::host_rate(int rank, Flow flow) { return host_usage(layout_.seat(rank), flow).rate; }
+double Router::host_rate(int rank, Flow flow) {
+  return host_usage(placement_.seat(rank), flow).rate;
+}
 
-Communicator Router::communicator(const Party& party) {
-  pieces(party);
+Communicator Router::communicator(const RankSet& rank_set) {
+  pieces(rank_set);
   constexpr double unlimited = std::numeric_limits<double>::max();
   Communicator group{
-      .ranks = party.size, .islands = islands_, .sms = std::numeric_limits<int>::max()};
-  if (party.size == 1) return group;
+      .ranks = rank_set.size, .islands = islands_, .sms = std::numeric_limits<int>::max()};
+  if (rank_set.size == 1) return group;
   group.ring_rate = group.tree_rate = group.nvls_rate = group.exchange_rate = unlimited;
   // A shift is as slow as its hop from the last member to the first, which is the longest.
-  const int last = party.first + party.stride * (party.size - 1);
-  group.send_rate = party.size == 2 ? send_rate(party.first, last) : send_rate(last, party.first);
+  const int last = rank_set.first + rank_set.stride * (rank_set.size - 1);
+  group.send_rate =
+      rank_set.size == 2 ? send_rate(rank_set.first, last) : send_rate(last, rank_set.first);
   for (const Piece& piece : pieces_) {
     const Segment& members = segments_[piece.segment];
     group.island_ranks = std::max(group.island_ranks, piece.island_ranks);
     group.path = std::max(group.path, members.ring_path);
     group.gpudirect = group.gpudirect && members.network_path == Path::direct;
     group.switched = group.switched && members.switched;
-    group.sms = std::min(group.sms, layout_.type(members.type).gpu.sms);
+    group.sms = std::min(group.sms, placement_.type(members.type).gpu.sms);
     const auto limit = [&](double& rate, Flow flow) {
-      rate = std::min(rate, collective_usage(piece, flow, party.size, islands_).rate);
+      rate = std::min(rate, collective_usage(piece, flow, rank_set.size, islands_).rate);
     };
     limit(group.ring_rate, Flow::ring);
     limit(group.exchange_rate, Flow::exchange);
     if (islands_ > 1) limit(group.tree_rate, Flow::tree);
-    if (layout_.range(members.type).constants.nvls_ratio > 0) {
+    if (placement_.range(members.type).constants.nvls_ratio > 0) {
       limit(group.nvls_rate, Flow::nvls);
     } else {
       group.switched = false;
@@ -190,7 +196,7 @@ Communicator Router::communicator(const Party& party) {
 }
 
 void Router::place(const Usage& usage, int type, int node, std::vector<Load>& out) const {
-  const std::size_t first = layout_.first_link(type, node);
+  const std::size_t first = placement_.first_link(type, node);
   for (const Load& load : usage.loads) {
     out.push_back({static_cast<LinkId>(first + index(load.link)), load.weight});
   }
@@ -200,24 +206,24 @@ void Router::place_uplinks(const Usage& usage, int node, Direction direction, do
                            std::vector<Load>& out) const {
   for (int nic = 0; nic < static_cast<int>(usage.nic_shares.size()); ++nic) {
     if (usage.nic_shares[nic] * share <= 0) continue;
-    out.push_back({static_cast<LinkId>(layout_.uplink(node, nic, direction)),
+    out.push_back({static_cast<LinkId>(placement_.uplink(node, nic, direction)),
                    weight_of(usage.nic_shares[nic] * share)});
   }
 }
 
 void Router::send_loads(int from, int to, std::vector<Load>& out) {
-  const Seat sender = layout_.seat(from), receiver = layout_.seat(to);
+  const Seat sender = placement_.seat(from), receiver = placement_.seat(to);
   const Usage& leaving = send_usage(sender, receiver, Direction::out);
   place(leaving, sender.type, sender.node, out);
   if (sender.node == receiver.node) return;
   const Usage& arriving = send_usage(receiver, sender, Direction::in);
   place(arriving, receiver.type, receiver.node, out);
-  if (!layout_.has_spine()) return;
+  if (!placement_.has_spine()) return;
   // With NVLink, NCCL moves data to the receiver's rail before it leaves the node (PXN).
-  const bool changes_rail = layout_.machine().network.rails &&
-                            !layout_.type(sender.type).has_nvlink() &&
+  const bool changes_rail = placement_.machine().network.rails &&
+                            !placement_.type(sender.type).has_nvlink() &&
                             leaving.nic_shares != arriving.nic_shares;
-  if (layout_.leaf(sender.node) == layout_.leaf(receiver.node) && !changes_rail) return;
+  if (placement_.leaf(sender.node) == placement_.leaf(receiver.node) && !changes_rail) return;
   place_uplinks(leaving, sender.node, Direction::out, 1, out);
   place_uplinks(arriving, receiver.node, Direction::in, 1, out);
 }
@@ -228,7 +234,8 @@ void Router::spine_loads(Flow flow, int ranks, std::vector<Load>& out) {
   for (auto first = pieces_.begin(); first != pieces_.end();) {
     auto last = first;
     int below = 0;
-    for (; last != pieces_.end() && layout_.leaf(last->node) == layout_.leaf(first->node); ++last) {
+    for (; last != pieces_.end() && placement_.leaf(last->node) == placement_.leaf(first->node);
+         ++last) {
       below += static_cast<int>(segments_[last->segment].gpus.size());
     }
     if (below == ranks) return;
@@ -245,18 +252,18 @@ void Router::spine_loads(Flow flow, int ranks, std::vector<Load>& out) {
   }
 }
 
-void Router::loads(const Party& party, Flow flow, std::vector<Load>& out) {
+void Router::loads(const RankSet& rank_set, Flow flow, std::vector<Load>& out) {
   if (flow > Flow::send) {
-    const Seat seat = layout_.seat(party.first);
+    const Seat seat = placement_.seat(rank_set.first);
     place(host_usage(seat, flow), seat.type, seat.node, out);
-  } else if (party.size > 1 && flow == Flow::send) {
-    send_loads(party.first, party.first + party.stride, out);
-  } else if (party.size > 1) {
-    for (const Piece& piece : pieces(party)) {
-      place(collective_usage(piece, flow, party.size, islands_), segments_[piece.segment].type,
+  } else if (rank_set.size > 1 && flow == Flow::send) {
+    send_loads(rank_set.first, rank_set.first + rank_set.stride, out);
+  } else if (rank_set.size > 1) {
+    for (const Piece& piece : pieces(rank_set)) {
+      place(collective_usage(piece, flow, rank_set.size, islands_), segments_[piece.segment].type,
             piece.node, out);
     }
-    if (layout_.has_spine() && islands_ > 1) spine_loads(flow, party.size, out);
+    if (placement_.has_spine() && islands_ > 1) spine_loads(flow, rank_set.size, out);
   }
 }
 

@@ -13,22 +13,22 @@ namespace shardsim::cost {
 
 class Router {
  public:
-  /// The members of a party on one node.
+  /// The members of a rank set on one node.
   struct Piece {
     int segment = 0, node = 0;
     int island_ranks = 0;  ///< The members in its NVLink domain.
   };
 
-  explicit Router(const topology::Layout& layout) : layout_(layout) {}
+  explicit Router(const topology::Placement& placement) : placement_(placement) {}
 
   /// In the order of their nodes. Valid until the next call of any function here.
-  const std::vector<Piece>& pieces(const Party& party);
+  const std::vector<Piece>& pieces(const RankSet& rank_set);
   [[nodiscard]] const Segment& segment(int id) const { return segments_[id]; }
 
-  Communicator communicator(const Party& party);
+  Communicator communicator(const RankSet& rank_set);
   /// The rate at which a rank's own transfer fills its busiest link.
   double host_rate(int rank, Flow flow);
-  void loads(const Party& party, Flow flow, std::vector<Load>& out);
+  void loads(const RankSet& rank_set, Flow flow, std::vector<Load>& out);
 
  private:
   /// Traffic in the engine's units, and what follows from it.
@@ -54,7 +54,7 @@ class Router {
   void send_loads(int from, int to, std::vector<Load>& out);
   void spine_loads(Flow flow, int ranks, std::vector<Load>& out);
 
-  const topology::Layout& layout_;
+  const topology::Placement& placement_;
   std::deque<Segment> segments_;
   std::map<std::pair<int, std::uint64_t>, int> segment_ids_;
   std::map<Key, Usage> usages_;

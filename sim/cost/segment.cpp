@@ -136,21 +136,21 @@ double saturating_rate(const Traffic& traffic, const NodeRange& node) {
   return rate;
 }
 
-Segment::Segment(const topology::Layout& layout, int node_type, std::uint64_t gpu_mask)
-    : type(node_type), switched(layout.type(type).nvswitch && layout.type(type).p2p) {
-  const NodeRange& node = layout.range(type);
+Segment::Segment(const topology::Placement& placement, int node_type, std::uint64_t gpu_mask)
+    : type(node_type), switched(placement.type(type).nvswitch && placement.type(type).p2p) {
+  const NodeRange& node = placement.range(type);
   for (std::uint64_t left = gpu_mask; left != 0; left &= left - 1)
     gpus.push_back(std::countr_zero(left));
   ring.resize(node.graph.links().size());
   if (switched) {
     add_ports(ring, node, gpus, 1);
   } else if (gpus.size() > 1 &&
-             !(layout.type(type).has_nvlink() && add_mesh_rings(ring, node, gpu_mask))) {
+             !(placement.type(type).has_nvlink() && add_mesh_rings(ring, node, gpu_mask))) {
     ring_path = add_nearest_ring(ring, node, gpus);
   }
 
   gates.resize(ring.size());
-  if (layout.nodes() == 1 || layout.type(type).nics.empty()) return;
+  if (placement.nodes() == 1 || placement.type(type).nics.empty()) return;
   // Rings enter and leave by the members that reach a NIC directly, if there are any.
   std::vector<int> doors = gpus;
   std::erase_if(doors, [&](int gpu) {
@@ -166,8 +166,8 @@ Segment::Segment(const topology::Layout& layout, int node_type, std::uint64_t gp
   }
 }
 
-Traffic Segment::exchange(const topology::Layout& layout) const {
-  const NodeRange& node = layout.range(type);
+Traffic Segment::exchange(const topology::Placement& placement) const {
+  const NodeRange& node = placement.range(type);
   Traffic traffic(ring.size());
   for (const int from : gpus) {
     for (const int to : gpus) {
@@ -177,11 +177,11 @@ Traffic Segment::exchange(const topology::Layout& layout) const {
   return traffic;
 }
 
-Traffic Segment::scatter(const topology::Layout& layout) const {
+Traffic Segment::scatter(const topology::Placement& placement) const {
   Traffic traffic(ring.size());
   for (const int gpu : gpus) {
     for (const Direction direction : {Direction::out, Direction::in}) {
-      add_network(traffic, layout.range(type), gpu, direction, 1);
+      add_network(traffic, placement.range(type), gpu, direction, 1);
     }
   }
   return traffic;

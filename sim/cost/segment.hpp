@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::cost {
 
@@ -26,12 +26,12 @@ topology::Path add_network(Traffic& traffic, const topology::NodeRange& node, in
 double saturating_rate(const Traffic& traffic, const topology::NodeRange& node);
 
 struct Segment {
-  Segment(const topology::Layout& layout, int node_type, std::uint64_t gpu_mask);
+  Segment(const topology::Placement& placement, int node_type, std::uint64_t gpu_mask);
 
   /// Every member sends one byte to every other.
-  [[nodiscard]] Traffic exchange(const topology::Layout& layout) const;
+  [[nodiscard]] Traffic exchange(const topology::Placement& placement) const;
   /// Every member sends one byte to the network and receives one.
-  [[nodiscard]] Traffic scatter(const topology::Layout& layout) const;
+  [[nodiscard]] Traffic scatter(const topology::Placement& placement) const;
 
   int type;
   std::vector<int> gpus;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "sim/engine/snapshot.hpp"
+#include "sim/engine/state_signature.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace shardsim::engine {
@@ -56,7 +56,7 @@ CachingAllocator::DriverCalls CachingAllocator::take_driver_calls() {
   return std::exchange(calls_, {});
 }
 
-void CachingAllocator::describe(Snapshot& state) const {
+void CachingAllocator::describe(StateSignature& state) const {
   state.add(layout_version_ + calls_.mallocs + calls_.frees);
   for (const Pool& pool : pools_) {
     state.add(-1);

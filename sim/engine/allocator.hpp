@@ -16,7 +16,7 @@ namespace shardsim::engine {
 inline constexpr Bytes unlimited = std::numeric_limits<Bytes>::max() / 4;
 inline constexpr Bytes min_block = 512;
 
-struct Snapshot;
+struct StateSignature;
 
 class CachingAllocator {
  public:
@@ -60,7 +60,7 @@ class CachingAllocator {
   /// The calls made since this was last asked.
   DriverCalls take_driver_calls();
   /// All but the used blocks, which their holders describe.
-  void describe(Snapshot& state) const;
+  void describe(StateSignature& state) const;
 
   // The steps of `grow` and `release_cached`, from which a recorded state can also be rebuilt.
   Chunk add_segment(Bytes address, Bytes size, std::size_t stream, bool large);

@@ -1,3 +1,5 @@
+// After `tensor.record_stream(s)`, PyTorch reuses a freed block only once stream `s` has finished
+// the work that was queued on it at the time of the free. This file holds such blocks until then.
 #pragma once
 
 #include <algorithm>
@@ -37,7 +39,7 @@ class DeferredFrees {
   [[nodiscard]] StreamSet waiting() const { return waiting_; }
 
   template <typename DescribeBlock>
-  void describe(const Streams& streams, Snapshot& state, DescribeBlock describe_block) const {
+  void describe(const Streams& streams, StateSignature& state, DescribeBlock describe_block) const {
     for (std::size_t stream = 0; stream < queues_.size(); ++stream) {
       const Ring<Held>& queue = queues_[stream];
       state.add(queue.tail() - queue.head());

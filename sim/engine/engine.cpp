@@ -7,10 +7,10 @@ namespace shardsim::engine {
 
 Result run(const program::Program& program, cost::Costs& costs, const Options& options) {
   ensure(!program.role_of_rank.empty(), "a program has a rank");
-  Layout layout(program, costs, options.fold);
+  BoundProgram bound(program, costs, options.fold);
   Result result;
   for (const bool limited : {true, false}) {
-    Simulation simulation(layout, options, limited);
+    Simulation simulation(bound, options, limited);
     const std::optional<Failure> on_gpu = simulation.run();
     HostUse hosts = simulation.host_use(costs);
     simulation.add_counters(result.stats);
@@ -23,8 +23,8 @@ Result run(const program::Program& program, cost::Costs& costs, const Options& o
     result.nodes = std::move(hosts.nodes);
     break;
   }
-  result.class_of_rank = std::move(layout.class_of_rank);
-  result.stats.split_by = std::move(layout.split_by);
+  result.class_of_rank = std::move(bound.class_of_rank);
+  result.stats.split_by = std::move(bound.split_by);
   return result;
 }
 

@@ -1,4 +1,5 @@
-// The free blocks of one pool, in the order of BlockComparatorSize: by size, then by address.
+// The free blocks of one allocator pool, in the order of PyTorch's BlockComparatorSize: by size,
+// then by address. It does the work of a std::set, which took most of a simulation's time.
 #pragma once
 
 #include <algorithm>

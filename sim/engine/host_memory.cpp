@@ -58,7 +58,7 @@ void find_peaks(const std::vector<Tenant>& tenants, NodeResult& node) {
 }
 
 /// Lists what the tenants hold before the failure; each has made at least `made` of its changes.
-void list_live(const Layout& layout, const std::vector<Tenant>& tenants,
+void list_live(const BoundProgram& bound, const std::vector<Tenant>& tenants,
                const std::vector<std::size_t>& made, Failure& failure) {
   std::map<BufferId, Count> live;
   for (std::size_t tenant = 0; tenant < tenants.size(); ++tenant) {
@@ -73,14 +73,14 @@ void list_live(const Layout& layout, const std::vector<Tenant>& tenants,
   }
   for (const auto& [buffer, instances] : live) {
     if (instances == 0) continue;
-    const BufferInfo& info = layout.buffers[index(buffer)];
+    const BufferInfo& info = bound.buffers[index(buffer)];
     failure.live.push_back({buffer, instances});
     failure.by_category[index(info.category)] += info.bytes * instances;
   }
 }
 
 /// `tenants` are single ranks, in order.
-std::optional<Failure> find_failure(const Layout& layout, const std::vector<Tenant>& tenants,
+std::optional<Failure> find_failure(const BoundProgram& bound, const std::vector<Tenant>& tenants,
                                     const NodeResult& node) {
   Bytes memory = 0, nvme = 0;
   std::vector<std::size_t> made(tenants.size());
@@ -100,7 +100,7 @@ std::optional<Failure> find_failure(const Layout& layout, const std::vector<Tena
                       .allocated = used,
                       .reserved = used,
                       .capacity = capacity};
-      list_live(layout, tenants, made, failure);
+      list_live(bound, tenants, made, failure);
       return failure;
     }
     used += change.bytes;
@@ -157,7 +157,7 @@ void HostMemory::release(std::int64_t number, const Moment& at) {
   }
 }
 
-void HostMemory::describe(Duration skipped, Snapshot& state) const {
+void HostMemory::describe(Duration skipped, StateSignature& state) const {
   state.add(cached_.size());
   for (const auto& [size, count] : cached_) state.add(size, count);
   for (std::size_t entry = log_.size(); entry-- > 0;) {
@@ -182,9 +182,9 @@ void keep_first(std::optional<Failure>& first, std::optional<Failure> other) {
   if (other && (!first || order(*other) < order(*first))) first = std::move(other);
 }
 
-HostUse total_host_use(const Layout& layout, const cost::Costs& costs,
+HostUse total_host_use(const BoundProgram& bound, const cost::Costs& costs,
                        const std::vector<std::span<const HostChange>>& logs) {
-  const std::vector<int>& node_of = layout.node_of_rank;
+  const std::vector<int>& node_of = bound.node_of_rank;
   std::vector<std::vector<int>> ranks_of(*std::max_element(node_of.begin(), node_of.end()) + 1);
   for (std::size_t rank = 0; rank < node_of.size(); ++rank) {
     ranks_of[node_of[rank]].push_back(int(rank));
@@ -197,7 +197,7 @@ HostUse total_host_use(const Layout& layout, const cost::Costs& costs,
   for (const std::vector<int>& ranks : ranks_of) {
     const cost::HostLimits limits = costs.host(int(use.nodes.size()));
     likeness = {limits.memory.value_or(-1), limits.nvme.value_or(-1)};
-    for (const int rank : ranks) likeness.push_back(layout.class_of_rank[rank]);
+    for (const int rank : ranks) likeness.push_back(bound.class_of_rank[rank]);
     const auto [like, added] = first_like.try_emplace(likeness, use.nodes.size());
     if (!added) {
       use.nodes.push_back(use.nodes[like->second]);
@@ -206,7 +206,7 @@ HostUse total_host_use(const Layout& layout, const cost::Costs& costs,
 
     std::vector<Tenant> each, folded;
     for (const int rank : ranks) {
-      const Tenant& tenant = each.emplace_back(Tenant{logs[layout.class_of_rank[rank]], 1, rank});
+      const Tenant& tenant = each.emplace_back(Tenant{logs[bound.class_of_rank[rank]], 1, rank});
       if (!folded.empty() && folded.back().log.data() == tenant.log.data()) {
         ++folded.back().ranks;
       } else {
@@ -215,7 +215,7 @@ HostUse total_host_use(const Layout& layout, const cost::Costs& costs,
     }
     NodeResult node{.host_capacity = limits.memory, .nvme_capacity = limits.nvme};
     find_peaks(folded, node);
-    if (overflows(node)) keep_first(use.failure, find_failure(layout, each, node));
+    if (overflows(node)) keep_first(use.failure, find_failure(bound, each, node));
     use.nodes.push_back(node);
   }
   return use;

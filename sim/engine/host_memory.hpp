@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "sim/engine/layout.hpp"
+#include "sim/engine/bound_program.hpp"
 #include "sim/engine/result.hpp"
-#include "sim/engine/snapshot.hpp"
+#include "sim/engine/state_signature.hpp"
 
 namespace shardsim {
 struct AllocatorSettings;
@@ -45,9 +45,10 @@ class HostMemory {
 
   [[nodiscard]] std::span<const HostChange> log() const { return log_; }
 
-  // The log counts skipped time, and the engine's clock does not: `skipped` is their difference.
-  void describe(Duration skipped, Snapshot& state) const;
-  void describe_block(std::int64_t block, Snapshot& state) const {
+  // Times in the log include the loop periods that were skipped, and the engine's clock does not.
+  // `skipped` is the difference.
+  void describe(Duration skipped, StateSignature& state) const;
+  void describe_block(std::int64_t block, StateSignature& state) const {
     state.add(blocks_[block].size, blocks_[block].space);
   }
   /// Postpones the changes that the host, running ahead, has logged for after `now`.
@@ -72,7 +73,7 @@ struct HostUse {
 };
 
 /// Adds up the logs, one for each rank class, node by node over time.
-HostUse total_host_use(const Layout& layout, const cost::Costs& costs,
+HostUse total_host_use(const BoundProgram& bound, const cost::Costs& costs,
                        const std::vector<std::span<const HostChange>>& logs);
 
 /// Keeps the earlier failure, or of simultaneous ones the lowest rank's.

@@ -10,25 +10,25 @@ namespace shardsim::engine {
 using program::BufferId;
 using program::Space;
 
-Memory::Memory(const Layout& layout, const RankClass& rank, const Options& options, bool limited,
-               const Duration& clock, Streams& streams, ClassResult& result)
-    : layout_(layout),
+Memory::Memory(const BoundProgram& bound, const RankClass& rank, const Options& options,
+               bool limited, const Duration& clock, Streams& streams, ClassResult& result)
+    : bound_(bound),
       clock_(clock),
       streams_(streams),
       result_(result),
       capacity_(limited ? rank.device.capacity : unlimited),
       allocator_(options.allocator, capacity_, program::stream_count),
       host_(options.allocator),
-      slots_(layout.slots[rank.role]),
+      slots_(bound.slots[rank.role]),
       plain_(slots_.plain.end - slots_.plain.begin),
-      framed_(layout.program.frames) {
+      framed_(bound.program.frames) {
   result.capacity = rank.device.capacity;
   result.context = result.peak_device = rank.device.context;
   if (options.timelines) trace_.emplace(result);
 }
 
 inline Memory::Slot& Memory::slot(Name name) {
-  const BufferInfo& info = layout_.buffers[name.buffer];
+  const BufferInfo& info = bound_.buffers[name.buffer];
   std::vector<Slot>& slots = info.framed ? framed_[name.frame] : plain_;
   const RoleSlots::Range range = info.framed ? slots_.framed : slots_.plain;
   if (info.slot - range.begin >= slots.size()) [[unlikely]]
@@ -38,7 +38,7 @@ inline Memory::Slot& Memory::slot(Name name) {
 
 [[gnu::noinline]] void Memory::open_frame(Name name, RoleSlots::Range range,
                                           std::vector<Slot>& slots) const {
-  const std::uint32_t wanted = layout_.buffers[name.buffer].slot;
+  const std::uint32_t wanted = bound_.buffers[name.buffer].slot;
   if (wanted < range.begin || wanted >= range.end) misused(name, "is not allocated");
   slots.resize(range.end - range.begin);
 }
@@ -52,7 +52,7 @@ inline Memory::Slot& Memory::live_slot(Name name) {
 
 void Memory::misused(Name name, const char* how) const {
   throw std::logic_error(fmt::format("rank {}: buffer {} ({}) of frame {} {}", result_.first_rank,
-                                     name.buffer, layout_.program.buffers[name.buffer].label.name,
+                                     name.buffer, bound_.program.buffers[name.buffer].label.name,
                                      name.frame, how));
 }
 
@@ -110,7 +110,7 @@ void Memory::end_section(SectionRecord& record) {
 // Buffers.
 
 StreamSet Memory::collect(std::uint32_t buffer) {
-  const BufferInfo& info = layout_.buffers[buffer];
+  const BufferInfo& info = bound_.buffers[buffer];
   if (info.bytes == 0) return 0;
   const auto reached = [&](Mark mark) { return streams_.reached(mark); };
   if (info.space == Space::device) {
@@ -123,7 +123,7 @@ StreamSet Memory::collect(std::uint32_t buffer) {
 }
 
 Memory::Outcome Memory::allocate(Name name, program::Stream stream) {
-  const BufferInfo& info = layout_.buffers[name.buffer];
+  const BufferInfo& info = bound_.buffers[name.buffer];
   Slot& into = slot(name);
   if (into.live) [[unlikely]]
     misused(name, "is allocated twice");
@@ -152,7 +152,7 @@ Memory::Outcome Memory::allocate(Name name, program::Stream stream) {
 }
 
 [[gnu::noinline]] void Memory::allocate_elsewhere(Name name, Slot& into) {
-  const BufferInfo& info = layout_.buffers[name.buffer];
+  const BufferInfo& info = bound_.buffers[name.buffer];
   into = {std::uint32_t(no<Chunk>), 0, true};
   if (info.space == Space::managed) {
     managed_ += info.bytes;
@@ -164,7 +164,7 @@ Memory::Outcome Memory::allocate(Name name, program::Stream stream) {
 }
 
 void Memory::free(Name name) {
-  const BufferInfo& info = layout_.buffers[name.buffer];
+  const BufferInfo& info = bound_.buffers[name.buffer];
   Slot& from = live_slot(name);
   from.live = false;
   const auto chunk = Chunk(from.block);
@@ -185,7 +185,7 @@ void Memory::free(Name name) {
 }
 
 [[gnu::noinline]] void Memory::free_elsewhere(Name name, const Slot& from) {
-  const BufferInfo& info = layout_.buffers[name.buffer];
+  const BufferInfo& info = bound_.buffers[name.buffer];
   if (info.space == Space::device || info.space == Space::managed) {
     tensor_bytes_ -= info.tensor_bytes;
     if (info.space == Space::managed) managed_ -= info.bytes;
@@ -200,8 +200,8 @@ void Memory::free(Name name) {
 }
 
 void Memory::move(Name from, Name to) {
-  const BufferInfo& source = layout_.buffers[from.buffer];
-  const BufferInfo& target = layout_.buffers[to.buffer];
+  const BufferInfo& source = bound_.buffers[from.buffer];
+  const BufferInfo& target = bound_.buffers[to.buffer];
   const Slot moved = std::exchange(live_slot(from), {});
   Slot& into = slot(to);
   if (into.live) misused(to, "is allocated twice");
@@ -224,7 +224,7 @@ void Memory::move(Name from, Name to) {
 void Memory::record_stream(Name name, program::Stream stream) {
   Slot& held = live_slot(name);
   const bool own =
-      layout_.buffers[name.buffer].space == Space::device &&
+      bound_.buffers[name.buffer].space == Space::device &&
       (Chunk(held.block) == no<Chunk> || allocator_[Chunk(held.block)].stream() == index(stream));
   if (!own) held.users |= only(stream);
 }
@@ -258,10 +258,10 @@ Failure Memory::failure(BufferId buffer, Bytes outside) const {
                   .by_category = by_category_};
   if (buffer != no<BufferId>) {
     failure.requested =
-        allocator_.segment_size(allocator_.rounded(layout_.buffers[index(buffer)].bytes));
+        allocator_.segment_size(allocator_.rounded(bound_.buffers[index(buffer)].bytes));
   }
-  for (std::size_t id = 0; id < layout_.buffers.size(); ++id) {
-    const BufferInfo& info = layout_.buffers[id];
+  for (std::size_t id = 0; id < bound_.buffers.size(); ++id) {
+    const BufferInfo& info = bound_.buffers[id];
     if (info.space != Space::device) continue;
     const std::uint32_t place = info.slot - (info.framed ? slots_.framed : slots_.plain).begin;
     const auto holds = [&](const std::vector<Slot>& slots) {
@@ -276,7 +276,7 @@ Failure Memory::failure(BufferId buffer, Bytes outside) const {
 
 // Skipping ahead.
 
-void Memory::describe(const std::vector<Slot>& slots, Snapshot& state) const {
+void Memory::describe(const std::vector<Slot>& slots, StateSignature& state) const {
   for (const Slot& held : slots) {
     if (!held.live) continue;
     state.add((&held - slots.data()) << program::stream_count | held.users);
@@ -289,14 +289,14 @@ void Memory::describe(const std::vector<Slot>& slots, Snapshot& state) const {
   state.add(-1);
 }
 
-void Memory::describe(Chunk chunk, Snapshot& state) const {
+void Memory::describe(Chunk chunk, StateSignature& state) const {
   if (chunk == no<Chunk>) return state.add(-1);
   // Blocks tile their segments, so their addresses give their sizes.
   state.add(allocator_[chunk].address / min_block * 2 * program::stream_count +
             allocator_[chunk].pool);
 }
 
-void Memory::describe(Snapshot& state) const {
+void Memory::describe(StateSignature& state) const {
   state.add(phase_);
   allocator_.describe(state);
   host_.describe(skipped_, state);

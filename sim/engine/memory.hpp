@@ -26,7 +26,7 @@ class Memory {
   };
 
   /// `clock` is the host's. Peaks go into `result`.
-  Memory(const Layout& layout, const RankClass& rank, const Options& options, bool limited,
+  Memory(const BoundProgram& bound, const RankClass& rank, const Options& options, bool limited,
          const Duration& clock, Streams& streams, ClassResult& result);
 
   void begin_section(std::uint32_t section);
@@ -51,10 +51,11 @@ class Memory {
   [[nodiscard]] Bytes tensor_bytes() const { return tensor_bytes_; }
   [[nodiscard]] Bytes reserved() const { return allocator_.reserved(); }
   [[nodiscard]] std::span<const HostChange> host_log() const { return host_.log(); }
-  /// The GPU's state as it refuses `buffer`, or with none, `outside` bytes beside the allocator.
+  /// Describes a failure to allocate `buffer`, or without one, `outside` bytes that are not the
+  /// allocator's.
   [[nodiscard]] Failure failure(program::BufferId buffer, Bytes outside) const;
 
-  void describe(Snapshot& state) const;
+  void describe(StateSignature& state) const;
   /// Notes that `time` was skipped at `now`. The host's clock leaves it out; results count it.
   void skip(Duration now, Duration time);
   [[nodiscard]] Duration job_time() const { return clock_ + skipped_; }
@@ -69,8 +70,8 @@ class Memory {
 
   Slot& slot(Name name);
   void open_frame(Name name, RoleSlots::Range range, std::vector<Slot>& slots) const;
-  void describe(const std::vector<Slot>& slots, Snapshot& state) const;
-  void describe(Chunk chunk, Snapshot& state) const;
+  void describe(const std::vector<Slot>& slots, StateSignature& state) const;
+  void describe(Chunk chunk, StateSignature& state) const;
   Slot& live_slot(Name name);
   [[noreturn]] void misused(Name name, const char* how) const;
   [[nodiscard]] Moment moment() const { return {job_time(), section_, phase_}; }
@@ -81,7 +82,7 @@ class Memory {
   void note_allocated();
   void note_reserved();
 
-  const Layout& layout_;
+  const BoundProgram& bound_;
   const Duration& clock_;
   Duration skipped_{};
   Streams& streams_;

@@ -8,7 +8,7 @@
 namespace shardsim::engine {
 namespace {
 
-/// A 64-bit hash of everything known so far about a rank, a party or a link. A sum of weighted
+/// A 64-bit hash of everything known so far about a rank, a rank set or a link. A sum of weighted
 /// colours stands for the multiset of its terms.
 using Colour = std::uint64_t;
 using ColourSum = __uint128_t;
@@ -48,55 +48,58 @@ Classes singletons(std::size_t count) {
 }
 
 struct Colouring {
-  const Parties& graph;
-  std::vector<Colour> ranks, parties, links;
+  const Participants& graph;
+  std::vector<Colour> ranks, rank_sets, links;
 
-  /// Calls visit(party, rank, end) for every member; `end` tells a receiver from its sender.
+  /// Calls visit(rank set, rank, end) for every member; `end` tells a receiver from its sender.
   template <typename Visit>
   void each_member(Visit visit) const {
     for (const Family& family : graph.families) {
-      for (std::uint32_t number = 0; number < family.parties; ++number) {
-        const cost::Party party = family.party(int(number));
-        for (int i = 0; i < party.size; ++i) {
-          visit(family.first_party + number, party.first + i * party.stride,
+      for (std::uint32_t number = 0; number < family.rank_sets; ++number) {
+        const cost::RankSet rank_set = family.rank_set(int(number));
+        for (int i = 0; i < rank_set.size; ++i) {
+          visit(family.first_rank_set + number, rank_set.first + i * rank_set.stride,
                 family.kind == Family::Kind::send ? i : 0);
         }
       }
     }
   }
 
-  /// Calls visit(party, pattern, loads) for every route.
+  /// Calls visit(rank set, pattern, loads) for every route.
   template <typename Visit>
   void each_route(Visit visit) const {
-    for (std::size_t party = 0; party < parties.size(); ++party) {
-      const std::size_t patterns = graph.tariffs[graph.all[party].tariff].patterns.size();
+    for (std::size_t rank_set = 0; rank_set < rank_sets.size(); ++rank_set) {
+      const std::size_t patterns =
+          graph.transfer_costs[graph.all[rank_set].costs_of_shape].patterns.size();
       for (std::size_t i = 0; i < patterns; ++i) {
-        visit(party, i, graph.route(graph.all[party].first_route + i));
+        visit(rank_set, i, graph.route(graph.all[rank_set].first_route + i));
       }
     }
   }
 
-  void recolour_parties() {
-    for (Colour& colour : parties) colour = scramble(colour);
-    each_member(
-        [&](std::size_t party, int rank, int end) { parties[party] += blend(ranks[rank], end); });
-    each_route([&](std::size_t party, std::size_t, std::span<const cost::Load> loads) {
+  void recolour_rank_sets() {
+    for (Colour& colour : rank_sets) colour = scramble(colour);
+    each_member([&](std::size_t rank_set, int rank, int end) {
+      rank_sets[rank_set] += blend(ranks[rank], end);
+    });
+    each_route([&](std::size_t rank_set, std::size_t, std::span<const cost::Load> loads) {
       ColourSum sum = 0;
       for (const cost::Load& load : loads) {
         sum += ColourSum{links[index(load.link)]} * std::uint64_t(load.weight);
       }
-      parties[party] = blend_sum(parties[party], sum);
+      rank_sets[rank_set] = blend_sum(rank_sets[rank_set], sum);
     });
   }
 
   void recolour_ranks_and_links() {
-    each_member(
-        [&](std::size_t party, int rank, int end) { ranks[rank] += blend(parties[party], end); });
+    each_member([&](std::size_t rank_set, int rank, int end) {
+      ranks[rank] += blend(rank_sets[rank_set], end);
+    });
     for (Colour& colour : ranks) colour = scramble(colour);
 
     std::vector<ColourSum> sums(links.size());
-    each_route([&](std::size_t party, std::size_t pattern, std::span<const cost::Load> loads) {
-      const ColourSum colour = blend(parties[party], pattern);
+    each_route([&](std::size_t rank_set, std::size_t pattern, std::span<const cost::Load> loads) {
+      const ColourSum colour = blend(rank_sets[rank_set], pattern);
       for (const cost::Load& load : loads) {
         sums[index(load.link)] += colour * std::uint64_t(load.weight);
       }
@@ -107,11 +110,11 @@ struct Colouring {
 
 }  // namespace
 
-Partition equitable_partition(const program::Program& program, const Parties& parties,
+Partition equitable_partition(const program::Program& program, const Participants& rank_sets,
                               const std::vector<cost::RankPlace>& places,
                               const cost::Costs& costs) {
   Partition partition;
-  Colouring colours{parties, std::vector<Colour>(places.size())};
+  Colouring colours{rank_sets, std::vector<Colour>(places.size())};
   std::size_t rank_classes = 1;
   const auto note_split = [&](const char* cause) {
     partition.ranks = classify(colours.ranks);
@@ -128,18 +131,19 @@ Partition equitable_partition(const program::Program& program, const Parties& pa
   colour_ranks("devices", [&](std::size_t rank) { return index(places[rank].kind); });
   colour_ranks("stragglers",
                [&](std::size_t rank) { return std::bit_cast<Colour>(places[rank].slowdown); });
-  colours.parties.reserve(parties.all.size());
-  for (const Parties::Party& party : parties.all) colours.parties.push_back(blend(0, party.tariff));
+  colours.rank_sets.reserve(rank_sets.all.size());
+  for (const Participants::RankSet& rank_set : rank_sets.all)
+    colours.rank_sets.push_back(blend(0, rank_set.costs_of_shape));
   colours.links.resize(costs.link_count());
   for (std::size_t link = 0; link < colours.links.size(); ++link) {
     colours.links[link] = blend(0, costs.link_rate(cost::LinkId(link)));
   }
 
-  // Ranks and links touch only parties, so all is stable once a round splits no party.
-  for (std::size_t before = 0;; before = partition.parties.first.size()) {
-    colours.recolour_parties();
-    partition.parties = classify(colours.parties);
-    if (partition.parties.first.size() == before) break;
+  // Ranks and links touch only rank sets, so all is stable once a round splits no rank set.
+  for (std::size_t before = 0;; before = partition.rank_sets.first.size()) {
+    colours.recolour_rank_sets();
+    partition.rank_sets = classify(colours.rank_sets);
+    if (partition.rank_sets.first.size() == before) break;
     colours.recolour_ranks_and_links();
   }
   note_split("links");
@@ -147,9 +151,9 @@ Partition equitable_partition(const program::Program& program, const Parties& pa
   return partition;
 }
 
-Partition identity_partition(const program::Program& program, const Parties& parties,
+Partition identity_partition(const program::Program& program, const Participants& rank_sets,
                              const cost::Costs& costs) {
-  return {singletons(program.role_of_rank.size()), singletons(parties.all.size()),
+  return {singletons(program.role_of_rank.size()), singletons(rank_sets.all.size()),
           singletons(costs.link_count())};
 }
 

@@ -1,9 +1,13 @@
-// Classes of ranks, parties and links that no run can tell apart.
+// Groups the ranks, rank sets and links that behave alike, so that the engine simulates one of each
+// group. This is what the docs call folding.
+//
+// 64 identical GPUs under FSDP form one class. With one straggler among them, the straggler, the
+// rest of its node and the other nodes are told apart, because their collectives and links differ.
 #pragma once
 
 #include <vector>
 
-#include "sim/engine/parties.hpp"
+#include "sim/engine/participants.hpp"
 
 namespace shardsim::engine {
 
@@ -14,17 +18,17 @@ struct Classes {
 };
 
 struct Partition {
-  Classes ranks, parties, links;
+  Classes ranks, rank_sets, links;
   std::vector<const char*> split_by;
 };
 
-/// The coarsest partition in which the members of a class have equal properties, belong to the
-/// same classes of parties, and carry the same weight from each (colour refinement).
-Partition equitable_partition(const program::Program& program, const Parties& parties,
+/// The fewest classes such that the members of a class have equal properties, belong to the
+/// same classes of rank sets, and carry the same weight from each (colour refinement).
+Partition equitable_partition(const program::Program& program, const Participants& rank_sets,
                               const std::vector<cost::RankPlace>& places, const cost::Costs& costs);
 
 /// Everything in a class of its own.
-Partition identity_partition(const program::Program& program, const Parties& parties,
+Partition identity_partition(const program::Program& program, const Participants& rank_sets,
                              const cost::Costs& costs);
 
 }  // namespace shardsim::engine

@@ -21,19 +21,19 @@ constexpr StreamSet message_streams = [] {
   return set;
 }();
 
-Rank::Rank(const Layout& layout, Network& network, std::uint32_t number, const Options& options,
+Rank::Rank(const BoundProgram& bound, Flows& flows, std::uint32_t number, const Options& options,
            bool limited)
-    : layout_(layout),
-      self_(layout.ranks[number]),
-      kernels_(layout.kernel_costs[self_.kernel_costs]),
-      network_(network),
+    : bound_(bound),
+      self_(bound.ranks[number]),
+      kernels_(bound.kernel_costs[self_.kernel_costs]),
+      flows_(flows),
       shortcuts_(options.shortcuts),
       result_{.first_rank = self_.first_rank, .ranks = self_.ranks},
-      streams_(layout, network, number, options.timelines ? &result_.timeline : nullptr),
-      memory_(layout, self_, options, limited, clock_, streams_, result_),
-      events_(layout.program.events),
+      streams_(bound, flows, number, options.timelines ? &result_.timeline : nullptr),
+      memory_(bound, self_, options, limited, clock_, streams_, result_),
+      events_(bound.program.events),
       ports_(self_.channel_of_port.size()) {
-  result_.sections.resize(layout.program.sections.size());
+  result_.sections.resize(bound.program.sections.size());
 }
 
 void Rank::begin_section(std::uint32_t section, Duration now) {
@@ -45,7 +45,7 @@ void Rank::begin_section(std::uint32_t section, Duration now) {
   reserved_at_start_ = memory_.reserved();
   streams_.begin_section(section, now);
   memory_.begin_section(section);
-  enter(std::uint32_t(layout_.program.roles[self_.role].blocks[section]), 0, 1);
+  enter(std::uint32_t(bound_.program.roles[self_.role].blocks[section]), 0, 1);
 }
 
 void Rank::end_section() {
@@ -56,13 +56,13 @@ void Rank::end_section() {
   record_.split = streams_.split();
   memory_.end_section(record_);
   result_.sections[section_] = record_;
-  unsettled_ = record_.retries > 0 || memory_.reserved() > reserved_at_start_;
+  still_growing_ = record_.retries > 0 || memory_.reserved() > reserved_at_start_;
 }
 
 void Rank::enter(std::uint32_t block, std::uint32_t frame, std::uint32_t times) {
-  const program::Block& code = layout_.program.blocks[block];
+  const program::Block& code = bound_.program.blocks[block];
   if (times == 0 || code.empty()) return;
-  ensure(frame < layout_.program.frames, "a call names one of the program's frames");
+  ensure(frame < bound_.program.frames, "a call names one of the program's frames");
   calls_.push_back(
       {code.data(), code.data(), code.data() + code.size(), frame, {++entries_, times - 1}});
 }
@@ -108,22 +108,23 @@ inline Rank::Flow Rank::launch_kernel(const Instruction& instruction) {
 Rank::Flow Rank::launch_transfer(const Instruction& instruction) {
   const Stream stream = instruction.stream;
   if (!await(streams_.room(stream))) return Flow::retry;
-  const Binding& binding = layout_.bindings[binding_index(instruction)];
+  const Binding& binding = bound_.bindings[binding_index(instruction)];
   if (binding.kind == Binding::Kind::shared && !ports_[binding.group].connected) {
-    const Bytes bytes = network_.tariff(self_.channel_of_port[binding.group]).communicator_bytes;
+    const Bytes bytes =
+        flows_.costs_of_shape(self_.channel_of_port[binding.group]).communicator_bytes;
     if (!memory_.add_communicator(bytes)) return fail(no<program::BufferId>, bytes);
     ports_[binding.group].connected = true;
   }
   const std::size_t port =
       binding.port + (binding.kind == Binding::Kind::local ? index(stream) : 0);
   const std::uint32_t channel = self_.channel_of_port[port];
-  clock_ += network_.tariff(channel).plans[binding.plan].launch;
+  clock_ += flows_.costs_of_shape(channel).plans[binding.plan].launch;
   if (binding.kind == Binding::Kind::alone) return Flow::next;
   Mark& latest = ports_[port].latest;
   const bool in_turn =
       latest.stream == Stream::compute || latest.position <= joined_[index(latest.stream)];
-  if (shortcuts_ && stream == Stream::compute && in_turn && layout_.channels[channel].solo) {
-    streams_.push_solo(clock_, layout_.channels[channel].times[binding.plan], instruction);
+  if (shortcuts_ && stream == Stream::compute && in_turn && bound_.channels[channel].solo) {
+    streams_.push_solo(clock_, bound_.channels[channel].times[binding.plan], instruction);
     return Flow::next;
   }
   streams_.push(stream, {clock_, ports_[port].issued++, &instruction, channel, Kind::transfer});
@@ -302,7 +303,7 @@ void Rank::step(Duration now) {
 
 // Skipping ahead.
 
-void Rank::describe(Snapshot& state) const {
+void Rank::describe(StateSignature& state) const {
   // The clock of a rank that has finished falls ever further behind, so its state never recurs.
   state.add(state_, finished() ? clock_ : state.pending(clock_), resume_at_, flushing_,
             unpaid_frees_, probed_[0], probed_[1], calls_.size());

@@ -1,5 +1,8 @@
-// The host thread of one rank class. It runs its program ahead of the global clock until it must
-// wait for a stream, or must know how far one has got.
+// The host thread of one class of ranks: the interpreter of its program.
+//
+// Like a Python process, it runs ahead of the GPU, queueing work and allocating memory. It stops
+// when it must wait for a stream, as for `.item()`, or must know how far a stream has got, as when
+// the allocator looks for blocks that another stream has finished with.
 #pragma once
 
 #include <optional>
@@ -14,7 +17,7 @@ namespace shardsim::engine {
 class Rank {
  public:
   /// Without `limited`, the GPU has all the memory that is asked of it.
-  Rank(const Layout& layout, Network& network, std::uint32_t number, const Options& options,
+  Rank(const BoundProgram& bound, Flows& flows, std::uint32_t number, const Options& options,
        bool limited);
   Rank(const Rank&) = delete;
   Rank& operator=(const Rank&) = delete;
@@ -30,7 +33,7 @@ class Rank {
   [[nodiscard]] bool finished() const { return state_ == State::finished; }
   [[nodiscard]] Duration clock() const { return clock_; }
   /// Whether the last section grew reserved memory or retried.
-  [[nodiscard]] bool unsettled() const { return unsettled_; }
+  [[nodiscard]] bool still_growing() const { return still_growing_; }
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
   [[nodiscard]] std::span<const HostChange> host_log() const { return memory_.host_log(); }
   [[nodiscard]] Count ops() const { return ops_; }
@@ -51,7 +54,7 @@ class Rank {
   };
   /// Whether a loop with several rounds left has started one since this was last asked.
   bool take_looped() { return std::exchange(looped_, false); }
-  void describe(Snapshot& state) const;
+  void describe(StateSignature& state) const;
   [[nodiscard]] Progress progress() const;
   /// Makes `periods` times the progress made since `earlier`, which would have taken `time`.
   void skip(const Progress& earlier, Count periods, Duration now, Duration time);
@@ -96,10 +99,10 @@ class Rank {
   Flow pay_driver();
   Flow fail(program::BufferId buffer, Bytes outside);
 
-  const Layout& layout_;
+  const BoundProgram& bound_;
   const RankClass& self_;
   const std::vector<KernelCost>& kernels_;
-  Network& network_;
+  Flows& flows_;
   bool shortcuts_;
   ClassResult result_;
   Duration clock_{};
@@ -123,7 +126,7 @@ class Rank {
   SectionRecord record_;
   std::array<bool, 2> probed_{};
   Bytes reserved_at_start_ = 0;
-  bool unsettled_ = false;
+  bool still_growing_ = false;
   std::optional<Failure> failure_;
   Count ops_ = 0;
 };

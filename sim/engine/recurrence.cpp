@@ -29,15 +29,15 @@ Count periods_left(const std::vector<Rank::Progress>& before,
 }  // namespace
 
 Duration Recurrence::skip(Duration now, const std::vector<std::unique_ptr<Rank>>& ranks,
-                          const Network& network) {
+                          const Flows& flows) {
   Count ops = 0;
   for (const auto& rank : ranks) ops += rank->ops();
   if (ops < next_look_) return {};
 
-  Sighting seen;
+  PastState seen;
   seen.state.now = now;
   if (!history_.empty()) seen.state.words.reserve(history_.front().state.words.size());
-  network.describe(seen.state);
+  flows.describe(seen.state);
   for (const auto& rank : ranks) {
     rank->describe(seen.state);
     seen.progress.push_back(rank->progress());
@@ -45,7 +45,7 @@ Duration Recurrence::skip(Duration now, const std::vector<std::unique_ptr<Rank>>
   const std::size_t words = seen.state.words.size();
   next_look_ = ops + Count(words) / words_per_instruction;
 
-  for (const Sighting& earlier : history_) {
+  for (const PastState& earlier : history_) {
     if (earlier.state.words != seen.state.words) continue;
     const Duration period = now - earlier.state.now;
     const Count periods =

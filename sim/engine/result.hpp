@@ -108,7 +108,8 @@ struct Stats {
   std::vector<const char*> split_by;
 };
 
-/// With a `failure`, everything else describes the same job given enough memory.
+/// After a `failure` the job is run again with unlimited memory, and the other members describe
+/// that run.
 struct Result {
   std::vector<ClassResult> classes;  ///< In the order of their first ranks.
   std::vector<std::uint32_t> class_of_rank;

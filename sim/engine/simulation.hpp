@@ -1,4 +1,5 @@
-// One pass over the job: the global clock, and the ranks and the network that it drives.
+// The event loop. It moves the global clock to the next time at which a rank or a transfer has
+// something to do, lets them all act, and repeats until the job ends.
 #pragma once
 
 #include <memory>
@@ -11,7 +12,7 @@ namespace shardsim::engine {
 class Simulation {
  public:
   /// Without `limited`, the GPUs have all the memory that is asked of them.
-  Simulation(const Layout& layout, const Options& options, bool limited);
+  Simulation(const BoundProgram& bound, const Options& options, bool limited);
 
   /// Runs to the end of the job, or to the first failure on a GPU, which it gives.
   std::optional<Failure> run();
@@ -25,10 +26,10 @@ class Simulation {
   void touch(std::uint32_t rank, std::uint8_t reason);
   [[noreturn]] void report_deadlock() const;
 
-  const Layout& layout_;
-  Network network_;
+  const BoundProgram& bound_;
+  Flows flows_;
   std::vector<std::unique_ptr<Rank>> ranks_;
-  Agenda agenda_;
+  EventQueue queue_;
   Duration now_{}, skipped_{};  ///< The job has run for their sum.
   bool skips_;
   Recurrence recurrence_;

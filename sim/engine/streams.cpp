@@ -24,12 +24,12 @@ Mark awaited(const Streams::Item& wait) { return {Stream(wait.target), wait.amou
 
 }  // namespace
 
-Streams::Streams(const Layout& layout, Network& network, std::uint32_t rank,
+Streams::Streams(const BoundProgram& bound, Flows& flows, std::uint32_t rank,
                  std::vector<Span>* timeline)
-    : layout_(layout),
-      network_(network),
+    : bound_(bound),
+      flows_(flows),
       rank_(rank),
-      depth_(std::max(1, layout.ranks[rank].device.queue_depth)),
+      depth_(std::max(1, bound.ranks[rank].device.queue_depth)),
       batch_(std::max(1, depth_ / batches_per_queue)),
       timeline_(timeline) {}
 
@@ -56,7 +56,7 @@ Duration Streams::stuck_until(Stream stream, Duration now) const {
       // Were the drag lifted now, the rest would take 1000 / (1000 + drag) of its time or more.
       return now + (own.wake - now) / (1000 + drag_on(stream)) * 999;
     case Queue::State::arrived:
-      return network_.earliest_end(item.target, now);
+      return flows_.earliest_end(item.target, now);
     default:
       if (item.kind != Kind::wait) return item.issued;
       return reached(awaited(item)) ? now : stuck_until(awaited(item).stream, now);
@@ -183,10 +183,10 @@ inline bool Streams::advance(Stream stream, Duration now) {
       own.wake = item.issued;
       return false;
     } else {
-      if (network_.turn(item.target) != item.amount) return false;
-      const Binding& binding = layout_.bindings[binding_index(*item.source)];
-      network_.arrive(item.target, {rank_, stream},
-                      network_.tariff(item.target).plans[binding.plan]);
+      if (flows_.turn(item.target) != item.amount) return false;
+      const Binding& binding = bound_.bindings[binding_index(*item.source)];
+      flows_.arrive(item.target, {rank_, stream},
+                    flows_.costs_of_shape(item.target).plans[binding.plan]);
       own.state = Queue::State::arrived;
       arrived_ |= only(stream);
     }
@@ -235,7 +235,7 @@ void Streams::assign_blame(Duration host_clock, Mark host_wait) {
   const Item& cause = front(stream);
   blamed_ = cause.kind == Kind::kernel
                 ? side_kernels
-                : index(layout_.program.transfers[cause.source->a].transfer.kind);
+                : index(bound_.program.transfers[cause.source->a].transfer.kind);
 }
 
 void Streams::charge(Duration now) {
@@ -249,7 +249,7 @@ void Streams::charge(Duration now) {
 
 // Skipping ahead.
 
-void Streams::describe(const Queue& own, Snapshot& state) const {
+void Streams::describe(const Queue& own, StateSignature& state) const {
   const std::int64_t head = own.items.head();
   state.add(own.items.tail() - head, own.batch_left, own.drag, own.state, own.wake);
   if (own.state == Queue::State::running) state.add(own.since, own.run_end - head);
@@ -267,12 +267,12 @@ void Streams::describe(const Queue& own, Snapshot& state) const {
     if (item.kind == Kind::wait) {
       describe(awaited(item), state);
     } else {
-      state.add(item.amount - (item.kind == Kind::transfer ? network_.turn(item.target) : 0));
+      state.add(item.amount - (item.kind == Kind::transfer ? flows_.turn(item.target) : 0));
     }
   }
 }
 
-void Streams::describe(Snapshot& state) const {
+void Streams::describe(StateSignature& state) const {
   state.add(drag_, blamed_, charged_, std::max(blamed_from_, charged_));
   for (const Queue& own : queues_) describe(own, state);
 }

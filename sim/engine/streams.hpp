@@ -1,11 +1,14 @@
-// The streams of one rank. The host fills their queues ahead of time; they are emptied in step with
-// the global clock, a whole run of kernels at a time.
+// The CUDA streams of one rank. The host thread queues kernels, transfers and waits ahead of time,
+// and the global clock then empties the queues.
+//
+// To save events, consecutive kernels are advanced as one run. A run ends only where something can
+// observe it: at a recorded event, a transfer or a wait.
 #pragma once
 
 #include <array>
 #include <bit>
 
-#include "sim/engine/network.hpp"
+#include "sim/engine/flows.hpp"
 #include "sim/engine/result.hpp"
 #include "sim/engine/ring.hpp"
 
@@ -33,11 +36,12 @@ class Streams {
     std::uint32_t target = 0;  ///< A transfer's channel, or the stream awaited.
     Kind kind = Kind::kernel;
     bool marked = false;  ///< Somebody may ask when it ends, so a run of kernels stops after it.
-    bool solo = false;    ///< A transfer that runs as a kernel does, but feels no drag.
+    bool solo =
+        false;  ///< A transfer that runs as a kernel does, and that other transfers do not slow.
   };
 
   /// `timeline` may be null.
-  Streams(const Layout& layout, Network& network, std::uint32_t rank, std::vector<Span>* timeline);
+  Streams(const BoundProgram& bound, Flows& flows, std::uint32_t rank, std::vector<Span>* timeline);
 
   // The host's side.
 
@@ -58,7 +62,7 @@ class Streams {
          {.issued = issued, .amount = time.count(), .source = &source, .solo = true});
     // Its run will count it as compute.
     split_.compute -= time;
-    split_.exposed[index(layout_.program.transfers[source.a].transfer.kind)] += time;
+    split_.exposed[index(bound_.program.transfers[source.a].transfer.kind)] += time;
   }
   /// An event for all that is queued on `stream`.
   Mark mark(program::Stream stream) {
@@ -85,18 +89,18 @@ class Streams {
   [[nodiscard]] Duration next() const;
   void begin_transfer(program::Stream stream, int drag);
   void finish_transfer(program::Stream stream, Duration start, Duration now);
-  /// Gives the compute stream the pace that the transfers now in progress leave it.
+  /// Slows the compute stream as much as the transfers now in progress do.
   void apply_drag(Duration now);
 
-  /// Decides who is to blame for the compute stream's idleness from `now` on, given that the host
-  /// works until `host_clock` and then waits for `host_wait`.
+  /// Decides what the compute stream's idle time is attributed to from `now` on, given that the
+  /// host works until `host_clock` and then waits for `host_wait`.
   void assign_blame(Duration host_clock, Mark host_wait);
-  /// Charges the time up to `now` to whoever has the blame.
+  /// Adds the idle time up to `now` to the cause that it is attributed to.
   void charge(Duration now);
   [[nodiscard]] const TimeSplit& split() const { return split_; }
 
-  void describe(Snapshot& state) const;
-  void describe(Mark mark, Snapshot& state) const {
+  void describe(StateSignature& state) const;
+  void describe(Mark mark, StateSignature& state) const {
     const std::int64_t ahead = mark.position - queue(mark.stream).items.head();
     state.add(ahead > 0 ? ahead * program::stream_count + index(mark.stream) : 0);
   }
@@ -123,22 +127,22 @@ class Streams {
   [[nodiscard]] int drag_on(program::Stream stream) const {
     return stream == program::Stream::compute ? drag_ : 0;
   }
-  void describe(const Queue& own, Snapshot& state) const;
+  void describe(const Queue& own, StateSignature& state) const;
   Mark open_batch(program::Stream stream);
   bool advance(program::Stream stream, Duration now);
   void plan_run(program::Stream stream, Duration now);
   void finish_run(program::Stream stream);
   void retire_kernels(program::Stream stream, Duration now);
 
-  const Layout& layout_;
-  Network& network_;
+  const BoundProgram& bound_;
+  Flows& flows_;
   std::uint32_t rank_;
   int depth_, batch_;
   std::vector<Span>* timeline_;
   std::uint32_t section_ = 0;
 
   StreamSet busy_ = 0;
-  StreamSet arrived_ = 0;  ///< Those that wait for the network.
+  StreamSet arrived_ = 0;  ///< Those that wait for the flows.
   StreamSet dragging_ = 0;
   int drag_ = 0;
   Duration charged_{};

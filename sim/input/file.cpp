@@ -7,51 +7,37 @@
 #include <cstdlib>
 #include <system_error>
 
+#include <unicode/ucsdet.h>
+#include <unicode/unistr.h>
+
 #include "sim/base/text.hpp"
 
 namespace shardsim::input {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  const auto put = [&text](char32_t byte) { text += static_cast<char>(byte); };
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr std::array<char32_t, 4> lead{0x00, 0xc0, 0xe0, 0xf0};
-  put(lead[trailing] | code >> (6 * trailing));
-  for (int i = trailing - 1; i >= 0; --i) put(0x80 | (code >> (6 * i) & 0x3f));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    if (at + 1 >= bytes.size()) return 0;
-    const auto first = static_cast<unsigned char>(bytes[at]);
-    const auto second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
+/// ICU names the Unicode encoding, with or without a byte order mark. Text that is in none is read
+/// as Windows-1252, which includes Latin-1. Guesses among other code pages are switched off,
+/// because on a few lines of settings they are wrong more often than right.
+std::string to_utf8(std::string_view bytes) {
+  constexpr int chance_confidence = 10;  // What ICU gives UTF-16 on any bytes at all.
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
+  const icu::LocalUEnumerationPointer all(
+      ucsdet_getAllDetectableCharsets(detector.getAlias(), &status));
+  while (const char* name = uenum_next(all.getAlias(), nullptr, &status)) {
+    ucsdet_setDetectableCharset(detector.getAlias(), name,
+                                static_cast<UBool>(std::string_view(name).starts_with("UTF-")),
+                                &status);
+  }
+  const auto length = static_cast<std::int32_t>(bytes.size());
+  ucsdet_setText(detector.getAlias(), bytes.data(), length, &status);
+  const UCharsetMatch* match = ucsdet_detect(detector.getAlias(), &status);
+  const bool is_unicode =
+      match != nullptr && ucsdet_getConfidence(match, &status) > chance_confidence;
   std::string text;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xfc00) == 0xd800 && (unit(at + 2) & 0xfc00) == 0xdc00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    append_utf8(text, (code & ~0x7ffU) == 0xd800 ? 0xfffd : code);
-  }
-  return text;
-}
-
-/// The length of the well-formed UTF-8 character that `bytes` starts with, or 0 (RFC 3629).
-std::size_t utf8_length(std::string_view bytes) {
-  const auto lead = static_cast<unsigned char>(bytes[0]);
-  if (lead < 0x80) return 1;
-  const std::size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  if (lead < 0xc2 || lead > 0xf4 || bytes.size() < length) return 0;
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((bytes[i] & 0xc0) != 0x80) return 0;
-  }
-  const auto second = static_cast<unsigned char>(bytes[1]);
-  const bool overlong = (lead == 0xe0 && second < 0xa0) || (lead == 0xf0 && second < 0x90);
-  const bool no_character = (lead == 0xed && second > 0x9f) || (lead == 0xf4 && second > 0x8f);
-  return overlong || no_character ? 0 : length;
+  return icu::UnicodeString(bytes.data(), length,
+                            is_unicode ? ucsdet_getName(match, &status) : "windows-1252")
+      .toUTF8String(text);
 }
 
 /// The length of the "ESC [ parameters letter" sequence that `text` starts with (ECMA-48).
@@ -61,25 +47,24 @@ std::size_t escape_length(std::string_view text) {
   return std::min(end + 1, text.size());
 }
 
+/// Undoes what editors, terminals and web pages add to text.
 std::string tidy(std::string_view rest) {
   std::string text;
   text.reserve(rest.size());
   while (!rest.empty()) {
-    std::size_t length = utf8_length(rest);
-    if (length == 0) {
-      const auto latin1 = static_cast<unsigned char>(rest[length++]);
-      append_utf8(text, latin1 == 0xa0 ? ' ' : latin1);
-    } else if (rest[0] == '\r') {
+    std::size_t length = 1;
+    if (rest[0] == '\r') {
       length = std::min(rest.find_first_not_of('\r'), rest.size());
       if (length == rest.size() || rest[length] != '\n') text.append(length, '\n');
-    } else if (rest[0] == '\x1b' && rest.starts_with("\x1b[")) {
+    } else if (rest.starts_with("\x1b[")) {
       length = escape_length(rest);
-    } else if (length == 1) {
-      text += rest[0];
     } else if (rest.starts_with("\u00a0")) {
+      length = 2;
       text += ' ';
-    } else if (!rest.starts_with("\ufeff") && !rest.starts_with("\u200b")) {
-      text += rest.substr(0, length);
+    } else if (rest.starts_with("\ufeff") || rest.starts_with("\u200b")) {
+      length = 3;
+    } else {
+      text += rest[0];
     }
     rest.remove_prefix(length);
   }
@@ -103,11 +88,7 @@ struct CloseFile {
 }  // namespace
 
 std::string decode_text(std::string_view bytes, const Where& where) {
-  const bool two = bytes.size() >= 2;
-  const bool little_endian = bytes.starts_with("\xff\xfe") || (two && bytes[1] == '\0');
-  const bool big_endian = bytes.starts_with("\xfe\xff") || (two && bytes[0] == '\0');
-  std::string text =
-      little_endian || big_endian ? tidy(from_utf16(bytes, big_endian)) : tidy(bytes);
+  std::string text = tidy(to_utf8(bytes));
   if (text.ends_with('\x1a')) text.pop_back();  // DOS's end-of-file mark
   unfence(text);
   if (text.find('\0') != std::string::npos) {

@@ -16,7 +16,8 @@
 namespace shardsim::input {
 namespace {
 
-constexpr std::array<std::string_view, 4> nouns{"model", "machine", "GPU", "table of constants"};
+constexpr std::array<std::string_view, 5> nouns{"model", "machine", "GPU", "table of constants",
+                                                "table of software"};
 
 /// Parsed at first use, since a run needs a few of a hundred.
 const Value& parsed_preset(std::size_t position) {

@@ -13,7 +13,8 @@ struct PresetText {
   std::string_view text;
 };
 
-/// The files of models/ and topologies/, sorted by name. cmake/embed_presets.cmake writes this.
+/// The files of models/, topologies/ and libraries/, sorted by name. cmake/embed_presets.cmake
+/// writes this.
 const std::vector<PresetText>& preset_texts();
 
 }  // namespace shardsim::input

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "sim/job/host_work.hpp"
 #include "sim/program/loops.hpp"
 
 namespace shardsim::job {
@@ -31,32 +30,40 @@ class Frames {
   std::uint32_t count_ = 0;
 };
 
-Phase phase_of(Mode mode) {
-  if (mode == Mode::train) return Phase::forward;
-  return mode == Mode::eval ? Phase::eval : Phase::generate;
+/// Calls act(buffer) if the tape has this tensor.
+template <typename Act>
+void with_buffer(const BoundTape& bound, TensorId tensor, const Act& act) {
+  if (tensor != no<TensorId>) act(bound.buffer(tensor));
 }
 
 }  // namespace
 
-Driver::Driver(const Scenario& scenario, const Platform& platform, const model::Model& model,
-               int rank, program::Builder& builder)
-    : scenario_(scenario),
+Driver::Driver(const Script& script, const Platform& platform, int rank, program::Builder& builder)
+    : script_(script),
+      scenario_(script.participants.front().scenario),
       platform_(platform),
       out_(builder),
-      mesh_(scenario.strategy, platform),
+      mesh_(scenario_.strategy, platform),
       rank_(rank),
-      activations_(builder, scenario.strategy, mesh_, false),
-      gradients_(builder, scenario.strategy, mesh_, true) {
-  for (int chunk = 0; chunk < scenario.strategy.virtual_stages; ++chunk) {
-    chunks_.emplace_back(scenario, platform, model, chunk * scenario.strategy.pp + rank, builder);
-    chunks_.back().stage().first_on_rank = chunk == 0;
+      activations_(builder, scenario_.strategy, mesh_, false),
+      gradients_(builder, scenario_.strategy, mesh_, true) {
+  const Strategy& strategy = scenario_.strategy;
+  ensure(strategy.pp == 1 || script.participants.size() == 1, "a pipeline runs one model");
+  for (const auto& [scenario, model] : script.participants) {
+    Chunks& chunks = participants_.emplace_back();
+    for (int chunk = 0; chunk < strategy.virtual_stages; ++chunk) {
+      chunks.emplace_back(scenario, platform, model, chunk * strategy.pp + rank, builder);
+      chunks.back().stage().first_on_rank = chunk == 0;
+    }
   }
 }
 
 program::BlockId Driver::initialise() {
   return out_.block([&] {
     out_.phase(Phase::init);
-    for (Replay& chunk : chunks_) chunk.hooks().initialise();
+    for (Chunks& chunks : participants_) {
+      for (Replay& chunk : chunks) chunk.hooks().initialise();
+    }
   });
 }
 
@@ -64,19 +71,16 @@ program::BlockId Driver::step(const std::vector<Count>& lengths) {
   Step step{lengths, states()};
   if (step.lengths == steady_.lengths && step.states == steady_.states) return steady_.block;
 
-  const Workload& workload = scenario_.workload;
   const bool first = !used_[0];
-  const Batches batches =
-      trace(workload.mode, phase_of(workload.mode), workload.micro_batch, lengths, nullptr);
-  step.block = out_.block([&] {
-    run(batches);
-    if (workload.mode == Mode::train) update();
-  });
+  const Batches batches = trace(script_.step, lengths);
+  step.block = out_.block([&] { run(script_.step, batches); });
 
   model_flops_ = 0;
-  for (std::size_t chunk = 0; chunk < chunks_.size(); ++chunk) {
-    for (const std::size_t tape : batches.tapes[chunk]) {
-      model_flops_ += chunks_[chunk].tape(tape).model_flops;
+  for (const TracedAction& action : batches.forwards) {
+    for (std::size_t chunk = 0; chunk < action.tapes.size(); ++chunk) {
+      for (const std::size_t tape : action.tapes[chunk]) {
+        model_flops_ += (*action.chunks)[chunk].tape(tape).model_flops;
+      }
     }
   }
   if (!first && step.states == states()) steady_ = step;
@@ -84,68 +88,97 @@ program::BlockId Driver::step(const std::vector<Count>& lengths) {
 }
 
 program::BlockId Driver::evaluate(const std::vector<Count>& lengths) {
-  const Evaluation& evaluation = *scenario_.workload.eval;
-  Predictions predictions(chunks_.back().stage());
-  const Batches batches = trace(Mode::eval, Phase::eval, evaluation.micro_batch, lengths,
-                                evaluation.keep_logits ? &predictions : nullptr);
-  return out_.block([&] {
-    run(batches);
-    predictions.finish();
-  });
+  const Batches batches = trace(script_.evaluation, lengths);
+  return out_.block([&] { run(script_.evaluation, batches); });
 }
 
 program::BlockId Driver::save(bool leader) {
   return out_.block([&] {
     out_.phase(Phase::save);
-    StateDict state_dict(chunks_.front().stage().emit, *scenario_.workload.save, leader);
-    for (Replay& chunk : chunks_) chunk.hooks().save(state_dict);
+    Chunks& chunks = participants_.front();
+    StateDict state_dict(chunks.front().stage().emit, *scenario_.workload.save, leader);
+    for (Replay& chunk : chunks) chunk.hooks().save(state_dict);
     state_dict.finish();
   });
 }
 
-Driver::Batches Driver::trace(Mode mode, Phase phase, Count micro_batch,
-                              const std::vector<Count>& lengths, Predictions* predictions) {
-  Batches batches{mode, phase, {}, predictions};
-  for (Replay& chunk : chunks_) {
-    std::vector<std::size_t>& tapes = batches.tapes.emplace_back();
-    for (const Count length : lengths) {
-      tapes.push_back(chunk.trace(mode, micro_batch, length, predictions != nullptr));
+Driver::Batches Driver::trace(const Routine& routine, const std::vector<Count>& lengths) {
+  Batches batches{static_cast<int>(lengths.size())};
+  const auto add = [&](std::size_t participant, Mode mode, Phase phase, Count samples,
+                       bool keep_logits) {
+    TracedAction traced{&participants_.at(participant), phase, mode == Mode::train};
+    for (Replay& chunk : *traced.chunks) {
+      std::vector<std::size_t>& tapes = traced.tapes.emplace_back();
+      for (const Count length : lengths) {
+        tapes.push_back(chunk.trace(mode, samples, length, keep_logits));
+      }
+    }
+    batches.forwards.push_back(std::move(traced));
+  };
+  const Phase forward_phase = routine.each_step.empty() ? Phase::eval : Phase::forward;
+  for (const BatchAction& action : routine.each_micro_batch) {
+    if (const auto* forward = std::get_if<Forward>(&action)) {
+      add(forward->participant, forward->with_gradients ? Mode::train : Mode::eval, forward_phase,
+          forward->samples, forward->gathers_logits);
+    } else if (const auto* generate = std::get_if<Generate>(&action)) {
+      add(generate->participant, Mode::generate, Phase::generate, generate->samples, false);
+    } else {
+      const Chunks* chunks = &participants_.at(std::get<Backward>(action).participant);
+      const auto saved = std::ranges::find_if(batches.forwards, [&](const TracedAction& traced) {
+        return traced.chunks == chunks && traced.has_backward;
+      });
+      ensure(saved != batches.forwards.end(), "a Backward follows a Forward with gradients");
+      batches.backwards.push_back(saved - batches.forwards.begin());
     }
   }
   return batches;
 }
 
-void Driver::run(const Batches& batches) {
+void Driver::run(const Routine& routine, const Batches& batches) {
+  Predictions predictions(participants_.front().back().stage());
+  run_micro_batches(batches, predictions);
+  predictions.finish();
+  for (const UpdateWeights& step : routine.each_step) update(participants_.at(step.participant));
+}
+
+void Driver::run_micro_batches(const Batches& batches, Predictions& predictions) {
   const Strategy& strategy = scenario_.strategy;
-  const PipelineShape shape{strategy.pp, strategy.virtual_stages,
-                            static_cast<int>(batches.tapes.front().size())};
-  const bool training = batches.mode == Mode::train;
-  const std::vector<Task> tasks = training
+  const PipelineShape shape{strategy.pp, strategy.virtual_stages, batches.count};
+  const bool has_backward = !batches.backwards.empty();
+  const std::vector<Task> tasks = has_backward
                                       ? training_schedule(strategy.pipeline_schedule, shape, rank_)
                                       : forward_schedule(shape);
+  const TracedAction& first = batches.forwards.front();
+  out_.phase(first.phase);
 
-  out_.phase(batches.phase);
   std::vector<Bytes> arrivals[2];
   for (const Task& task : tasks) {
-    const BoundTape& bound = chunks_[task.chunk].tape(batches.tapes[task.chunk][task.micro_batch]);
+    const BoundTape& bound = first.chunk(task).tape(first.tape(task));
     const TensorId arrival = task.backward ? bound.tape.output_gradient : bound.tape.stage_input;
     if (arrival != no<TensorId>) arrivals[task.backward].push_back(bound.bytes(arrival));
   }
   activations_.expect(std::move(arrivals[0]));
   gradients_.expect(std::move(arrivals[1]));
 
+  const auto run_task = [&](const Task& task) {
+    if (task.backward) {
+      for (const std::size_t saved : batches.backwards) run_backward(batches.forwards[saved], task);
+    } else {
+      for (const TracedAction& action : batches.forwards) run_forward(action, task, predictions);
+    }
+  };
   // Equal tasks share a block, which each runs in the frame of its own micro-batch.
-  std::vector<Frames> frames(chunks_.size(), Frames(shape.micro_batches));
+  std::vector<Frames> frames(shape.chunks, Frames(shape.micro_batches));
   program::BlockPool pool(out_);
   emit_with_loop(out_, out_.collect([&] {
     for (const Task& task : tasks) {
       first_use(task.backward);
       Frames& chunk = frames[task.chunk];
       std::uint32_t frame = 0;
-      if (training) {
+      if (has_backward) {
         frame = task.backward ? chunk.close(task.micro_batch) : chunk.open(task.micro_batch);
       }
-      out_.call(pool.intern(out_.collect([&] { run_task(batches, task); })), frame);
+      out_.call(pool.intern(out_.collect([&] { run_task(task); })), frame);
     }
   }));
   for (const Frames& chunk : frames) {
@@ -153,43 +186,48 @@ void Driver::run(const Batches& batches) {
   }
 }
 
-void Driver::run_task(const Batches& batches, const Task& task) {
-  Replay& chunk = chunks_[task.chunk];
-  const std::size_t id = batches.tapes[task.chunk][task.micro_batch];
-  const BoundTape& bound = chunk.tape(id);
+void Driver::run_forward(const TracedAction& action, const Task& task, Predictions& predictions) {
+  Replay& chunk = action.chunk(task);
+  const BoundTape& bound = chunk.tape(action.tape(task));
   const model::Tape& tape = bound.tape;
-  const auto with = [&bound](TensorId tensor, auto&& act) {
-    if (tensor != no<TensorId>) act(bound.buffer(tensor));
-  };
-  const auto free = [this](BufferId buffer) { out_.free(buffer); };
   // Moving a batch to the GPU waits for the stream, and so does a pipeline's exchange unless it
   // overlaps (Megatron's batch_p2p_sync).
   const bool blocking = scenario_.strategy.virtual_stages == 1;
 
-  if (task.backward) {
-    const bool last = task.micro_batch + 1 == std::ssize(batches.tapes[task.chunk]);
-    out_.phase(Phase::backward);
-    with(tape.output_gradient, [&](BufferId buffer) { gradients_.take(buffer); });
-    if (blocking && scenario_.strategy.pp > 1) out_.sync(Stream::compute);
-    out_.call(chunk.lower(id, {true, last || !*scenario_.strategy.no_sync, last}));
-    with(tape.output_gradient, free);
-    with(tape.input_gradient, [&](BufferId buffer) { gradients_.send(buffer); });
-  } else {
-    out_.phase(batches.phase);
-    if (!blocking) {
-      chunk.hooks().prefetch();
-      if (task.chunk + 1 < std::ssize(chunks_)) chunks_[task.chunk + 1].hooks().prefetch();
-    }
-    with(tape.stage_input, [&](BufferId buffer) { activations_.take(buffer); });
-    if (blocking) out_.sync(Stream::compute);
-    if (tape.stage_input == no<TensorId>) out_.host_ops(host_work::micro_batch);
-    out_.call(chunk.lower(id, {}));
-    with(tape.stage_output, [&](BufferId buffer) { activations_.send(buffer); });
-    with(tape.logits, [&](BufferId buffer) { batches.predictions->add(buffer); });
+  out_.phase(action.phase);
+  if (!blocking) {
+    chunk.hooks().prefetch();
+    if (task.chunk + 1 < std::ssize(*action.chunks))
+      (*action.chunks)[task.chunk + 1].hooks().prefetch();
   }
-  if (task.backward || batches.mode != Mode::train) {
-    with(tape.stage_input, free);
-    with(tape.loss, free);
+  with_buffer(bound, tape.stage_input, [&](BufferId buffer) { activations_.take(buffer); });
+  if (blocking) out_.sync(Stream::compute);
+  if (tape.stage_input == no<TensorId>) out_.host_ops(scenario_.behaviours.host_work.micro_batch);
+  out_.call(chunk.lower(action.tape(task), {}));
+  with_buffer(bound, tape.stage_output, [&](BufferId buffer) { activations_.send(buffer); });
+  with_buffer(bound, tape.logits, [&](BufferId buffer) { predictions.add(buffer); });
+  if (!action.has_backward) release(bound);
+}
+
+void Driver::run_backward(const TracedAction& action, const Task& task) {
+  Replay& chunk = action.chunk(task);
+  const BoundTape& bound = chunk.tape(action.tape(task));
+  const model::Tape& tape = bound.tape;
+  const Strategy& strategy = chunk.stage().scenario.strategy;
+  const bool last = task.micro_batch + 1 == std::ssize(action.tapes[task.chunk]);
+
+  out_.phase(Phase::backward);
+  with_buffer(bound, tape.output_gradient, [&](BufferId buffer) { gradients_.take(buffer); });
+  if (strategy.virtual_stages == 1 && strategy.pp > 1) out_.sync(Stream::compute);
+  out_.call(chunk.lower(action.tape(task), {true, last || !*strategy.no_sync, last}));
+  with_buffer(bound, tape.output_gradient, [&](BufferId buffer) { out_.free(buffer); });
+  with_buffer(bound, tape.input_gradient, [&](BufferId buffer) { gradients_.send(buffer); });
+  release(bound);
+}
+
+void Driver::release(const BoundTape& bound) {
+  for (const TensorId tensor : {bound.tape.stage_input, bound.tape.loss}) {
+    with_buffer(bound, tensor, [&](BufferId buffer) { out_.free(buffer); });
   }
 }
 
@@ -197,25 +235,27 @@ void Driver::run_task(const Batches& batches, const Task& task) {
 void Driver::first_use(bool backward) {
   if (std::exchange(used_[backward], true)) return;
   if (!backward) {
-    for (Replay& chunk : chunks_) chunk.hooks().lazy_initialise();
+    for (Chunks& chunks : participants_) {
+      for (Replay& chunk : chunks) chunk.hooks().lazy_initialise();
+    }
   }
   out_.alloc({platform_.blas_workspace, unscoped("cuBLAS workspace"), Category::workspace});
 }
 
-void Driver::update() {
-  for (Replay& chunk : chunks_) chunk.hooks().finish_gradients();
-  for (Replay& chunk : chunks_) {
+void Driver::update(Chunks& chunks) {
+  for (Replay& chunk : chunks) chunk.hooks().finish_gradients();
+  for (Replay& chunk : chunks) {
     for (const ParamId id : chunk.stage().trained) {
       if (chunk.stage()[id].tied_across_stages) sum_with_other_end(chunk.stage(), id);
     }
   }
   out_.phase(Phase::optimizer);
   // The gradient norm needs every stage, so no stage starts its update early.
-  chunks_.front().stage().emit.collective({TransferKind::all_reduce, size_of(Dtype::fp32)},
-                                          unscoped("gradient norm"), mesh_.pipeline(),
-                                          Stream::compute);
-  for (Replay& chunk : chunks_) chunk.hooks().step();
-  out_.host_ops(host_work::step);
+  chunks.front().stage().emit.collective({TransferKind::all_reduce, size_of(Dtype::fp32)},
+                                         unscoped("gradient norm"), mesh_.pipeline(),
+                                         Stream::compute);
+  for (Replay& chunk : chunks) chunk.hooks().step();
+  out_.host_ops(scenario_.behaviours.host_work.step);
 }
 
 // Megatron's finalize_model_grads; the other pipeline engines do the same. An all-reduce between
@@ -236,8 +276,9 @@ void Driver::sum_with_other_end(PipelineStage& stage, ParamId id) {
 
 std::vector<Emitter::State> Driver::states() {
   std::vector<Emitter::State> all;
-  all.reserve(chunks_.size());
-  for (Replay& chunk : chunks_) all.push_back(chunk.stage().emit.state);
+  for (Chunks& chunks : participants_) {
+    for (Replay& chunk : chunks) all.push_back(chunk.stage().emit.state);
+  }
   return all;
 }
 

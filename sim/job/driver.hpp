@@ -1,4 +1,5 @@
-// Walks the job as one pipeline rank's script does: load, steps, evaluation, save.
+// Runs a Script as one pipeline rank does: it loads the models, takes steps, evaluates and saves.
+// Each of those gives one block of the program.
 #pragma once
 
 #include <deque>
@@ -9,16 +10,17 @@
 #include "sim/job/predictions.hpp"
 #include "sim/job/replay.hpp"
 #include "sim/job/schedule.hpp"
+#include "sim/job/script.hpp"
 
 namespace shardsim::job {
 
 class Driver {
  public:
-  Driver(const Scenario& scenario, const Platform& platform, const model::Model& model, int rank,
-         program::Builder& builder);
+  /// `script` must outlive the driver.
+  Driver(const Script& script, const Platform& platform, int rank, program::Builder& builder);
 
   program::BlockId initialise();
-  /// One step in the job's mode, with one sequence length for each micro-batch.
+  /// One step, with one sequence length for each micro-batch.
   program::BlockId step(const std::vector<Count>& lengths);
   /// An evaluation between steps, likewise.
   program::BlockId evaluate(const std::vector<Count>& lengths);
@@ -29,12 +31,25 @@ class Driver {
   [[nodiscard]] double model_flops() const { return model_flops_; }
 
  private:
+  /// The parts of one participant that this rank holds: one for each virtual stage.
+  using Chunks = std::deque<Replay>;
+  /// A Forward or a Generate, traced for every micro-batch.
+  struct TracedAction {
+    Chunks* chunks = nullptr;
+    Phase phase{};
+    bool has_backward = false;
+    std::vector<std::vector<std::size_t>> tapes;  ///< By chunk, then micro-batch.
+
+    [[nodiscard]] Replay& chunk(const Task& task) const { return (*chunks)[task.chunk]; }
+    [[nodiscard]] std::size_t tape(const Task& task) const {
+      return tapes[task.chunk][task.micro_batch];
+    }
+  };
   /// The micro-batches of a step or an evaluation.
   struct Batches {
-    Mode mode{};
-    Phase phase{};
-    std::vector<std::vector<std::size_t>> tapes;  ///< By chunk, then micro-batch.
-    Predictions* predictions = nullptr;
+    int count = 0;
+    std::vector<TracedAction> forwards;
+    std::vector<std::size_t> backwards;  ///< Positions in `forwards`.
   };
   struct Step {
     std::vector<Count> lengths;
@@ -42,21 +57,25 @@ class Driver {
     program::BlockId block = no<program::BlockId>;
   };
 
-  Batches trace(Mode mode, Phase phase, Count micro_batch, const std::vector<Count>& lengths,
-                Predictions* predictions);
-  void run(const Batches& batches);
-  void run_task(const Batches& batches, const Task& task);
-  void update();
+  Batches trace(const Routine& routine, const std::vector<Count>& lengths);
+  void run(const Routine& routine, const Batches& batches);
+  void run_micro_batches(const Batches& batches, Predictions& predictions);
+  void run_forward(const TracedAction& action, const Task& task, Predictions& predictions);
+  void run_backward(const TracedAction& action, const Task& task);
+  /// Frees what a micro-batch leaves to its caller.
+  void release(const BoundTape& bound);
+  void update(Chunks& chunks);
   void sum_with_other_end(PipelineStage& stage, ParamId id);
   void first_use(bool backward);
   std::vector<Emitter::State> states();
 
-  const Scenario& scenario_;
+  const Script& script_;
+  const Scenario& scenario_;  ///< The first participant's.
   const Platform& platform_;
   program::Builder& out_;
   Mesh mesh_;
   int rank_;
-  std::deque<Replay> chunks_;
+  std::deque<Chunks> participants_;
   Boundary activations_, gradients_;
   bool used_[2] = {};  ///< Forward, backward.
   Step steady_;        ///< The latest step that left every state as it found it.

@@ -1,6 +1,12 @@
-// Frameworks are state machines: what a hook does depends on what is gathered or accumulated
-// already. They keep all of that here, so that the driver can lower a pass once for each state in
-// which it starts and call the same block from then on.
+// What frameworks write their instructions with, and where they keep their state.
+//
+// What a hook emits depends on what happened before: a unit that is gathered already is not
+// gathered again. If all such state is in the Emitter, the driver can lower a pass once for each
+// state in which it starts, and reuse that block for every later micro-batch.
+//
+//   Slot full = emit.slot({bytes, label, Category::gathered});
+//   if (!emit.live(full)) emit.fill(full, Stream::gather);   // In the hook before forward.
+//   emit.drop(full);                                         // In the hook after it.
 #pragma once
 
 #include <vector>

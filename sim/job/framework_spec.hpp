@@ -137,11 +137,19 @@ struct Wording {
 
 // --------------------------------------------------------------------------------------- spec
 
+/// One word for a framework and some settings, as in `strategy: deepspeed_stage_3`. The names are
+/// Lightning 2.6's, from `register_strategies` in pytorch/strategies/.
+struct NamedStrategy {
+  std::string name;
+  std::vector<std::pair<std::string_view, std::string_view>> settings;  ///< Keys and values.
+};
+
 struct FrameworkSpec {
   std::string_view name;  ///< The value of `strategy.framework`.
   Traits traits;
   /// Visits the rows of its own `strategy.options`. `chosen` says whether the job runs under it.
   void (*declare_keys)(Strategy&, bool chosen, KeyVisitor&) = nullptr;
+  std::vector<NamedStrategy> (*named_strategies)() = nullptr;
   void (*set_behaviours)(const Scenario&, Behaviours&) = nullptr;
   /// Fills in the defaults that are its own, and throws InputError for what it would reject.
   void (*resolve_defaults)(Scenario&, const job::Platform&) = nullptr;

@@ -13,7 +13,7 @@ namespace {
 using Kind = program::Section::Kind;
 
 /// Optimizer state appears in the first step, so the second is the first steady one. Two more run
-/// while the allocator is still settling.
+/// while reserved memory is still growing.
 constexpr int least_steps = 2;
 constexpr int most_steps = 4;
 
@@ -92,7 +92,7 @@ std::vector<Part> outline(const Workload& workload, const Mesh& mesh) {
     parts.push_back({{kind, optional}, false, lengths.draw(workload.grad_accum)});
   };
   const int steps = workload.steps.value_or(most_steps);
-  // An evaluation falls half-way through steps that the user counts, else after the settled ones.
+  // An evaluation falls half-way through steps that the user counts, else after the steady ones.
   const int evaluate_after = workload.steps ? (steps + 1) / 2 : steps;
   for (int step = 1; step <= steps; ++step) {
     add_step(step == 1 && steps > 1 ? Kind::first_step : Kind::steady_step,
@@ -132,7 +132,9 @@ model::TraceSettings trace_settings(const Scenario& scenario, const model::Model
           .gradients_in_place = scenario.behaviours.gradients_in_place};
 }
 
-LoweredJob lower(const Scenario& scenario, const model::Model& model, const Platform& platform) {
+LoweredJob lower(const Script& script, const Platform& platform) {
+  const Scenario& scenario = script.participants.front().scenario;
+  const model::Model& model = script.participants.front().model;
   const Workload& workload = scenario.workload;
   const Mesh mesh(scenario.strategy, platform);
   check_size(scenario, model.facts(), mesh);
@@ -148,7 +150,7 @@ LoweredJob lower(const Scenario& scenario, const model::Model& model, const Plat
 
   LoweredJob job{.data_parallel = mesh.replicas()};
   for (int rank = 0; rank < scenario.strategy.pp; ++rank) {
-    Driver driver(scenario, platform, model, rank, out);
+    Driver driver(script, platform, rank, out);
     program::Role role{{driver.initialise()}};
     for (const Part& part : parts) {
       role.blocks.push_back(part.evaluation ? driver.evaluate(part.lengths)

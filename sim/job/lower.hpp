@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sim/job/platform.hpp"
+#include "sim/job/script.hpp"
 #include "sim/model/model.hpp"
 #include "sim/program/program.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -24,7 +25,12 @@ struct LoweredJob {
   double model_flops_per_step = 0;
 };
 
-/// Lowers a resolved scenario.
-LoweredJob lower(const Scenario& scenario, const model::Model& model, const Platform& platform);
+LoweredJob lower(const Script& script, const Platform& platform);
+
+/// Lowers the job of a resolved scenario.
+inline LoweredJob lower(const Scenario& scenario, const model::Model& model,
+                        const Platform& platform) {
+  return lower(script_for(scenario, model), platform);
+}
 
 }  // namespace shardsim::job

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "sim/job/host_work.hpp"
-
 namespace shardsim::job {
 namespace {
 
@@ -101,7 +99,7 @@ void OptimizerStep::run() {
       owners_.resize(state_.size(), i);
     }
   }
-  out.host_ops(host_work::optimizer_tensor * std::ssize(tensors_));
+  out.host_ops(stage_.host_work.optimizer_tensor * std::ssize(tensors_));
   const Recipe recipe = recipe_of(stage_.scenario.workload.optimizer);
   switch (*stage_.scenario.workload.optimizer_impl) {
     case OptimizerImpl::fused:
@@ -119,7 +117,7 @@ void OptimizerStep::clip(const MeshAxis& shards) {
   if (tensors_.empty() || tier_ != Tier::none) return;
   Emitter& emit = stage_.emit;
   const bool scaled = stage_.scenario.workload.precision == Precision::fp16_mixed;
-  emit.out.host_ops(host_work::optimizer_tensor * std::ssize(tensors_));
+  emit.out.host_ops(stage_.host_work.optimizer_tensor * std::ssize(tensors_));
   emit.pointwise((scaled ? 5 : 3) * bytes_, unscoped("clip gradients"), Stream::compute,
                  (scaled ? 3 : 2) * ceil_div(std::ssize(tensors_), tensors_per_launch));
   emit.collective({TransferKind::all_reduce, size_of(Dtype::fp32)}, unscoped("gradient norm"),

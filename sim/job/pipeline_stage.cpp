@@ -9,6 +9,8 @@ PipelineStage::PipelineStage(const Scenario& resolved, const Platform& hardware,
                              program::Builder& builder)
     : scenario(resolved),
       options(resolved.strategy.options),
+      behaviours(resolved.behaviours),
+      host_work(resolved.behaviours.host_work),
       platform(hardware),
       weights(held),
       tape(sample),

@@ -21,6 +21,8 @@ class PipelineStage {
 
   const Scenario& scenario;
   const Options& options;
+  const Behaviours& behaviours;
+  const HostWork& host_work;
   const Platform& platform;
   const model::Weights& weights;
   const model::Tape& tape;

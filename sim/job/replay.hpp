@@ -1,4 +1,6 @@
-// Turns a stage's tapes into blocks, calling the framework's hooks along the way.
+// Turns the model's tapes into blocks of the program. Allocations and kernels are copied as they
+// are; at each module boundary and each finished gradient, the framework's hooks add their own
+// work.
 #pragma once
 
 #include <deque>

@@ -46,16 +46,16 @@ bool is_checkpointed(const Blueprint& blueprint, int layer) {
   }
 }
 
-Output run_pass(Trace& trace, const Network& network) {
+Output run_pass(Trace& trace, const Net& net) {
   trace.layers().begin_pass();
   const Call root(trace, ModuleId{});
-  return network.forward(trace);
+  return net.forward(trace);
 }
 
 /// GenerationMixin._sample, choosing greedily. The prompt's pass gives the first new token.
-void generate(Trace& trace, const Network& network) {
+void generate(Trace& trace, const Net& net) {
   for (Count token = 0; token < std::max<Count>(trace.workload().new_tokens, 1); ++token) {
-    const Tensor scores = to(run_pass(trace, network).logits, Dtype::fp32);
+    const Tensor scores = to(run_pass(trace, net).logits, Dtype::fp32);
     if (trace.strategy().tp > 1)
       trace.transfer(TransferKind::all_gather, scores.bytes() * trace.strategy().tp, Axis::tensor);
     trace.launch("argmax", KernelClass::reduction, {&scores});
@@ -65,8 +65,8 @@ void generate(Trace& trace, const Network& network) {
   trace.drop_caches();
 }
 
-void train_or_evaluate(Trace& trace, const Network& network) {
-  Output output = run_pass(trace, network);
+void train_or_evaluate(Trace& trace, const Net& net) {
+  Output output = run_pass(trace, net);
   if (trace.stage().last) {
     const TraceSettings& settings = trace.settings();
     // accelerate wraps an autocast forward in convert_outputs_to_fp32.
@@ -84,31 +84,30 @@ void train_or_evaluate(Trace& trace, const Network& network) {
 
 struct Model::Data {
   explicit Data(const Scenario& scenario)
-      : blueprint(scenario),
-        network(build_network(Scope(blueprint, ModuleId{}), scenario.model.document)) {
+      : blueprint(scenario), net(build_net(Scope(blueprint, ModuleId{}), scenario.model.document)) {
     complete_facts(blueprint);
     check_settings(blueprint);
     for (int i = 0; i < blueprint.facts.layers; ++i)
       blueprint.layers[i].checkpointed = is_checkpointed(blueprint, i);
-    stages = divide_into_stages(blueprint, *network);
+    stages = divide_into_stages(blueprint, *net);
   }
 
   /// Nothing if repeated layers were skipped and then proved not to be alike.
   [[nodiscard]] std::optional<Tape> record(const TraceSettings& settings, bool skip_repeats) const {
-    const Stage& stage = stages.at(settings.stage);
+    const ModelPart& stage = stages.at(settings.stage);
     Trace trace(blueprint, stage, settings, skip_repeats);
     if (trace.generating())
-      generate(trace, *network);
+      generate(trace, *net);
     else
-      train_or_evaluate(trace, *network);
+      train_or_evaluate(trace, *net);
     Tape tape = std::move(trace.tape());
     if (!expand_repeat(tape, stage.repeat, trace.layers().windows())) return std::nullopt;
     return tape;
   }
 
   Blueprint blueprint;
-  std::unique_ptr<Network> network;
-  std::vector<Stage> stages;
+  std::unique_ptr<Net> net;
+  std::vector<ModelPart> stages;
 };
 
 Model::Model(const Scenario& scenario) : data_(std::make_shared<const Data>(scenario)) {}

@@ -56,15 +56,15 @@ std::vector<int> layer_counts(const Blueprint& blueprint) {
 }
 
 /// For each module outside the layers, how many layers run before it.
-std::vector<int> positions_of_modules(const Blueprint& blueprint, const Network& network) {
+std::vector<int> positions_of_modules(const Blueprint& blueprint, const Net& net) {
   const std::size_t modules = blueprint.modules.size();
-  const Stage nowhere{.first_layer = -1,
-                      .end_layer = -1,
-                      .modules = std::vector(modules, no<ModuleId>),
-                      .bracketed = std::vector(modules, false)};
+  const ModelPart nowhere{.first_layer = -1,
+                          .end_layer = -1,
+                          .modules = std::vector(modules, no<ModuleId>),
+                          .bracketed = std::vector(modules, false)};
   Trace trace(blueprint, nowhere, {.mode = Mode::eval, .seq_len = blueprint.facts.seq_len}, false);
   trace.layers().begin_pass();
-  network.forward(trace);
+  net.forward(trace);
 
   std::vector<int> positions(modules, blueprint.facts.layers);
   int done = 0;
@@ -76,7 +76,7 @@ std::vector<int> positions_of_modules(const Blueprint& blueprint, const Network&
 }
 
 /// Which modules run in the stage: its layers, what runs between them, and their ancestors.
-std::vector<bool> members(const Blueprint& blueprint, const Stage& stage,
+std::vector<bool> members(const Blueprint& blueprint, const ModelPart& stage,
                           const std::vector<int>& positions) {
   std::vector<bool> member(blueprint.modules.size(), positions.empty());
   if (positions.empty()) return member;
@@ -92,13 +92,13 @@ std::vector<bool> members(const Blueprint& blueprint, const Stage& stage,
   return member;
 }
 
-void add_parameter(Stage& stage, const Blueprint& blueprint, ParamId id, ModuleId owner) {
+void add_parameter(ModelPart& stage, const Blueprint& blueprint, ParamId id, ModuleId owner) {
   Parameter parameter = blueprint.parameters[index(id)].parameter;
   parameter.module = stage.modules[index(owner)];
   stage.parameters[index(id)] = append<ParamId>(stage.weights.parameters, std::move(parameter));
 }
 
-void fill_weights(Stage& stage, const Blueprint& blueprint, const std::vector<bool>& member) {
+void fill_weights(ModelPart& stage, const Blueprint& blueprint, const std::vector<bool>& member) {
   const auto here = [&](ModuleId module) { return member[index(module)]; };
   Weights& weights = stage.weights;
   weights.model_elements = blueprint.facts.parameters;
@@ -138,7 +138,7 @@ void fill_weights(Stage& stage, const Blueprint& blueprint, const std::vector<bo
 }
 
 /// The run of alike layers, at any period, that saves the most tracing.
-Repeat find_repeat(const Blueprint& blueprint, const Stage& stage) {
+Repeat find_repeat(const Blueprint& blueprint, const ModelPart& stage) {
   const auto& layers = blueprint.layers;
   const auto size = [&](int i) {
     return i + 1 < std::ssize(layers) ? index(layers[i + 1].module) - index(layers[i].module) : 0;
@@ -175,18 +175,18 @@ Repeat find_repeat(const Blueprint& blueprint, const Stage& stage) {
 
 }  // namespace
 
-std::vector<Stage> divide_into_stages(const Blueprint& blueprint, const Network& network) {
+std::vector<ModelPart> divide_into_stages(const Blueprint& blueprint, const Net& net) {
   const std::vector<int> counts = layer_counts(blueprint);
   const std::vector<int> positions =
-      counts.size() > 1 ? positions_of_modules(blueprint, network) : std::vector<int>();
-  std::vector<Stage> stages;
+      counts.size() > 1 ? positions_of_modules(blueprint, net) : std::vector<int>();
+  std::vector<ModelPart> stages;
   stages.reserve(counts.size());
   int done = 0;
   for (const int count : counts) {
-    Stage& stage = stages.emplace_back(Stage{.first_layer = done,
-                                             .end_layer = done + count,
-                                             .first = stages.empty(),
-                                             .last = stages.size() + 1 == counts.size()});
+    ModelPart& stage = stages.emplace_back(ModelPart{.first_layer = done,
+                                                     .end_layer = done + count,
+                                                     .first = stages.empty(),
+                                                     .last = stages.size() + 1 == counts.size()});
     done += count;
     fill_weights(stage, blueprint, members(blueprint, stage, positions));
     stage.repeat = find_repeat(blueprint, stage);

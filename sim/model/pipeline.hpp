@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "sim/model/autograd/stage.hpp"
-#include "sim/model/network.hpp"
+#include "sim/model/autograd/model_part.hpp"
+#include "sim/model/net.hpp"
 
 namespace shardsim::model {
 
 /// Divides the model among its pp x virtual_stages stages. Throws InputError.
-std::vector<Stage> divide_into_stages(const Blueprint& blueprint, const Network& network);
+std::vector<ModelPart> divide_into_stages(const Blueprint& blueprint, const Net& net);
 
 }  // namespace shardsim::model

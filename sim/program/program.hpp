@@ -126,7 +126,7 @@ struct Section {
   enum class Kind : std::uint8_t { setup, first_step, steady_step, other };
   Kind kind = Kind::other;
   /// Runs only if the section before it ran, and on some rank grew reserved memory or retried.
-  bool only_if_unsettled = false;
+  bool only_if_still_growing = false;
 };
 
 /// What ranks with the same part in the job run: one block for each section.

@@ -15,6 +15,11 @@ struct Key : std::string_view {
 
 namespace keys {
 
+// imports
+inline constexpr Key accelerate{"accelerate"};
+inline constexpr Key deepspeed{"deepspeed"};
+inline constexpr Key launch{"launch"};
+
 // cluster
 inline constexpr Key machine{"cluster.machine"};
 inline constexpr Key gpu{"cluster.gpu"};

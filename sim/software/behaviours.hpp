@@ -10,6 +10,8 @@
 
 #include <cstdint>
 
+#include "sim/software/host_work.hpp"
+
 namespace shardsim {
 
 /// Whose implementation of the layers runs.
@@ -22,6 +24,7 @@ enum class ParallelLoss : std::uint8_t {
 };
 
 struct Behaviours {
+  HostWork host_work;
   ModelCode model_code = ModelCode::transformers;
   ParallelLoss parallel_loss = ParallelLoss::vocab_parallel;
   /// A checkpoint repeats its layer's whole forward, and makes the layer's input a leaf.

@@ -1,14 +1,19 @@
 #pragma once
 
 #include "sim/analysis/simulate.hpp"
-#include "sim/input/scenario/parse.hpp"
+#include "sim/import/rules.hpp"
 
 namespace shardsim::study {
+
+/// Checks a scenario document against its cluster and its model. Throws InputError.
+inline analysis::Setup prepare(const Value& document, const Library& library) {
+  return analysis::prepare(importers::read_scenario(document, library), library);
+}
 
 /// Simulates a scenario document. Throws InputError.
 inline analysis::Run evaluate(const Value& document, const Library& library,
                               const analysis::RunOptions& options = {}) {
-  return analysis::simulate(analysis::prepare(parse_scenario(document, library), library), options);
+  return analysis::simulate(prepare(document, library), options);
 }
 
 /// The warning of a search that goes on past a defect of the simulator.

@@ -7,7 +7,7 @@
 #include "sim/frameworks/registry.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
 namespace {
@@ -285,7 +285,7 @@ StateBytes state_bytes(const analysis::Setup& setup, const ParallelLayout& d) {
 }
 
 bool has_room(const analysis::Setup& setup, const ParallelLayout& d, double share) {
-  const topology::NodeType& node = setup.cluster.layout().type(0);
+  const topology::NodeType& node = setup.cluster.placement().type(0);
   const StateBytes state = state_bytes(setup, d);
   return state.resting + std::max(state.gradients, state.gathered) <=
              share * static_cast<double>(node.gpu.memory) &&

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "sim/scenario/keys.hpp"
-#include "sim/topology/layout.hpp"
 #include "sim/topology/overrides.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::topology {
 namespace {
@@ -37,7 +37,7 @@ std::optional<std::string> measurement_warning(const Gpu& gpu, const Library& li
                          : fmt::format("the {} architecture", gpu.architecture));
 }
 
-void add_warnings(const Layout& layout, const Scenario& scenario, const Library& library,
+void add_warnings(const Placement& placement, const Scenario& scenario, const Library& library,
                   std::vector<std::string>& warnings) {
   const auto warn = [&](const std::optional<std::string>& text) {
     if (text && std::find(warnings.begin(), warnings.end(), *text) == warnings.end()) {
@@ -45,8 +45,8 @@ void add_warnings(const Layout& layout, const Scenario& scenario, const Library&
     }
   };
   const Offload& offload = scenario.strategy.offload;
-  const Value& own = layout.machine().constants;
-  for (const NodeType& node : layout.machine().node_types) {
+  const Value& own = placement.machine().constants;
+  for (const NodeType& node : placement.machine().node_types) {
     warn(precision_warning(node.gpu, scenario.workload.precision));
     if (own.is_null() || own.find("matmul_efficiency") == nullptr) {
       warn(measurement_warning(node.gpu, library));
@@ -69,61 +69,64 @@ void check_stragglers(const Scenario& scenario, int ranks) {
   }
 }
 
-int ranks_of_type(const Layout& layout, int type) {
-  const int end = type + 1 < layout.types() ? layout.range(type + 1).first_rank : layout.ranks();
-  return end - layout.range(type).first_rank;
+int ranks_of_type(const Placement& placement, int type) {
+  const int end =
+      type + 1 < placement.types() ? placement.range(type + 1).first_rank : placement.ranks();
+  return end - placement.range(type).first_rank;
 }
 
 }  // namespace
 
 struct Cluster::Data {
-  Layout layout;
+  Placement placement;
   ClusterSettings settings;
   std::vector<std::string> warnings;
 };
 
 Cluster::Cluster(const Scenario& scenario, const Library& library) {
   std::vector<std::string> warnings;
-  Layout layout(machine_of(scenario, library, warnings), scenario.cluster.world_size.value_or(0),
-                library, scenario.where("cluster"));
-  check_stragglers(scenario, layout.ranks());
-  add_warnings(layout, scenario, library, warnings);
-  ClusterSettings settings = filled_settings(scenario.cluster, layout.machine());
+  Placement placement(machine_of(scenario, library, warnings),
+                      scenario.cluster.world_size.value_or(0), library, scenario.where("cluster"));
+  check_stragglers(scenario, placement.ranks());
+  add_warnings(placement, scenario, library, warnings);
+  ClusterSettings settings = filled_settings(scenario.cluster, placement.machine());
   data_ = std::make_shared<const Data>(
-      Data{std::move(layout), std::move(settings), std::move(warnings)});
+      Data{std::move(placement), std::move(settings), std::move(warnings)});
 }
 
-int Cluster::world_size() const { return layout().ranks(); }
-int Cluster::nodes() const { return layout().nodes(); }
-int Cluster::gpus_per_node() const { return std::min(world_size(), layout().type(0).gpu_count()); }
+int Cluster::world_size() const { return placement().ranks(); }
+int Cluster::nodes() const { return placement().nodes(); }
+int Cluster::gpus_per_node() const {
+  return std::min(world_size(), placement().type(0).gpu_count());
+}
 const ClusterSettings& Cluster::settings() const { return data_->settings; }
 const std::vector<std::string>& Cluster::warnings() const { return data_->warnings; }
-const std::string& Cluster::gpu_name() const { return layout().type(0).gpu.name; }
-Bytes Cluster::gpu_memory() const { return layout().type(0).gpu.memory; }
-const Layout& Cluster::layout() const { return data_->layout; }
+const std::string& Cluster::gpu_name() const { return placement().type(0).gpu.name; }
+Bytes Cluster::gpu_memory() const { return placement().type(0).gpu.memory; }
+const Placement& Cluster::placement() const { return data_->placement; }
 
 std::string Cluster::describe() const {
   std::string text;
-  for (int type = 0; type < layout().types(); ++type) {
-    text += fmt::format("{}{} x {}", type == 0 ? "" : " + ", ranks_of_type(layout(), type),
-                        layout().type(type).gpu.name);
+  for (int type = 0; type < placement().types(); ++type) {
+    text += fmt::format("{}{} x {}", type == 0 ? "" : " + ", ranks_of_type(placement(), type),
+                        placement().type(type).gpu.name);
   }
   if (nodes() == 1) return text;
-  const Network& network = layout().machine().network;
+  const Fabric& network = placement().machine().network;
   if (nodes() <= network.nvlink_domain) return fmt::format("{} ({} nodes, nvlink)", text, nodes());
-  const NodeType& node = layout().type(0);
+  const NodeType& node = placement().type(0);
   return fmt::format("{} ({} nodes, {} {:g} Gb/s)", text, nodes(), name_of(network.kind),
                      node.nic_gbps * static_cast<double>(node.nics.size()));
 }
 
 Bytes Cluster::blas_workspace() const {
-  return std::llround(layout().range(0).constants.blas_workspace_mib * MiB);
+  return std::llround(placement().range(0).constants.blas_workspace_mib * MiB);
 }
 
 double Cluster::peak_flops(Dtype dtype) const {
   double total = 0;
-  for (int type = 0; type < layout().types(); ++type) {
-    total += ranks_of_type(layout(), type) * layout().type(type).gpu.peak_flops(dtype);
+  for (int type = 0; type < placement().types(); ++type) {
+    total += ranks_of_type(placement(), type) * placement().type(type).gpu.peak_flops(dtype);
   }
   return total;
 }

@@ -10,7 +10,7 @@
 
 namespace shardsim::topology {
 
-class Layout;
+class Placement;
 
 /// Immutable and cheap to copy.
 class Cluster {
@@ -35,7 +35,7 @@ class Cluster {
   [[nodiscard]] const std::vector<std::string>& warnings() const;
   /// The first rank's GPU, as the catalogue names it.
   [[nodiscard]] const std::string& gpu_name() const;
-  [[nodiscard]] const Layout& layout() const;
+  [[nodiscard]] const Placement& placement() const;
 
  private:
   struct Data;

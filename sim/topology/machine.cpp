@@ -181,9 +181,9 @@ std::vector<NodeType> read_node_types(const Value& document, const Library& libr
   return types;
 }
 
-Network read_network(const Value& document) {
+Fabric read_network(const Value& document) {
   document.allow_only({"kind", "nvlink_domain", "nodes_per_leaf", "oversubscription", "rails"});
-  Network network;
+  Fabric network;
   if (const Value* kind = document.find("kind")) {
     network.kind = static_cast<Transport>(kind->as_choice(transport_names()));
   }

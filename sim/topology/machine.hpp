@@ -62,7 +62,7 @@ struct NodeType {
 enum class Transport : std::uint8_t { infiniband, roce, efa, ethernet, nvlink, slingshot };
 std::string_view name_of(Transport transport);
 
-struct Network {
+struct Fabric {
   Transport kind = Transport::infiniband;
   int nvlink_domain = 1;   ///< Consecutive nodes that share their NVSwitches.
   int nodes_per_leaf = 0;  ///< 0: one switch holds them all.
@@ -100,7 +100,7 @@ struct NcclSettings {
 struct Machine {
   std::string name;
   std::vector<NodeType> node_types;
-  Network network;
+  Fabric network;
   std::vector<Degraded> degraded;
   NcclSettings nccl;
   Value constants;  ///< Overrides, or null.

@@ -85,7 +85,7 @@ Value::Map node_entries(const NodeType& node) {
   return map;
 }
 
-Value network_value(const Network& network) {
+Value network_value(const Fabric& network) {
   Value::Map map{{"kind", word(name_of(network.kind))}};
   if (network.nvlink_domain > 1 && network.kind != Transport::nvlink) {
     map.emplace_back("nvlink_domain", Value::integer(network.nvlink_domain));

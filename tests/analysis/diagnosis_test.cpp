@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "sim/input/oom_message.hpp"
+#include "sim/import/messages/oom_message.hpp"
 #include "tests/analysis/jobs.hpp"
 #include "tests/support/catch.hpp"
 
 namespace shardsim::analysis {
 namespace {
 
-OomMessage parsed(const std::string& log) { return input::parse_oom_message(log, {}); }
+OomMessage parsed(const std::string& log) { return importers::parse_oom_message(log, {}); }
 Cause cause_of(const std::string& log) { return diagnose(parsed(log)).cause; }
 
 /// The wording since PyTorch 2.2, on a GPU of 24 GiB.

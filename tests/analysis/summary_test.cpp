@@ -123,9 +123,9 @@ TEST_CASE("more GPUs are said not to help exactly where 64 times as many do not"
       {"workload: {seq_len: 128}\nstrategy: {framework: fsdp1, wrap: none}", true},
       {"workload: {seq_len: 4096, micro_batch: 4}\nstrategy: {framework: fsdp2}", true},
   }));
-  const auto on = [settings = settings](int gpus) {
+  const auto on = [text = settings](int gpus) {
     return summary_of(fmt::format(
-        "model: llama-2-7b\ncluster: {{gpu: L4-24GB, world_size: {}}}\n{}", gpus, settings));
+        "model: llama-2-7b\ncluster: {{gpu: L4-24GB, world_size: {}}}\n{}", gpus, text));
   };
   CAPTURE(settings);
   const Summary few = on(2);

@@ -18,10 +18,9 @@ TEST_CASE("every preset runs") {
   }
 }
 
-TEST_CASE("every sample config runs") {
+TEST_CASE("every sample config runs", "[shared]") {
   const auto folder = shared_path("samples/hf");
-  if (!folder) return;
-  for (const auto& sample : std::filesystem::directory_iterator(*folder)) {
+  for (const auto& sample : std::filesystem::directory_iterator(folder)) {
     INFO(sample.path().string());
     const analysis::Summary summary = summary_of(job(Value::text(sample.path().string())));
     CHECK(summary.parameters > 80'000'000);

@@ -30,7 +30,7 @@ TEST_CASE("parameters, FLOPs and tensor memory are PyTorch's") {
       CHECK(error(summary.activation_bytes, *saved) <= 0.02);
     if (const Value* peak = measured.find("peak_tensor_bytes")) {
       peak_errors.push_back(error(summary.peak_tensor_bytes, *peak));
-      CHECK(peak_errors.back() <= 0.03);
+      CHECK(peak_errors.back() <= 0.01);
     }
   }
   REQUIRE(peak_errors.size() >= 90);

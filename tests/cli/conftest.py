@@ -28,9 +28,9 @@ class Shardsim:
         }
 
     def __call__(
-        self, *arguments: object, stdin: str = "", status: int = 0, **options: Any
+        self, *arguments: object, stdin: str = "", status: int | None = 0, **options: Any
     ) -> subprocess.CompletedProcess[str]:
-        """Fails the test unless the exit status is `status`."""
+        """Fails the test unless the exit status is `status`, which None leaves open."""
         done = subprocess.run(
             [self.path, *map(str, arguments)],
             input=stdin,
@@ -39,7 +39,7 @@ class Shardsim:
             check=False,
             **{"cwd": self.folder, "env": self.environment, "timeout": 300, **options},
         )
-        assert done.returncode == status, done.stderr
+        assert status in (None, done.returncode), done.stderr
         return done
 
     def json(self, *arguments: object, **options: Any) -> Any:

@@ -208,13 +208,12 @@ def test_a_key_that_is_set_and_varied_is_varied_with_a_warning(shardsim):
     assert "cluster.world_size is set, but" in warnings
 
 
-def test_an_import_that_cannot_follow_the_cluster_is_named(shardsim):
+def test_imports_are_fitted_anew_at_each_point(shardsim):
     job = ["sweep", "--model", "gpt2", "--cluster", "dgx-a100", "--json"]
     sizes = ["--vary", "cluster.world_size=1,2"]
-    batch = ["--deepspeed", '{"train_batch_size": 16}']
-    assert "makes workload.micro_batch 2" in shardsim(*job, *sizes, *batch).stderr
-    assert "makes" not in shardsim(*job, *sizes, *batch, "--set", "workload.micro_batch=2").stderr
-    assert "makes" not in shardsim(*job, "--vary", "workload.seq_len=8,16", *batch).stderr
+    batch = ["--deepspeed", '{"train_batch_size": 16}', "--set", "workload.seq_len=8"]
+    rows = [json.loads(line) for line in shardsim(*job, *sizes, *batch).stdout.splitlines()]
+    assert [row["tokens_per_s"] * row["step_time_s"] for row in rows] == pytest.approx([128, 128])
     alone = shardsim(*job, *sizes, "--accelerate", "{distributed_type: 'NO'}")
     assert [json.loads(line)["world_size"] for line in alone.stdout.splitlines()] == [1, 2]
 

@@ -5,7 +5,7 @@
 #include "sim/cost/bind.hpp"
 #include "sim/cost/collectives.hpp"
 #include "sim/cost/kernels.hpp"
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/clusters.hpp"
 
@@ -31,19 +31,20 @@ const char* const switched =
     "nvlink: switch, nic_gbps: 100, sockets: [{switches: [{count: 4, gpus: 1, nics: 1}]}]";
 
 /// GB/s of the whole buffer.
-double algorithm_rate(const topology::Cluster& cluster, const Party& party, Kind kind) {
-  return large / seconds_alone(*bind(cluster), party, {kind, large}) / 1e9;
+double algorithm_rate(const topology::Cluster& cluster, const RankSet& rank_set, Kind kind) {
+  return large / seconds_alone(*bind(cluster), rank_set, {kind, large}) / 1e9;
 }
 
 /// GB/s of each of several equal transfers that run at once.
-double shared_rate(const topology::Cluster& cluster, const std::vector<Party>& parties, Kind kind) {
+double shared_rate(const topology::Cluster& cluster, const std::vector<RankSet>& rank_sets,
+                   Kind kind) {
   const auto costs = bind(cluster);
   std::map<LinkId, double> sums;
   Plan plan;
-  for (const Party& party : parties) {
-    plan = costs->plan(costs->shape(party), {kind, large});
+  for (const RankSet& rank_set : rank_sets) {
+    plan = costs->plan(costs->shape(rank_set), {kind, large});
     std::vector<Load> loads;
-    costs->loads(party, plan.pattern, loads);
+    costs->loads(rank_set, plan.pattern, loads);
     for (const Load& load : loads)
       sums[load.link] += static_cast<double>(load.weight) / weight_unit;
   }
@@ -131,7 +132,7 @@ TEST_CASE("an NVLink domain acts as one node") {
 
 TEST_CASE("rings use the direct NVLinks that lie on a cycle") {
   const topology::Cluster dgx = test::cluster_of("dgx-1");
-  const double link = 25 * dgx.layout().range(0).constants.nvlink_efficiency;
+  const double link = 25 * dgx.placement().range(0).constants.nvlink_efficiency;
   CHECK(algorithm_rate(dgx, {0, 1, 8}, Kind::broadcast) == Approx(6 * link).epsilon(0.01));
   CHECK(algorithm_rate(dgx, {0, 1, 4}, Kind::broadcast) == Approx(4 * link).epsilon(0.01));
   CHECK(algorithm_rate(dgx, {0, 1, 2}, Kind::broadcast) == Approx(link).epsilon(0.01));
@@ -175,7 +176,7 @@ TEST_CASE("on uniform hardware, links of one kind carry one load") {
       GENERATE("dgx-a100", "dgx-h100", "dgx-2", "aws-p4d", "aws-g5", "polaris", "gb200-nvl72");
   const topology::Cluster cluster = test::cluster_of("{nodes: 36, machine: " + machine + "}");
   const auto costs = bind(cluster);
-  const std::vector<topology::Link>& links = cluster.layout().range(0).graph.links();
+  const std::vector<topology::Link>& links = cluster.placement().range(0).graph.links();
   for (const Flow flow : {Flow::ring, Flow::tree, Flow::exchange}) {
     std::vector<Load> loads;
     costs->loads({0, 1, cluster.world_size()}, pattern_of(flow), loads);
@@ -210,7 +211,7 @@ TEST_CASE("a memory-bound kernel takes its bytes over the bandwidth, and each la
       "{machine: dgx-a100, gpu: {base: A100-SXM-80GB, constants: {cache_mib: 0, gpu_spread: 0}}, "
       "stragglers: "
       "[{rank: 3, slowdown: 1.5}]}");
-  const topology::Constants& constants = cluster.layout().range(0).constants;
+  const topology::Constants& constants = cluster.placement().range(0).constants;
   const auto costs = bind(cluster);
   const KernelTime time =
       costs->kernel({}, {.dispatch = Dispatch::autograd, .launches = 3, .bytes = 2'039'000'000});
@@ -224,8 +225,8 @@ TEST_CASE("a memory-bound kernel takes its bytes over the bandwidth, and each la
 
 TEST_CASE("half of a kernel as large as the cache is served by it") {
   const topology::Cluster cluster = test::cluster_of("dgx-a100");
-  const topology::Constants& constants = cluster.layout().range(0).constants;
-  const KernelModel model(cluster.layout().type(0).gpu, constants);
+  const topology::Constants& constants = cluster.placement().range(0).constants;
+  const KernelModel model(cluster.placement().type(0).gpu, constants);
   const double uncached = 40.0 * MiB / 2039e9 / constants.pointwise_efficiency;
   CHECK(model.seconds({.bytes = 40 * MiB}) - 1e-6 * constants.kernel_us ==
         near(uncached * (1 + 1 / constants.cache_speedup) / 2));

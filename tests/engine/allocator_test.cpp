@@ -221,26 +221,24 @@ struct Replay {
   int addresses = 0;
 };
 
-TEST_CASE("every address of the plain traces is reproduced") {
+TEST_CASE("every address of the plain traces is reproduced", "[shared]") {
   const auto [name, addresses] = GENERATE(table<std::string, int>({{"decomfl-train", 7946},
                                                                    {"cs336-full-step", 6771},
                                                                    {"ftcourse-finetune", 3505},
                                                                    {"offload-multistream", 3058}}));
   const auto path = test::shared_path("allocator-traces/" + name + ".csv");
-  if (!path) return;
   Replay replay;
-  for (const Row& row : read_trace(*path)) replay.follow(row);
+  for (const Row& row : read_trace(path)) replay.follow(row);
   CHECK(replay.addresses == addresses);
 }
 
-TEST_CASE("the expandable traces reserve what PyTorch reserved") {
+TEST_CASE("the expandable traces reserve what PyTorch reserved", "[shared]") {
   const std::string name = GENERATE("expandable-a", "expandable-oom");
   const auto path = test::shared_path("allocator-traces/" + name + ".csv");
-  if (!path) return;
   Gpu gpu({.expandable_segments = true});
   std::map<Bytes, Chunk> live;
   Bytes mapped = 0;
-  for (const Row& row : read_trace(*path)) {
+  for (const Row& row : read_trace(path)) {
     if (row.action == "segment_map") mapped += row.size;
     if (row.action == "segment_unmap") {
       mapped -= row.size;

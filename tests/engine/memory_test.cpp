@@ -150,7 +150,7 @@ TEST_CASE("peaks by phase and category, tensor bytes and probes") {
 TEST_CASE("further steps run only while reserved memory grows") {
   Job job;
   const auto step = [&](Bytes bytes, bool optional) {
-    job.section([&](int) { job.free(job.take(bytes)); }, {.only_if_unsettled = optional});
+    job.section([&](int) { job.free(job.take(bytes)); }, {.only_if_still_growing = optional});
   };
   step(20 * MiB, false);
   step(40 * MiB, true);

@@ -29,10 +29,10 @@ cost::KernelTime ToyCosts::kernel(cost::DeviceKind, const Kernel& kernel) const 
   return {launch * kernel.launches, Duration(kernel.flops)};
 }
 
-/// Whether the party spans nodes, which doubles its latency.
-cost::Shape ToyCosts::shape(const cost::Party& party) {
-  const int last = party.first + (party.size - 1) * party.stride;
-  return cost::Shape(party.first / per_node != last / per_node);
+/// Whether the rank set spans nodes, which doubles its latency.
+cost::Shape ToyCosts::shape(const cost::RankSet& rank_set) {
+  const int last = rank_set.first + (rank_set.size - 1) * rank_set.stride;
+  return cost::Shape(rank_set.first / per_node != last / per_node);
 }
 
 cost::Plan ToyCosts::plan(cost::Shape shape, const Transfer& transfer) {
@@ -44,17 +44,17 @@ cost::Plan ToyCosts::plan(cost::Shape shape, const Transfer& transfer) {
           .compute_drag = is_collective(transfer.kind) ? drag : 0};
 }
 
-void ToyCosts::loads(const cost::Party& party, cost::Pattern pattern,
+void ToyCosts::loads(const cost::RankSet& rank_set, cost::Pattern pattern,
                      std::vector<cost::Load>& out) {
   const auto load = [&](Link kind, int owner) {
     out.push_back({cost::LinkId(owner * link_kinds + kind), cost::weight_unit});
   };
-  if (Way(pattern) == up) return load(uplink_in, party.first / 2);
-  if (Way(pattern) == down) return load(uplink_out, party.first / 2);
-  if (Way(pattern) == on_host) return load(node_cores, party.first / per_node);
-  for (int i = 0; i < party.size; ++i) {
-    const int from = party.first + i * party.stride;
-    const int to = party.first + (i + 1) % party.size * party.stride;
+  if (Way(pattern) == up) return load(uplink_in, rank_set.first / 2);
+  if (Way(pattern) == down) return load(uplink_out, rank_set.first / 2);
+  if (Way(pattern) == on_host) return load(node_cores, rank_set.first / per_node);
+  for (int i = 0; i < rank_set.size; ++i) {
+    const int from = rank_set.first + i * rank_set.stride;
+    const int to = rank_set.first + (i + 1) % rank_set.size * rank_set.stride;
     if (from / per_node == to / per_node) {
       load(port_out, from);
     } else {

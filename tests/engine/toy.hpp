@@ -43,9 +43,9 @@ class ToyCosts : public cost::Costs {
   [[nodiscard]] std::size_t link_count() const override;
   [[nodiscard]] Rate link_rate(cost::LinkId link) const override;
   [[nodiscard]] cost::KernelTime kernel(cost::DeviceKind, const Kernel& kernel) const override;
-  cost::Shape shape(const cost::Party& party) override;
+  cost::Shape shape(const cost::RankSet& rank_set) override;
   cost::Plan plan(cost::Shape shape, const Transfer& transfer) override;
-  void loads(const cost::Party& party, cost::Pattern pattern,
+  void loads(const cost::RankSet& rank_set, cost::Pattern pattern,
              std::vector<cost::Load>& out) override;
   Bytes communicator_bytes(cost::Shape) override { return communicator; }
 };

@@ -114,7 +114,7 @@ class RandomJob : public Job {
             Dice same_for_all{std::mt19937(seed)};
             repeat(block([&] { write_step(same_for_all, stage); }), times);
           },
-          {.only_if_unsettled = i == 2});
+          {.only_if_still_growing = i == 2});
     }
   }
 

@@ -6,6 +6,7 @@
 
 #include "sim/analysis/summary.hpp"
 #include "sim/input/library.hpp"
+#include "sim/input/scenario/settings.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/study/evaluate.hpp"
 

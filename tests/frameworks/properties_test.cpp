@@ -25,6 +25,12 @@ void check_folding(const analysis::Run& folded, const analysis::Run& plain) {
   CHECK(json(folded) == json(plain));
 }
 
+bool has_retries(const engine::Result& result) {
+  return std::ranges::any_of(result.classes, [](const engine::ClassResult& ranks) {
+    return std::ranges::any_of(ranks.sections, [](const auto& part) { return part.retries > 0; });
+  });
+}
+
 void check_laws(const std::string& yaml) {
   INFO(yaml);
   const Value document = input::parse_yaml(yaml, "random");
@@ -60,16 +66,22 @@ degraded: [{{node: 0, link: {1}, factor: 0.3}}]
 }
 
 TEST_CASE("a job near its capacity retries or fails alike on every rank, and never deadlocks") {
-  const int seed = GENERATE(range(2000, 2060));
-  const std::string yaml = RandomScenario(seed, seed % 2 == 0).yaml();
-  INFO(yaml);
-  const Value document = input::parse_yaml(yaml, "random");
-  const analysis::Summary roomy = summary(document);
-  const double share = ratio(roomy.peaks.reserved, roomy.capacity) * (0.80 + 0.01 * (seed % 20));
-  const Value tight =
-      with(document,
-           {{"allocator.per_process_memory_fraction", fmt::format("{}", std::max(share, 0.001))}});
-  check_folding(run(tight), run(tight, {}, {.fold = false}));
+  int retried = 0, failed = 0;
+  for (int seed = 2000; seed < 2060; ++seed) {
+    const std::string yaml = RandomScenario(seed, seed % 2 == 0).yaml();
+    INFO(yaml);
+    const Value document = input::parse_yaml(yaml, "random");
+    const analysis::Summary roomy = summary(document);
+    const double share = ratio(roomy.peaks.reserved, roomy.capacity) * (0.80 + 0.01 * (seed % 20));
+    const Value tight = with(document, {{"allocator.per_process_memory_fraction",
+                                         fmt::format("{}", std::max(share, 0.001))}});
+    const analysis::Run folded = run(tight);
+    check_folding(folded, run(tight, {}, {.fold = false}));
+    failed += folded.result.failure ? 1 : 0;
+    retried += has_retries(folded.result) ? 1 : 0;
+  }
+  CHECK(retried >= 5);
+  CHECK(failed >= 5);
 }
 
 }  // namespace

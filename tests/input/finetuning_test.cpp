@@ -104,12 +104,12 @@ TEST_CASE("LLaMA-Factory keeps only frozen weights in 16 bits, and takes overrid
 TEST_CASE("a script that only looks like another tool's keeps Trainer's spellings") {
   const std::string sign = GENERATE("--train_type lora", "--adapter lora");
   const input::StandardLibrary library;
-  const Value loaded = input::load_scenario(
+  const Value loaded = importers::load_scenario(
       {.launch = Value::text("python t.py --model_name_or_path llama-2-7b --optim sgd " + sign),
        .cluster = Value::text("dgx-a100")},
       library);
   CHECK(loaded.at("model").as_text() == "llama-2-7b");
-  expect(parse_scenario(loaded, library), "optimizer: sgd");
+  expect(importers::read_scenario(loaded, library), "optimizer: sgd");
 }
 
 }  // namespace shardsim::test

@@ -360,15 +360,15 @@ TEST_CASE("init and offloads follow the stage that the job ends up in") {
 
 TEST_CASE("init and offloads follow a stage that is set after loading, as in a sweep") {
   const input::StandardLibrary library;
-  const Value loaded = input::load_scenario(
+  const Value loaded = importers::load_scenario(
       {.deepspeed = parse_yaml("zero_optimization: {stage: 2, offload_param: {device: cpu}}"),
        .model = Value::text("gpt2"),
        .cluster = Value::text("dgx-a100")},
       library);
-  expect(parse_scenario(loaded, library), "init: full, offload.params: none");
-  expect(parse_scenario(loaded.with("strategy.zero_stage", Value::integer(3)), library),
+  expect(importers::read_scenario(loaded, library), "init: full, offload.params: none");
+  expect(importers::read_scenario(loaded.with("strategy.zero_stage", Value::integer(3)), library),
          "init: sharded, offload.params: cpu");
-  expect(parse_scenario(loaded.with("strategy.framework", Value::text("fsdp2")), library),
+  expect(importers::read_scenario(loaded.with("strategy.framework", Value::text("fsdp2")), library),
          "init: full, offload.params: none");
 }
 

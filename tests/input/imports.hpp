@@ -1,8 +1,9 @@
 #pragma once
 
 #include "sim/base/text.hpp"
+#include "sim/import/load.hpp"
+#include "sim/import/rules.hpp"
 #include "sim/input/library.hpp"
-#include "sim/input/load.hpp"
 #include "sim/input/scenario/parse.hpp"
 #include "sim/input/yaml.hpp"
 #include "tests/support/catch.hpp"
@@ -12,14 +13,14 @@ namespace shardsim::test {
 
 using input::parse_yaml;
 
-inline Scenario load(input::ScenarioSources sources,
+inline Scenario load(importers::ScenarioSources sources,
                      const std::vector<std::string>& settings = {}) {
   sources.model = Value::text("llama-2-7b");
   if (!sources.document.find("cluster")) sources.cluster = Value::text("dgx-a100");
   for (const std::string& text : settings)
-    sources.settings.push_back(input::parse_setting(text, "--set"));
+    sources.settings.push_back(importers::parse_setting(text, "--set"));
   const input::StandardLibrary library;
-  return parse_scenario(input::load_scenario(sources, library), library);
+  return importers::read_scenario(importers::load_scenario(sources, library), library);
 }
 
 inline Scenario deepspeed(const std::string& config,

@@ -154,7 +154,7 @@ class RandomScenario {
   [[nodiscard]] bool halves() const { return world_ > 1 && !model_parallel_; }
 
   std::string draw_workload() {
-    const int layers = pp_ > 1 ? 8 + pick({0, 1}) : pick({1, 2, 3});
+    const int depth = pp_ > 1 ? 8 + pick({0, 1}) : pick({1, 2, 3});
     const char* llama =
         "hidden_size: 256, intermediate_size: 704, num_attention_heads: 8, num_key_value_heads: 2";
     if (experts_ || (!model_parallel_ && one_in(8))) {
@@ -164,7 +164,7 @@ class RandomScenario {
     } else {
       model_ = fmt::format("{{model_type: llama, {}, tie_word_embeddings: {}", llama, flag());
     }
-    model_ += fmt::format(", num_hidden_layers: {}, vocab_size: 4099}}", layers);
+    model_ += fmt::format(", num_hidden_layers: {}, vocab_size: 4099}}", depth);
 
     std::string text;
     add(text, "micro_batch", pick({1, 2, 16}));

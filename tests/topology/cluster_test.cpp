@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/clusters.hpp"
 
@@ -15,7 +15,7 @@ std::string kinds(const Cluster& cluster, const Route& route) {
   std::vector<std::string_view> names;
   names.reserve(route.links.size());
   for (const int link : route.links) {
-    names.push_back(name_of(cluster.layout().range(0).graph.links()[link].kind));
+    names.push_back(name_of(cluster.placement().range(0).graph.links()[link].kind));
   }
   std::sort(names.begin(), names.end());
   std::string text;
@@ -25,7 +25,7 @@ std::string kinds(const Cluster& cluster, const Route& route) {
 
 std::string between(const std::string& settings, int from, int to) {
   const Cluster cluster = cluster_of(settings);
-  return kinds(cluster, cluster.layout().range(0).graph.between(from, to));
+  return kinds(cluster, cluster.placement().range(0).graph.between(from, to));
 }
 
 std::string warnings(const std::string& settings) {
@@ -36,9 +36,9 @@ std::string warnings(const std::string& settings) {
 }
 
 std::vector<Rate> rates(const Cluster& cluster) {
-  std::vector<Rate> all(cluster.layout().link_count());
+  std::vector<Rate> all(cluster.placement().link_count());
   for (std::size_t link = 0; link < all.size(); ++link)
-    all[link] = cluster.layout().link_rate(link);
+    all[link] = cluster.placement().link_rate(link);
   return all;
 }
 
@@ -68,8 +68,8 @@ TEST_CASE("every machine and GPU builds, and its filled settings build the same 
     const Cluster twin(again, library);
     CHECK(rates(twin) == rates(cluster));
     if (cluster.gpus_per_node() < 4) continue;
-    CHECK(twin.layout().range(0).graph.between(0, 3).links ==
-          cluster.layout().range(0).graph.between(0, 3).links);
+    CHECK(twin.placement().range(0).graph.between(0, 3).links ==
+          cluster.placement().range(0).graph.between(0, 3).links);
   }
 }
 
@@ -92,9 +92,9 @@ TEST_CASE("counts follow from nodes or from the world size") {
 }
 
 TEST_CASE("only a named machine or a given size limits host memory") {
-  CHECK(cluster_of("dgx-a100").layout().type(0).host_memory == 2048 * GiB);
-  CHECK_FALSE(cluster_of("{gpu: A100-SXM-80GB}").layout().type(0).host_memory);
-  CHECK(cluster_of("{gpu: A100-SXM-80GB, host_memory: 90 GiB}").layout().type(0).host_memory ==
+  CHECK(cluster_of("dgx-a100").placement().type(0).host_memory == 2048 * GiB);
+  CHECK_FALSE(cluster_of("{gpu: A100-SXM-80GB}").placement().type(0).host_memory);
+  CHECK(cluster_of("{gpu: A100-SXM-80GB, host_memory: 90 GiB}").placement().type(0).host_memory ==
         90 * GiB);
 }
 
@@ -112,10 +112,10 @@ TEST_CASE("routes follow NCCL's order of transports") {
 
 TEST_CASE("a NIC beside the GPU is reached directly, and TCP goes through host memory") {
   const Cluster dgx = cluster_of("{machine: dgx-a100, nodes: 2}");
-  CHECK(dgx.layout().range(0).graph.nearest_nics(2) == std::vector{2, 3});
-  CHECK(kinds(dgx, dgx.layout().range(0).graph.gpu_to_nic(2, 2, Direction::out)) == "gpu nic");
+  CHECK(dgx.placement().range(0).graph.nearest_nics(2) == std::vector{2, 3});
+  CHECK(kinds(dgx, dgx.placement().range(0).graph.gpu_to_nic(2, 2, Direction::out)) == "gpu nic");
   const Cluster tcp = cluster_of("{machine: dgx-a100, nodes: 2, network: {kind: ethernet}}");
-  CHECK(kinds(tcp, tcp.layout().range(0).graph.gpu_to_nic(7, 0, Direction::in)) ==
+  CHECK(kinds(tcp, tcp.placement().range(0).graph.gpu_to_nic(7, 0, Direction::in)) ==
         "gpu memory memory nic switch");
 }
 
@@ -132,7 +132,7 @@ TEST_CASE("a missing precision, borrowed efficiencies and assumed disks are warn
 
 TEST_CASE("users define their own GPUs") {
   const Cluster variant = cluster_of("{gpu: {name: mine, base: H100-SXM-80GB, memory: 40 GiB}}");
-  CHECK(variant.layout().type(0).gpu.memory == 40 * GiB);
+  CHECK(variant.placement().type(0).gpu.memory == 40 * GiB);
   CHECK(variant.peak_flops(Dtype::bf16) == Approx(8 * 989e12));
   const std::string own =
       "{gpus_per_node: 1, gpu: {architecture: ada, memory: 8 GiB, sms: 24, tflops: {fp32: 15}";
@@ -147,7 +147,7 @@ TEST_CASE("node types follow one another") {
       cluster_from_file("node_types: [" + node_with(nic + "count: 2, sockets: [{gpus: 4}]") + ", " +
                         node_with(nic + "count: 3, sockets: [{gpus: 2}]") + "]");
   CHECK(cluster.world_size() == 14);
-  const Seat seat = cluster.layout().seat(11);
+  const Seat seat = cluster.placement().seat(11);
   CHECK(std::vector{seat.type, seat.node, seat.gpu} == std::vector{1, 3, 1});
 }
 

@@ -2,13 +2,13 @@
 
 #include <benchmark/benchmark.h>
 
+#include "sim/api/run_sweep.hpp"
 #include "sim/input/library.hpp"
 #include "sim/input/yaml.hpp"
-#include "sim/output/atomic_file.hpp"
-#include "sim/output/json.hpp"
-#include "sim/output/run_file.hpp"
-#include "sim/output/sweep_files.hpp"
+#include "sim/report/json.hpp"
 #include "sim/scenario/keys.hpp"
+#include "sim/store/atomic_file.hpp"
+#include "sim/store/run_file.hpp"
 #include "sim/study/evaluate.hpp"
 
 namespace shardsim::benchmarks {
@@ -30,11 +30,12 @@ Value under_megatron(const char* model, int ranks, int stages, int length, int m
                   stages));
 }
 
-void sweep(const Value& scenario, const Value::Map& vary, output::SweepOptions options) {
+void sweep(const Value& scenario, const Value::Map& vary, api::SweepOptions options) {
   options.on_row = [](const std::string& row) {
     if (row.find("\"error\":") != std::string::npos) throw std::runtime_error(row);
   };
-  output::run_sweep(study::Sweep(scenario, vary), input::standard_library(), options);
+  api::run_sweep(study::Sweep({{.document = scenario}, input::standard_library()}, vary),
+                 input::standard_library(), options);
 }
 
 }  // namespace
@@ -82,15 +83,15 @@ void sweep_small(int points, const std::string& hdf5) {
   sweep(input::parse_yaml("{model: mnist, cluster: {machine: dgx-a100, world_size: 1}}"),
         {{keys::micro_batch, Value::text(fmt::format("1..{}", points / 100))},
          {keys::cpu_cores, Value::text("1..100")}},
-        {.hdf5 = hdf5, .jobs = 1});
+        {.files = {.hdf5 = hdf5}, .jobs = 1});
 }
 
 void run_once(const Value& scenario, bool fold, const std::string& hdf5) {
   const analysis::Run run = study::evaluate(scenario, input::standard_library(),
                                             {.fold = fold, .timelines = !hdf5.empty()});
   const analysis::Summary summary = analysis::summarize(run);
-  if (!hdf5.empty()) output::write_file(hdf5, output::run_image(run, summary));
-  benchmark::DoNotOptimize(output::to_json(to_value(summary), true));
+  if (!hdf5.empty()) store::write_file(hdf5, store::run_image(run, summary));
+  benchmark::DoNotOptimize(report::to_json(to_value(summary), true));
 }
 
 }  // namespace shardsim::benchmarks

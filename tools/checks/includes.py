@@ -21,6 +21,7 @@ HEAVY = (
     "CLI/",
     "pugixml",
     "tbb/",
+    "unicode/",
     "oneapi/",
 )
 

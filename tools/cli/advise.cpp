@@ -1,20 +1,19 @@
-#include "sim/study/advise/advise.hpp"
 
-#include "sim/output/advice_report.hpp"
-#include "sim/output/json.hpp"
+#include "sim/report/advice_report.hpp"
+#include "sim/report/json.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
 namespace {
 
 Exit advise(const Arguments& arguments) {
-  const study::Advice advice = study::advise(arguments.scenario(), arguments.library());
+  const study::Advice advice = arguments.job().advise();
   print_warnings(advice.warnings);
   if (arguments.has("--json")) {
-    print(output::to_json(to_value(advice), true) + '\n');
+    print(report::to_json(to_value(advice), true) + '\n');
   } else {
     print_warnings(advice.job.warnings);
-    print(output::advice_report(advice));
+    print(report::advice_report(advice));
   }
   return Exit::success;
 }

@@ -1,10 +1,11 @@
 #include "sim/study/calibrate/calibrate.hpp"
 
+#include "sim/import/rules.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/scenario/parse.hpp"
-#include "sim/output/atomic_file.hpp"
-#include "sim/output/json.hpp"
-#include "sim/output/topology_text.hpp"
+#include "sim/report/json.hpp"
+#include "sim/report/topology_yaml.hpp"
+#include "sim/store/atomic_file.hpp"
 #include "sim/study/calibrate/measurements.hpp"
 #include "tools/cli/command.hpp"
 
@@ -35,8 +36,8 @@ Scenario cluster_to_fit(const Value& given, const Library& library) {
   const Value* cluster = given.find("cluster");
   if (cluster == nullptr)
     throw InputError({}, "name the cluster to start from, as in --cluster dgx-h100");
-  return parse_scenario(Value::map({{"model", Value::text("gpt2")}, {"cluster", *cluster}}),
-                        library);
+  return importers::read_scenario(
+      Value::map({{"model", Value::text("gpt2")}, {"cluster", *cluster}}), library);
 }
 
 std::string error_table(const study::Calibration& calibration) {
@@ -74,17 +75,17 @@ Value to_value(const study::Calibration& calibration) {
 
 Exit calibrate(const Arguments& arguments) {
   const std::string path = arguments.text("--output");
-  const Value given = arguments.scenario();
+  const Value given = arguments.job().document();
   arguments.check_outputs(given.without("cluster"));  // A topology may be refined in place.
   const Scenario cluster = cluster_to_fit(given, arguments.library());
   const study::Calibration calibration =
       study::calibrate(cluster, read_experiments(arguments), arguments.library());
-  output::write_file(
-      path, output::topology_yaml(calibration.topology, "Written by `shardsim calibrate`.\n\n" +
+  store::write_file(
+      path, report::topology_yaml(calibration.topology, "Written by `shardsim calibrate`.\n\n" +
                                                             error_table(calibration)));
   print_warnings(calibration.warnings);
   print(arguments.has("--json")
-            ? output::to_json(to_value(calibration), true) + '\n'
+            ? report::to_json(to_value(calibration), true) + '\n'
             : fmt::format("{}\n{}\nThe errors are on the timings that were fitted. Name {} as a "
                           "scenario's cluster.\n",
                           change_table(calibration), error_table(calibration), path));

@@ -5,10 +5,10 @@
 #include <cstdio>
 #include <system_error>
 
+#include "sim/import/load.hpp"
 #include "sim/input/file.hpp"
-#include "sim/input/load.hpp"
 #include "sim/input/yaml.hpp"
-#include "sim/output/destinations.hpp"
+#include "sim/store/destinations.hpp"
 
 namespace shardsim::cli {
 
@@ -51,7 +51,8 @@ Value Arguments::name_or_mapping(const std::string& flag) const {
 
 Value::Map Arguments::settings() const {
   Value::Map given;
-  for (const std::string& word : all("--set")) given.push_back(input::parse_setting(word, "--set"));
+  for (const std::string& word : all("--set"))
+    given.push_back(importers::parse_setting(word, "--set"));
   return given;
 }
 
@@ -60,11 +61,11 @@ bool Arguments::has_scenario() const {
                      [this](const Option& option) { return has(option.name()); });
 }
 
-Value Arguments::scenario() const {
+api::Job Arguments::job(const Value::Map& more) const {
   if (!has_scenario()) {
     throw InputError({}, "there is no scenario; name a file, or give --model and --cluster");
   }
-  const input::ScenarioSources sources{
+  importers::ScenarioSources sources{
       .document = has("SCENARIO") ? input::read_yaml(text("SCENARIO")) : Value(),
       .accelerate = name_or_mapping("--accelerate"),
       .deepspeed = name_or_mapping("--deepspeed"),
@@ -72,22 +73,25 @@ Value Arguments::scenario() const {
       .model = name_or_mapping("--model"),
       .cluster = name_or_mapping("--cluster"),
       .settings = settings()};
-  return input::load_scenario(sources, library_);
+  sources.settings.insert(sources.settings.end(), more.begin(), more.end());
+  return {sources, library_, input_paths()};
 }
 
 void Arguments::check_outputs(const Value& read) const {
-  std::vector<output::Destination> destinations;
+  std::vector<store::Destination> destinations;
   for (const char* flag : {"--output", "--csv", "--trace", "--write-scenario"}) {
     if (words_.contains(flag) && has(flag)) destinations.push_back({flag, text(flag)});
   }
-  if (destinations.empty()) return;
-  std::set<std::string> inputs = output::files_behind(read, library_);
+  store::check_destinations(destinations, read, input_paths(), library_);
+}
+
+std::set<std::string> Arguments::input_paths() const {
+  std::set<std::string> paths;
   for (const char* flag : {"SCENARIO", "FILE", "--accelerate", "--deepspeed", "--prices",
                            "--nccl-tests", "--timings", "--runs"}) {
-    if (words_.contains(flag)) inputs.insert(all(flag).begin(), all(flag).end());
+    if (words_.contains(flag)) paths.insert(all(flag).begin(), all(flag).end());
   }
-  if (inputs.erase("-") > 0) inputs.insert("/dev/stdin");  // The shell may have opened a file.
-  output::check_destinations(destinations, inputs);
+  return paths;
 }
 
 void print(std::string_view text) {

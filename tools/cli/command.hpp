@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sim/api/job.hpp"
 #include "sim/base/library.hpp"
 
 namespace shardsim::cli {
@@ -47,8 +48,11 @@ class Arguments {
 
   /// Whether SCENARIO or any scenario flag was given.
   [[nodiscard]] bool has_scenario() const;
-  /// SCENARIO with the scenario flags applied. It may read standard input, so call it once.
-  [[nodiscard]] Value scenario() const;
+  /// SCENARIO with the scenario flags applied, and then `more`. It may read standard input, so
+  /// call it once.
+  [[nodiscard]] api::Job job(const Value::Map& more = {}) const;
+  /// The file that `flag` names, with an empty path when the flag is absent.
+  [[nodiscard]] api::Output output(const std::string& flag) const { return {flag, text(flag)}; }
   [[nodiscard]] const Library& library() const { return library_; }
 
   /// Throws InputError if an output cannot be written, or would replace another output, a file
@@ -56,6 +60,8 @@ class Arguments {
   void check_outputs(const Value& read = {}) const;
 
  private:
+  [[nodiscard]] std::set<std::string> input_paths() const;
+
   Words words_;
   const Library& library_;
 };

@@ -1,9 +1,8 @@
+#include "sim/import/messages/oom_message.hpp"
 #include "sim/input/file.hpp"
-#include "sim/input/oom_message.hpp"
-#include "sim/output/advice_report.hpp"
-#include "sim/output/diagnosis_report.hpp"
-#include "sim/output/json.hpp"
-#include "sim/study/evaluate.hpp"
+#include "sim/report/advice_report.hpp"
+#include "sim/report/diagnosis_report.hpp"
+#include "sim/report/json.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -14,22 +13,19 @@ Exit diagnose(const Arguments& arguments) {
   if (path == "-" && arguments.text("SCENARIO") == "-") {
     throw InputError({}, "standard input cannot hold both the error and the scenario; name a file");
   }
-  const analysis::OomMessage message =
-      input::parse_oom_message(input::read_text(path), input::place_of(input::source_name(path)));
-  const Value document = arguments.has_scenario() ? arguments.scenario() : Value();
+  const analysis::OomMessage message = importers::parse_oom_message(
+      input::read_text(path), input::place_of(input::source_name(path)));
+  const auto job = arguments.has_scenario() ? std::optional(arguments.job()) : std::nullopt;
   const analysis::Diagnosis diagnosis =
-      arguments.has_scenario()
-          ? analysis::diagnose(message, study::evaluate(document, arguments.library()))
-          : analysis::diagnose(message);
+      job ? analysis::diagnose(message, job->run().run) : analysis::diagnose(message);
   if (arguments.has("--json")) {
-    print(output::to_json(to_value(diagnosis), true) + '\n');
+    print(report::to_json(to_value(diagnosis), true) + '\n');
     return Exit::success;
   }
   if (diagnosis.simulated) print_warnings(diagnosis.simulated->warnings);
-  print(output::diagnosis_report(diagnosis));
-  if (diagnosis.simulated && !diagnosis.simulated->fits()) {
-    print(
-        output::advice_digest(study::advise(document, arguments.library(), study::Effort::quick)));
+  print(report::diagnosis_report(diagnosis));
+  if (job && diagnosis.simulated && !diagnosis.simulated->fits()) {
+    print(report::advice_digest(job->advise(study::Effort::quick)));
   }
   return Exit::success;
 }

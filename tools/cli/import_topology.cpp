@@ -1,6 +1,6 @@
+#include "sim/import/hardware/node_report.hpp"
 #include "sim/input/file.hpp"
-#include "sim/input/survey.hpp"
-#include "sim/output/topology_text.hpp"
+#include "sim/report/topology_yaml.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -8,15 +8,15 @@ namespace {
 
 Exit import_topology(const Arguments& arguments) {
   const std::string path = arguments.text("FILE");
-  const input::ImportedTopology imported =
-      input::import_topology(input::read_text(path), input::source_name(path),
-                             arguments.value("--gpu"), arguments.library());
+  const importers::ImportedTopology imported =
+      importers::import_topology(input::read_text(path), input::source_name(path),
+                                 arguments.value("--gpu"), arguments.library());
   print_warnings(imported.warnings);
   const std::string heading = fmt::format(
       "Imported from {}. Check the values below each ASSUMED.\n"
       "Host memory and disks are not limited until `node` has `host_memory` and `nvme`.",
       imported.tool);
-  print(output::topology_yaml(imported.document, heading, imported.assumptions));
+  print(report::topology_yaml(imported.document, heading, imported.assumptions));
   return Exit::success;
 }
 

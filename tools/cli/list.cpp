@@ -1,7 +1,7 @@
 #include <array>
 
 #include "sim/input/scenario/reference.hpp"
-#include "sim/output/json.hpp"
+#include "sim/report/json.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -29,7 +29,7 @@ Exit list(const Arguments& arguments) {
   const bool json = arguments.has("--json");
   if (only == "keys" || only == "schema") {
     print(only == "keys" && !json ? key_reference()
-                                  : output::to_json(scenario_schema(), true) + '\n');
+                                  : report::to_json(scenario_schema(), true) + '\n');
     return Exit::success;
   }
   Value listing;
@@ -42,7 +42,7 @@ Exit list(const Arguments& arguments) {
     listing = listing.with(kinds[i], Value::list(std::move(items)));
     text += fmt::format("{}{}:\n{}", text.empty() ? "" : "\n", kinds[i], in_columns(names));
   }
-  print(json ? output::to_json(listing, true) + '\n' : text);
+  print(json ? report::to_json(listing, true) + '\n' : text);
   return Exit::success;
 }
 

@@ -1,11 +1,11 @@
 #include "sim/input/file.hpp"
 #include "sim/input/scenario/settings.hpp"
 #include "sim/input/yaml.hpp"
-#include "sim/output/atomic_file.hpp"
-#include "sim/output/json.hpp"
-#include "sim/output/plan_report.hpp"
-#include "sim/output/scenario_text.hpp"
+#include "sim/report/json.hpp"
+#include "sim/report/plan_report.hpp"
+#include "sim/report/yaml.hpp"
 #include "sim/scenario/keys.hpp"
+#include "sim/store/atomic_file.hpp"
 #include "tools/cli/batch.hpp"
 
 namespace shardsim::cli {
@@ -21,7 +21,7 @@ Value::List list_of(const Arguments& arguments, const std::string& flag) {
   return all;
 }
 
-study::PlanRequest request_of(const Arguments& arguments) {
+Value request_of(const Arguments& arguments) {
   const Value prices = arguments.has("--prices") ? input::read_yaml(arguments.text("--prices"),
                                                                     input::place_of("--prices"))
                                                  : Value();
@@ -29,19 +29,17 @@ study::PlanRequest request_of(const Arguments& arguments) {
     throw InputError(input::place_of(arguments.text("--prices")),
                      "the file is empty; give it per_gpu_hour or per_node_hour");
   }
-  return study::read_plan_request(
-      Value::map({{"tokens", arguments.value("--tokens")},
-                  {"machines", Value::list(list_of(arguments, "--machines"))},
-                  {"prices", prices},
-                  {"deadline", arguments.value("--deadline")},
-                  {"budget", arguments.value("--budget")},
-                  {"max_gpus", arguments.value("--max-gpus")},
-                  {"world_sizes", Value::list(list_of(arguments, "--world-sizes"))},
-                  {"keep", Value::list(list_of(arguments, "--keep"))},
-                  {"marginal", Value::boolean(arguments.has("--marginal"))},
-                  {"exhaustive", Value::boolean(arguments.has("--exhaustive"))},
-                  {"jobs", arguments.value("--jobs")}}),
-      arguments.settings());
+  return Value::map({{"tokens", arguments.value("--tokens")},
+                     {"machines", Value::list(list_of(arguments, "--machines"))},
+                     {"prices", prices},
+                     {"deadline", arguments.value("--deadline")},
+                     {"budget", arguments.value("--budget")},
+                     {"max_gpus", arguments.value("--max-gpus")},
+                     {"world_sizes", Value::list(list_of(arguments, "--world-sizes"))},
+                     {"keep", Value::list(list_of(arguments, "--keep"))},
+                     {"marginal", Value::boolean(arguments.has("--marginal"))},
+                     {"exhaustive", Value::boolean(arguments.has("--exhaustive"))},
+                     {"jobs", arguments.value("--jobs")}});
 }
 
 std::vector<Option> plan_options() {
@@ -76,45 +74,41 @@ Exit find_largest(const Arguments& arguments) {
     throw InputError({}, "--largest asks about the scenario as it stands; leave out {}",
                      option.name());
   }
-  const study::Largest largest =
-      study::largest(arguments.scenario(), arguments.value("--largest"), arguments.library());
+  const study::Largest largest = arguments.job().largest(arguments.value("--largest"));
   if (arguments.has("--json")) {
-    print(output::to_json(to_value(largest), true) + '\n');
+    print(report::to_json(to_value(largest), true) + '\n');
   } else {
     print_warnings((largest.fitting ? largest.fitting : largest.failing)->summary.warnings);
-    print(output::largest_report(largest));
+    print(report::largest_report(largest));
   }
   return Exit::success;
 }
 
 Exit plan(const Arguments& arguments) {
   if (arguments.has("--largest")) return find_largest(arguments);
-  Value document = arguments.scenario();
-  if (arguments.has("--global-batch")) {
-    document = with_setting(document, keys::global_batch, arguments.value("--global-batch"));
-  }
-  const study::PlanRequest request = request_of(arguments);
-  arguments.check_outputs(
-      Value::list({document, Value().with("machines", Value::list(request.machines))}));
+  Value::Map batch;
+  if (arguments.has("--global-batch"))
+    batch.emplace_back(keys::global_batch, arguments.value("--global-batch"));
+  const api::Job job = arguments.job(batch);
+  const Value request = request_of(arguments);
+  arguments.check_outputs(Value::list({job.document(), request}));
   ProgressBar bar("clusters");
   const study::Plan plan =
-      study::plan(document, request, arguments.library(),
-                  [&bar](std::size_t finished, std::size_t total) { bar.show(finished, total); });
+      job.plan(request, arguments.output("--output"), arguments.output("--csv"),
+               [&bar](std::size_t finished, std::size_t total) { bar.show(finished, total); });
   bar.clear();
-
-  output::save_plan(plan, arguments.text("--output"), arguments.text("--csv"));
   std::vector<std::string> warnings = plan.warnings;
   if (plan.chosen) {
     const std::vector<std::string>& own = plan.choices[*plan.chosen].summary.warnings;
     warnings.insert(warnings.end(), own.begin(), own.end());
   }
   print_warnings(warnings);
-  print(arguments.has("--json") ? output::to_json(to_value(plan), true) + '\n'
-                                : output::plan_report(plan, arguments.has("--all")));
+  print(arguments.has("--json") ? report::to_json(to_value(plan), true) + '\n'
+                                : report::plan_report(plan, arguments.has("--all")));
   if (!arguments.has("--write-scenario")) return Exit::success;
   if (!plan.chosen) throw std::runtime_error("nothing was chosen, so no scenario is written");
-  output::write_file(arguments.text("--write-scenario"),
-                     output::scenario_yaml(plan.choices[*plan.chosen].scenario));
+  store::write_file(arguments.text("--write-scenario"),
+                    report::scenario_yaml(plan.choices[*plan.chosen].scenario));
   return Exit::success;
 }
 

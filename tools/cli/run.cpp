@@ -1,38 +1,26 @@
 #include "sim/analysis/summary.hpp"
-#include "sim/output/advice_report.hpp"
-#include "sim/output/atomic_file.hpp"
-#include "sim/output/json.hpp"
-#include "sim/output/run_file.hpp"
-#include "sim/output/run_report.hpp"
-#include "sim/output/trace.hpp"
-#include "sim/study/evaluate.hpp"
+#include "sim/report/advice_report.hpp"
+#include "sim/report/json.hpp"
+#include "sim/report/run_report.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
 namespace {
 
 Exit run(const Arguments& arguments) {
-  const bool writes_file = arguments.has("--output"), writes_trace = arguments.has("--trace");
-  const Value document = arguments.scenario();
-  arguments.check_outputs(document);
-  const analysis::Run result = study::evaluate(
-      document, arguments.library(),
-      {.fold = !arguments.has("--no-fold"), .timelines = writes_file || writes_trace});
-  const analysis::Summary summary = analysis::summarize(result);
-  if (writes_file)
-    output::write_file(arguments.text("--output"), output::run_image(result, summary));
-  if (writes_trace) output::write_trace(arguments.text("--trace"), result);
-
+  const api::Job job = arguments.job();
+  const auto [result, summary] = job.run({.fold = !arguments.has("--no-fold"),
+                                          .hdf5 = arguments.output("--output"),
+                                          .trace = arguments.output("--trace")});
   if (arguments.has("--json")) {
-    print(output::to_json(to_value(summary), true) + '\n');
+    print(report::to_json(to_value(summary), true) + '\n');
   } else {
     print_warnings(summary.warnings);
-    print(output::run_report(result.setup, summary));
+    print(report::run_report(result.setup, summary));
     if (!summary.fits()) {
-      const study::Advice advice =
-          study::advise(document, arguments.library(), study::Effort::quick);
+      const study::Advice advice = job.advise(study::Effort::quick);
       print_warnings(advice.warnings);
-      print(output::advice_digest(advice));
+      print(report::advice_digest(advice));
     }
   }
   return arguments.has("--require-fit") && !summary.fits() ? Exit::does_not_fit : Exit::success;

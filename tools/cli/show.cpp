@@ -1,10 +1,11 @@
 #include <algorithm>
 
 #include "sim/analysis/simulate.hpp"
+#include "sim/import/rules.hpp"
 #include "sim/input/scenario/parse.hpp"
-#include "sim/output/json.hpp"
-#include "sim/output/scenario_text.hpp"
 #include "sim/program/dump.hpp"
+#include "sim/report/json.hpp"
+#include "sim/report/yaml.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -59,9 +60,7 @@ Exit show(const Arguments& arguments) {
     throw InputError({}, "--program cannot be combined with {}; leave one of them out",
                      json ? "--json" : "--layers");
   }
-  const Value given = arguments.scenario();
-  const analysis::Setup setup =
-      analysis::prepare(parse_scenario(given, arguments.library()), arguments.library());
+  const analysis::Setup setup = arguments.job().setup();
   print_warnings(setup.scenario.warnings);
   if (arguments.has("--program")) {
     print(program::dump(job::lower(setup.scenario, setup.model, setup.platform()).program));
@@ -69,11 +68,11 @@ Exit show(const Arguments& arguments) {
   }
   if (arguments.has("--layers")) {
     const std::vector<model::LayerRow> rows = layer_rows(setup);
-    print(json ? output::to_json(layers_value(rows), true) + '\n' : layers_table(rows));
+    print(json ? report::to_json(layers_value(rows), true) + '\n' : layers_table(rows));
     return Exit::success;
   }
   const Value document = shown_document(setup.scenario);
-  print(json ? output::to_json(document, true) + '\n' : output::scenario_yaml(document, true));
+  print(json ? report::to_json(document, true) + '\n' : report::scenario_yaml(document, true));
   return Exit::success;
 }
 

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include "sim/api/run_sweep.hpp"
 #include "sim/base/text.hpp"
 #include "sim/input/file.hpp"
-#include "sim/output/sweep_files.hpp"
 #include "tools/cli/batch.hpp"
 
 namespace shardsim::cli {
@@ -37,24 +37,22 @@ void on_interrupt(int signal) {
 }
 
 Exit sweep(const Arguments& arguments) {
-  const Value document = arguments.scenario();
-  const Value::Map vary = varied_keys(arguments);
-  const study::Sweep points(document, vary, arguments.settings());
-  arguments.check_outputs(Value::list({document, Value::map(vary)}));
+  const study::Sweep points = arguments.job().sweep(
+      varied_keys(arguments), {arguments.output("--output"), arguments.output("--csv")});
   print_warnings(points.warnings());
   const bool json = arguments.has("--json");
   ProgressBar bar("points");
-  output::SweepOptions options{
-      .hdf5 = arguments.text("--output"),
-      .csv = arguments.text("--csv"),
-      .timelines = arguments.has("--timelines"),
+  api::SweepOptions options{
+      .files = {.hdf5 = arguments.text("--output"),
+                .csv = arguments.text("--csv"),
+                .timelines = arguments.has("--timelines"),
+                .on_notice =
+                    [&](const std::string& text) {
+                      bar.clear();
+                      fmt::print(stderr, "note: {}\n", text);
+                    }},
       .resume = arguments.has("--resume"),
-      .on_progress = [&](std::size_t finished) { bar.show(finished, points.size()); },
-      .on_notice =
-          [&](const std::string& text) {
-            bar.clear();
-            fmt::print(stderr, "note: {}\n", text);
-          }};
+      .on_progress = [&](std::size_t finished) { bar.show(finished, points.size()); }};
   if (arguments.has("--jobs")) {
     options.jobs = static_cast<int>(arguments.value("--jobs").as_count(1, most_jobs));
   }
@@ -67,7 +65,7 @@ Exit sweep(const Arguments& arguments) {
   if (!options.journal().empty()) std::signal(SIGINT, on_interrupt);
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error, as a full disk is.
 
-  const output::SweepOutcome outcome = output::run_sweep(points, arguments.library(), options);
+  const api::SweepOutcome outcome = api::run_sweep(points, arguments.library(), options);
   bar.clear();
   if (!json) {
     print_warnings(outcome.warnings);

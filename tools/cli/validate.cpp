@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sim/input/load.hpp"
-#include "sim/output/json.hpp"
+#include "sim/import/load.hpp"
+#include "sim/report/json.hpp"
 #include "sim/study/calibrate/measurements.hpp"
 #include "tools/cli/command.hpp"
 
@@ -110,7 +110,7 @@ Exit validate(const Arguments& arguments) {
   print_warnings(study::warnings_of(cases));
   if (arguments.has("--cluster")) {
     const Value given =
-        input::load_scenario({.cluster = arguments.name_or_mapping("--cluster")}, library);
+        importers::load_scenario({.cluster = arguments.name_or_mapping("--cluster")}, library);
     study::move_to_cluster(cases, given, library);
   }
   const Checks checks = study::check_cases(cases, library);
@@ -119,7 +119,7 @@ Exit validate(const Arguments& arguments) {
                      "no case has a figure to check; `measured` takes step_time_s, "
                      "peak_allocated_gib, fits and others");
   if (arguments.has("--json")) {
-    print(output::to_json(to_value(checks)) + '\n');
+    print(report::to_json(to_value(checks)) + '\n');
     return Exit::success;
   }
   for (const auto& [flag, group] :

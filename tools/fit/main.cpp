@@ -3,8 +3,8 @@
 #include <map>
 
 #include "sim/input/library.hpp"
-#include "sim/output/atomic_file.hpp"
-#include "sim/output/scenario_text.hpp"
+#include "sim/report/yaml.hpp"
+#include "sim/store/atomic_file.hpp"
 #include "tools/fit/fits.hpp"
 
 namespace shardsim::fit {
@@ -63,10 +63,9 @@ study::Fit Knobs::fit(const std::string& file) const {
 
 void write_constants(const std::string& folder, const std::string& file, const std::string& comment,
                      const Value& document) {
-  output::write_file(
-      fmt::format("{}/{}.yaml", folder, file),
-      fmt::format("{}# Written by fit_constants (docs/accuracy.md); do not edit.\n{}", comment,
-                  output::scenario_yaml(document)));
+  store::write_file(fmt::format("{}/{}.yaml", folder, file),
+                    fmt::format("{}# Written by fit_constants (docs/accuracy.md); do not edit.\n{}",
+                                comment, report::scenario_yaml(document)));
 }
 
 }  // namespace shardsim::fit

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "sim/import/rules.hpp"
 #include "sim/input/library.hpp"
 #include "sim/input/scenario/parse.hpp"
 #include "sim/study/calibrate/measurements.hpp"
@@ -25,7 +26,8 @@ std::vector<study::Case> sample(const std::vector<study::Case>& cases) {
   constexpr Count most_passes = 128;
   std::map<std::string, std::vector<study::Case>> sources;
   for (const study::Case& reference : cases) {
-    const Scenario scenario = parse_scenario(reference.scenario, input::standard_library());
+    const Scenario scenario =
+        importers::read_scenario(reference.scenario, input::standard_library());
     if (reference.measured.find("step_time_s") &&
         scenario.strategy.pp * scenario.workload.grad_accum <= most_passes) {
       sources[reference.family].push_back(reference);

@@ -9,18 +9,18 @@
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
+#include "sim/import/hardware/node_report.hpp"
+#include "sim/import/launchers/accelerate.hpp"
+#include "sim/import/messages/oom_message.hpp"
+#include "sim/import/recipes/deepspeed.hpp"
+#include "sim/import/translate.hpp"
 #include "sim/input/file.hpp"
-#include "sim/input/import/accelerate.hpp"
-#include "sim/input/import/deepspeed.hpp"
-#include "sim/input/import/import.hpp"
 #include "sim/input/library.hpp"
-#include "sim/input/oom_message.hpp"
 #include "sim/input/scenario/parse.hpp"
-#include "sim/input/survey.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/model/model.hpp"
-#include "sim/output/journal.hpp"
-#include "sim/output/scenario_text.hpp"
+#include "sim/report/yaml.hpp"
+#include "sim/store/journal.hpp"
 #include "sim/study/calibrate/measurements.hpp"
 #include "sim/study/plan/prices.hpp"
 #include "sim/study/sweep/sweep.hpp"
@@ -45,7 +45,7 @@ Scenario with_any_model(const Value& document) {
 }
 
 /// Importers leave most checks to the scenario's parser.
-void parse_translated(const input::Translation& translation) {
+void parse_translated(const importers::Translation& translation) {
   with_any_model(overlaid(translation.assumed, translation.stated));
 }
 
@@ -76,7 +76,7 @@ void read_scenario(const std::string& text) {
   }
   const Value shown = scenario_document(parse_scenario(document, library));
   const Value again = scenario_document(
-      parse_scenario(input::parse_yaml(output::scenario_yaml(shown, true)), library));
+      parse_scenario(input::parse_yaml(report::scenario_yaml(shown, true)), library));
   for (const char* group : {"workload", "strategy", "allocator"}) {
     ensure(again.at(group) == shown.at(group), "a shown scenario reads back the same");
   }
@@ -84,10 +84,10 @@ void read_scenario(const std::string& text) {
 
 /// An accelerate file, a DeepSpeed file, or both with a form feed between them.
 void read_configuration(const std::string& text) {
-  input::Translation translation;
+  importers::Translation translation;
   for (const std::string_view part : split(text, '\f')) {
     const Value config = input::parse_yaml(part);
-    (config.find("distributed_type") ? input::import_accelerate : input::import_deepspeed)(
+    (config.find("distributed_type") ? importers::import_accelerate : importers::import_deepspeed)(
         config, translation);
   }
   parse_translated(translation);
@@ -97,7 +97,7 @@ void read_configuration(const std::string& text) {
 void read_launch(const std::string& text) {
   std::string command = text;
   std::replace(command.begin(), command.end(), '/', '_');
-  parse_translated(input::translate({}, {}, Value::text(command)));
+  parse_translated(importers::translate({}, {}, Value::text(command)));
 }
 
 /// A Hugging Face config or a layer graph.
@@ -113,10 +113,10 @@ void read_topology(const std::string& text) {
 }
 
 /// `nvidia-smi topo -m` output or NCCL's XML, and the cluster that is made of it.
-void read_survey(const std::string& text) {
+void read_node_report(const std::string& text) {
   Scenario scenario;
   scenario.cluster.machine =
-      input::import_topology(input::decode_text(text, {}), "text", {}, PresetsOnly()).document;
+      importers::import_topology(input::decode_text(text, {}), "text", {}, PresetsOnly()).document;
   build_cluster(scenario);
 }
 
@@ -132,14 +132,14 @@ void read_measurements(const std::string& text) {
   }
 }
 
-void read_oom_message(const std::string& text) { input::parse_oom_message(text, {}); }
+void read_oom_message(const std::string& text) { importers::parse_oom_message(text, {}); }
 
 /// A `sweep` block with its ranges, or prices.
 void read_study(const std::string& text) {
   const Value document = input::parse_yaml(text);
   if (document.find("sweep")) {
-    const study::Sweep sweep(document);
-    study::point_document(sweep.base(), sweep.point(sweep.size() - 1));
+    const study::Sweep sweep({{.document = document}, input::standard_library()});
+    static_cast<void>(sweep.document(sweep.point(sweep.size() - 1)));
   } else {
     const study::Prices prices(document);
   }
@@ -147,9 +147,9 @@ void read_study(const std::string& text) {
 
 /// A sweep's journal in the working directory: the text as a whole record, and then as damage.
 void read_journal(const std::string& text) {
-  const output::Journal::Record whole(1, text, {Value::integer(7), Value::text(text)});
+  const store::Journal::Record whole(1, text, {Value::integer(7), Value::text(text)});
   std::ofstream("journal", std::ios::binary) << "identity\n" << whole.bytes << text;
-  const output::Journal journal("journal", 2);
+  const store::Journal journal("journal", 2);
   ensure(journal.has(1) && journal.json(1) == text && journal.scalar(1, 1).as_text() == text,
          "damage costs no earlier record");
 }
@@ -164,7 +164,7 @@ Target target_named(std::string_view name) {
         {"launch", read_launch},
         {"model", read_model},
         {"topology", read_topology},
-        {"survey", read_survey},
+        {"node_report", read_node_report},
         {"measurements", read_measurements},
         {"oom_message", read_oom_message},
         {"study", read_study},

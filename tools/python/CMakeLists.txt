@@ -21,9 +21,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS bindings.cpp parcel.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS bindings.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(_core PRIVATE shardsim_input shardsim_output)
+target_link_libraries(_core PRIVATE shardsim_api)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 if(SKBUILD)
   install(TARGETS _core DESTINATION shardsim COMPONENT wheel)

@@ -191,6 +191,18 @@ void declare_ddp_keys(Strategy& s, bool chosen, KeyVisitor& key) {
       "Broadcasts module buffers before each forward.");
 }
 
+std::vector<NamedStrategy> ddp_strategies() {
+  std::vector<NamedStrategy> all;
+  for (const std::string name : {"ddp", "ddp_spawn", "ddp_fork", "ddp_notebook"}) {
+    all.push_back({name, {}});
+    for (const char* find : {"true", "false"}) {
+      all.push_back(
+          {name + "_find_unused_parameters_" + find, {{keys::find_unused_parameters, find}}});
+    }
+  }
+  return all;
+}
+
 std::vector<OfferedLayout> ddp_layouts(const LayoutQuery& query) {
   if (query.world_size == 1) return {};
   return {{{}, Preference::replicated}};
@@ -217,6 +229,7 @@ const char* ddp_oom_reason(const Scenario& scenario, Phase phase, Category wante
 
 extern const FrameworkSpec ddp_spec{.name = "ddp",
                                     .declare_keys = declare_ddp_keys,
+                                    .named_strategies = ddp_strategies,
                                     .wrap = wrap_ddp,
                                     .advisor = {.layouts = ddp_layouts,
                                                 .usual_options = usual_ddp_options,

@@ -53,6 +53,31 @@ void resolve_deepspeed_defaults(Scenario& scenario, const Platform& platform) {
   check_deepspeed_offload(scenario);
 }
 
+/// Lightning enters zero.Init only for `configure_model`, and has defaults of its own.
+std::vector<NamedStrategy> deepspeed_strategies() {
+  const auto named = [](const char* name, const char* stage, const char* optimizer = "none",
+                        const char* params = "none") {
+    return NamedStrategy{name,
+                         {{keys::zero_stage, stage},
+                          {keys::offload_optimizer, optimizer},
+                          {keys::offload_params, params},
+                          {keys::init, "full"},
+                          {keys::reduce_bucket_size, "2e8"},
+                          {keys::allgather_bucket_size, "2e8"},
+                          {keys::overlap_comm, "true"},
+                          {keys::sub_group_size, "1e12"},
+                          {keys::pin_memory, "false"}}};
+  };
+  return {named("deepspeed", "2"),
+          named("deepspeed_stage_1", "1"),
+          named("deepspeed_stage_1_offload", "1", "cpu"),
+          named("deepspeed_stage_2", "2"),
+          named("deepspeed_stage_2_offload", "2", "cpu"),
+          named("deepspeed_stage_3", "3"),
+          named("deepspeed_stage_3_offload", "3", "cpu", "cpu"),
+          named("deepspeed_stage_3_offload_nvme", "3", "nvme", "nvme")};
+}
+
 void set_deepspeed_behaviours(const Scenario& /*scenario*/, Behaviours& behaviours) {
   behaviours.reentrant_checkpointing = true;
   behaviours.pins_offloaded_activations = false;  // cpu_checkpointing calls `.to("cpu")`.
@@ -103,6 +128,7 @@ extern const FrameworkSpec deepspeed_spec{
                .places_whole_model = true,
                .fused_adam = true},
     .declare_keys = declare_deepspeed_keys,
+    .named_strategies = deepspeed_strategies,
     .set_behaviours = set_deepspeed_behaviours,
     .resolve_defaults = resolve_deepspeed_defaults,
     .warn = warn_of_idle_deepspeed_options,

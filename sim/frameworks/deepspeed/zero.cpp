@@ -6,7 +6,6 @@
 #include "sim/frameworks/deepspeed/deepspeed.hpp"
 #include "sim/frameworks/deepspeed/spec.hpp"
 #include "sim/job/gradients.hpp"
-#include "sim/job/host_work.hpp"
 
 namespace shardsim::frameworks {
 namespace {
@@ -202,7 +201,7 @@ class Zero final : public FrameworkHooks {
   void add_to_bucket(ParamId id, const Pass& pass) {
     Partition& partition = partitions_[partition_of_[index(id)]];
     const Count elements = stage_[id].elements;
-    out_.host_ops(host_work::zero_gradient);
+    out_.host_ops(stage_.host_work.zero_gradient);
     if (partition.waiting + elements > capacity_) flush(partition, pass);
     partition.waiting += elements;
     partition.in_bucket.push_back(id);

@@ -3,7 +3,6 @@
 #include "sim/frameworks/deepspeed/spec.hpp"
 #include "sim/frameworks/deepspeed/zero3_coordinator.hpp"
 #include "sim/job/gradients.hpp"
-#include "sim/job/host_work.hpp"
 
 namespace shardsim::frameworks {
 namespace {
@@ -48,7 +47,7 @@ class Zero3 final : public FrameworkHooks {
   // reduce_independent_p_g_buckets_and_remove_grads
   void gradient(ParamId parameter, BufferId tensor, const Pass& pass) override {
     const Count elements = stage_[parameter].elements;
-    out_.host_ops(host_work::zero_gradient);
+    out_.host_ops(stage_.host_work.zero_gradient);
     gradients_.accumulate(parameter, tensor);
     const bool other_group =
         !bucket_.empty() && stage_[bucket_.back()].expert != stage_[parameter].expert;
@@ -101,7 +100,7 @@ class Zero3 final : public FrameworkHooks {
   void flush(const Pass& pass) {
     if (bucket_.empty()) return;
     throttle_.admit();
-    out_.host_ops(host_work::zero_gradient * std::ssize(bucket_));
+    out_.host_ops(stage_.host_work.zero_gradient * std::ssize(bucket_));
     const MeshAxis axis = stage_.mesh.data(stage_[bucket_.front()].expert);
     Bytes bytes = waiting_ * size_of(stage_.reduce_dtype(bucket_.front()));
     // A single gradient is already in rank order.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "sim/job/host_work.hpp"
-
 namespace shardsim::frameworks::deepspeed {
 namespace {
 
@@ -87,7 +85,7 @@ bool Coordinator::absent(ParamId id) const {
 }
 
 void Coordinator::enter(ModuleId module) {
-  emit_.out.host_ops(host_work::zero3_hook);
+  emit_.out.host_ops(stage_.host_work.zero3_hook);
   const std::int64_t visit = emit_[visit_]++;
   if (visit >= std::ssize(visits_) || visits_[visit] != module) emit_[following_] = 0;
   open_.push_back(visit);
@@ -120,7 +118,7 @@ void Coordinator::prefetch() {
 
 // __params_to_release. Until there is a trace, everything goes after each use.
 void Coordinator::exit(ModuleId module) {
-  emit_.out.host_ops(host_work::zero3_hook);
+  emit_.out.host_ops(stage_.host_work.zero3_hook);
   const std::int64_t visit = open_.back();
   open_.pop_back();
   const std::vector<ParamId>& used = stage_.read_by(module);
@@ -158,7 +156,8 @@ void Coordinator::gather(const std::vector<ParamId>& ids) {
 void Coordinator::start_fetch(std::vector<ParamId> members, const MeshAxis& axis, bool secondary) {
   if (members.empty()) return;
   program::Builder& out = emit_.out;
-  out.host_ops(host_work::zero3_gather + host_work::zero3_parameter * std::ssize(members));
+  out.host_ops(stage_.host_work.zero3_gather +
+               stage_.host_work.zero3_parameter * std::ssize(members));
   const Label label = stage_.label(members.front(), "gather weights");
   Bytes bytes = 0, offloaded = 0, on_nvme = 0;
   for (const ParamId id : members) {
@@ -200,7 +199,7 @@ void Coordinator::await(ParamId id) {
   program::Builder& out = emit_.out;
   const Fetch& fetch = fetches_[pending - 1];
   throttle_.admit();
-  out.host_ops(host_work::zero3_parameter * std::ssize(fetch.members));
+  out.host_ops(stage_.host_work.zero3_parameter * std::ssize(fetch.members));
   out.wait(stream_, fetch.done);
   for (const ParamId member : fetch.members) {
     emit_[params_[index(member)].fetch] = 0;
@@ -221,7 +220,7 @@ void Coordinator::await(ParamId id) {
 void Coordinator::release(ParamId id) {
   const Param& param = params_[index(id)];
   if (!emit_.live(param.whole)) return;
-  emit_.out.host_ops(host_work::zero3_parameter);
+  emit_.out.host_ops(stage_.host_work.zero3_parameter);
   if (options_.zero_hpz_partition_size > 1 && !stage_[id].expert && !emit_.live(param.secondary)) {
     emit_.fill(param.secondary);
     emit_.pointwise(2 * emit_.bytes(param.secondary), stage_.label(id, "secondary shard"));

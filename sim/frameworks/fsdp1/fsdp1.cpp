@@ -4,7 +4,6 @@
 
 #include "sim/frameworks/fsdp/units.hpp"
 #include "sim/job/gradients.hpp"
-#include "sim/job/host_work.hpp"
 #include "sim/job/loader.hpp"
 #include "sim/job/optimizer.hpp"
 
@@ -227,8 +226,8 @@ class Fsdp1 final : public FrameworkHooks {
     return pass.reduces || reshards_ || shard_.size == 1;
   }
   void run_hook(int unit) {
-    out_.host_ops(host_work::fsdp1_hook +
-                  host_work::fsdp1_parameter * std::ssize(unit_at(unit).parameters));
+    out_.host_ops(stage_.host_work.fsdp1_hook +
+                  stage_.host_work.fsdp1_parameter * std::ssize(unit_at(unit).parameters));
   }
 
   // _unshard. Without sharding, the uploaded or cast shard is itself the whole parameter.

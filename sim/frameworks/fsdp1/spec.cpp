@@ -20,6 +20,19 @@ void declare_fsdp1_keys(Strategy& s, bool chosen, KeyVisitor& key) {
       "Broadcasts rank 0's weights while wrapping.");
 }
 
+/// Lightning builds the module on the host, and its FSDPStrategy has no wrap policy.
+std::vector<NamedStrategy> fsdp1_strategies() {
+  const auto named = [](const char* name, const char* tier) {
+    return NamedStrategy{name,
+                         {{keys::wrap, "none"},
+                          {keys::init, "full"},
+                          {keys::use_orig_params, "true"},
+                          {keys::offload_params, tier},
+                          {keys::offload_optimizer, tier}}};
+  };
+  return {named("fsdp", "none"), named("fsdp_cpu_offload", "cpu")};
+}
+
 void set_fsdp1_behaviours(const Scenario& scenario, Behaviours& behaviours) {
   const Workload& workload = scenario.workload;
   const bool wraps = scenario.strategy.wrap.kind != Wrap::Kind::none;
@@ -68,6 +81,7 @@ extern const FrameworkSpec fsdp1_spec{
                .shards_units = true,
                .offloads = true},
     .declare_keys = declare_fsdp1_keys,
+    .named_strategies = fsdp1_strategies,
     .set_behaviours = set_fsdp1_behaviours,
     .resolve_defaults = resolve_fsdp1_defaults,
     .wrap = wrap_fsdp1,

@@ -4,7 +4,6 @@
 
 #include "sim/frameworks/fsdp/units.hpp"
 #include "sim/job/gradients.hpp"
-#include "sim/job/host_work.hpp"
 #include "sim/job/loader.hpp"
 #include "sim/job/optimizer.hpp"
 
@@ -196,8 +195,8 @@ class Fsdp2 final : public FrameworkHooks {
     return emit_.live(params_[index(unit_at(unit).parameters.front())].whole);
   }
   void run_hook(int unit) {
-    out_.host_ops(host_work::fsdp2_hook +
-                  host_work::fsdp2_parameter * std::ssize(unit_at(unit).parameters));
+    out_.host_ops(stage_.host_work.fsdp2_hook +
+                  stage_.host_work.fsdp2_parameter * std::ssize(unit_at(unit).parameters));
   }
   void wait_to_gather(EventId event) {
     out_.wait(Stream::stage, event);

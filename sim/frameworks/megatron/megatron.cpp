@@ -6,7 +6,6 @@
 #include <array>
 
 #include "sim/job/gradients.hpp"
-#include "sim/job/host_work.hpp"
 #include "sim/job/loader.hpp"
 #include "sim/job/optimizer.hpp"
 
@@ -89,7 +88,7 @@ class Megatron final : public FrameworkHooks {
   }
 
   void gradient(ParamId parameter, BufferId tensor, const Pass& pass) override {
-    out_.host_ops(host_work::megatron_gradient);
+    out_.host_ops(stage_.host_work.megatron_gradient);
     if (tensor != no<BufferId>) {
       gradients_.add_elsewhere(parameter, tensor, stage_[parameter].elements * size_of(gradient_));
     }

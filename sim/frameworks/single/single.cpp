@@ -15,6 +15,8 @@ std::vector<OptimizedTensor> whole_parameters(const PipelineStage& stage) {
   return tensors;
 }
 
+std::vector<NamedStrategy> single_strategies() { return {{"single_device", {}}}; }
+
 std::vector<OfferedLayout> single_layouts(const LayoutQuery& query) {
   if (query.world_size > 1) return {};
   return {{{}, Preference::replicated}};
@@ -50,6 +52,7 @@ std::unique_ptr<FrameworkHooks> wrap_single(PipelineStage& stage) {
 extern const FrameworkSpec single_spec{
     .name = "single",
     .traits = {.ranks = Ranks::one},
+    .named_strategies = single_strategies,
     .wrap = wrap_single,
     .advisor = {.layouts = single_layouts},
     .wording = {.title = "one GPU", .how_to_choose = "one process"}};

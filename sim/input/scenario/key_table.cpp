@@ -21,11 +21,12 @@ void visit_top(Scenario& scenario, KeyVisitor& key) {
       "graph, "
       "or a mapping of either kind. In a mapping, `base` names a model that the other keys change.",
       "required");
-  key("accelerate", unread, Reference{"a path or a mapping"},
+  key(keys::accelerate, unread, Reference{"a path or a mapping"},
       "An accelerate configuration to import.");
-  key("deepspeed", unread, Reference{"a path or a mapping"},
+  key(keys::deepspeed, unread, Reference{"a path or a mapping"},
       "A DeepSpeed configuration to import.");
-  key("launch", unread, Verbatim{"string"}, "A launch command to import. It is never executed.");
+  key(keys::launch, unread, Verbatim{"string"},
+      "A launch command to import. It is never executed.");
   key("sweep", unread, Verbatim{"object"}, "Dotted keys with the values that `sweep` gives them.");
   key("warnings", unread, Verbatim{"array"},
       "Texts to add to the result's warnings. Importing leaves its own here.");

@@ -120,39 +120,6 @@ void resolve_auto_sizes(const Reader& reader, Scenario& scenario) {
           [](Count h) { return 10 * h; });
 }
 
-/// An import leaves in what only a higher ZeRO stage uses, since a sweep may yet choose that stage.
-void fit_imports_to_stage(const Reader& reader, Scenario& scenario) {
-  Strategy& strategy = scenario.strategy;
-  // Under another framework the stage is not read, but it still tells what the file meant.
-  const Value* written = reader.find(keys::zero_stage);
-  const bool is_deepspeed =
-      strategy.framework != nullptr && traits_of(strategy).max_zero_stage == 3;
-  if (!is_deepspeed &&
-      !(written && written->where().imported &&
-        (strategy.framework == nullptr || traits_of(strategy).max_zero_stage == 0)))
-    return;
-  const Count stage = is_deepspeed ? strategy.zero_stage : written->as_count(0, 3);
-  if (stage == 3) return;
-  if (strategy.init == Init::sharded && scenario.where(keys::init).imported)
-    strategy.init = Init::full;
-  const auto fit = [&](std::string_view key, Tier& tier, int needed_stage) {
-    const Where place = scenario.where(key);
-    if (tier == Tier::none || !place.imported) return;
-    if (stage < needed_stage) {
-      tier = Tier::none;
-      scenario.warnings.push_back(
-          fmt::format("{} has no effect in ZeRO stage {}; ignored", place.describe(), stage));
-    } else if (tier == Tier::nvme) {
-      tier = Tier::cpu;
-      scenario.warnings.push_back(
-          place.describe() +
-          " needs ZeRO stage 3 for NVMe; offloading to the CPU, as DeepSpeed does");
-    }
-  };
-  fit(keys::offload_optimizer, strategy.offload.optimizer, 1);
-  fit(keys::offload_params, strategy.offload.params, 3);
-}
-
 void check_workload(const Scenario& scenario) {
   const Workload& w = scenario.workload;
   if (w.mode == Mode::generate && w.new_tokens == 0) {
@@ -201,10 +168,10 @@ Scenario parse_scenario(const Value& document, const Library& library) {
   if (const Value* sweep = reader.find("sweep")) scenario.sweep = *sweep;
   read_warnings(reader, scenario);
   resolve_auto_sizes(reader, scenario);
-  fit_imports_to_stage(reader, scenario);
   if (!scenario.given.contains(keys::overlap_comm)) {
     scenario.strategy.options.overlap_comm = scenario.strategy.zero_stage == 3;
   }
+  scenario.behaviours.host_work = read_host_work(library);
   if (const FrameworkSpec* spec = scenario.strategy.framework; spec && spec->set_behaviours) {
     spec->set_behaviours(scenario, scenario.behaviours);
   }

@@ -98,6 +98,11 @@ Value with_setting(const Value& document, std::string_view key, const Value& val
   return without_rival(opened, path).with(path, value);
 }
 
+Value with_settings(Value document, const Value::Map& settings) {
+  for (const auto& [key, value] : settings) document = with_setting(document, key, value);
+  return document;
+}
+
 Value overlaid(const Value& base, const Value& document) {
   const Value::Map settings = settings_in(document);
   Value result = base.is_map() ? base : Value::map({}, document.where());

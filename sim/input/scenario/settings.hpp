@@ -5,11 +5,13 @@
 #include <string_view>
 
 #include "sim/base/value.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim {
 
 /// Keys that name other tools' configurations. Loading a scenario replaces them by settings.
-inline constexpr std::array<std::string_view, 3> import_keys{"accelerate", "deepspeed", "launch"};
+inline constexpr std::array<std::string_view, 3> import_keys{keys::accelerate, keys::deepspeed,
+                                                             keys::launch};
 bool is_import_key(std::string_view key);
 
 /// The keys that a document gives, with shorthands expanded and nulls left out. Refuses unknown
@@ -19,6 +21,9 @@ Value::Map settings_in(const Value& document);
 /// `--set KEY=VALUE`: a copy of `document` with the key set and the keys that it replaces dropped.
 /// A null value restores the default. Refuses an unknown key.
 Value with_setting(const Value& document, std::string_view key, const Value& value);
+
+/// The same for each of `settings`, in order.
+Value with_settings(Value document, const Value::Map& settings);
 
 /// `base` with every key that `document` gives set over it.
 Value overlaid(const Value& base, const Value& document);

@@ -2,62 +2,24 @@
 
 #include "sim/base/text.hpp"
 #include "sim/frameworks/registry.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim {
 namespace {
 
-struct NamedStrategy {
-  std::string name;
-  std::vector<std::pair<std::string_view, std::string_view>> settings;
-};
-
-/// Lightning 2.6, `register_strategies` in pytorch/strategies/{ddp,fsdp,deepspeed}.py.
 std::vector<NamedStrategy> named_strategies() {
-  std::vector<NamedStrategy> all{{"auto", {}}, {"single_device", {{"framework", "single"}}}};
-  for (const std::string name : {"ddp", "ddp_spawn", "ddp_fork", "ddp_notebook"}) {
-    all.push_back({name, {{"framework", "ddp"}}});
-    for (const char* find : {"true", "false"}) {
-      all.push_back({name + "_find_unused_parameters_" + find,
-                     {{"framework", "ddp"}, {"options.find_unused_parameters", find}}});
+  std::vector<NamedStrategy> all{{"auto", {}}};
+  for (const FrameworkSpec* spec : frameworks::all()) {
+    if (spec->named_strategies == nullptr) continue;
+    for (NamedStrategy& named : spec->named_strategies()) {
+      named.settings.insert(named.settings.begin(), {keys::framework, spec->name});
+      all.push_back(std::move(named));
     }
   }
-  // The module is built on the host, and FSDPStrategy has no wrap policy.
-  for (const auto& [name, tier] : {std::pair{"fsdp", "none"}, {"fsdp_cpu_offload", "cpu"}}) {
-    all.push_back({name,
-                   {{"framework", "fsdp1"},
-                    {"wrap", "none"},
-                    {"init", "full"},
-                    {"options.use_orig_params", "true"},
-                    {"offload.params", tier},
-                    {"offload.optimizer", tier}}});
-  }
-  // Trainer enters zero.Init only for `configure_model`. DeepSpeedStrategy has its own defaults.
-  const auto deepspeed = [&all](const char* name, const char* stage, const char* optimizer,
-                                const char* params) {
-    all.push_back({name,
-                   {{"framework", "deepspeed"},
-                    {"zero_stage", stage},
-                    {"offload.optimizer", optimizer},
-                    {"offload.params", params},
-                    {"init", "full"},
-                    {"options.reduce_bucket_size", "2e8"},
-                    {"options.allgather_bucket_size", "2e8"},
-                    {"options.overlap_comm", "true"},
-                    {"options.sub_group_size", "1e12"},
-                    {"options.pin_memory", "false"}}});
-  };
-  deepspeed("deepspeed", "2", "none", "none");
-  deepspeed("deepspeed_stage_1", "1", "none", "none");
-  deepspeed("deepspeed_stage_1_offload", "1", "cpu", "none");
-  deepspeed("deepspeed_stage_2", "2", "none", "none");
-  deepspeed("deepspeed_stage_2_offload", "2", "cpu", "none");
-  deepspeed("deepspeed_stage_3", "3", "none", "none");
-  deepspeed("deepspeed_stage_3_offload", "3", "cpu", "cpu");
-  deepspeed("deepspeed_stage_3_offload_nvme", "3", "nvme", "nvme");
   // A framework's own name means just that framework, unless Lightning has taken the name.
   for (const FrameworkSpec* spec : frameworks::all()) {
     if (std::ranges::count(all, spec->name, &NamedStrategy::name) > 0) continue;
-    all.push_back({std::string(spec->name), {{"framework", spec->name}}});
+    all.push_back({std::string(spec->name), {{keys::framework, spec->name}}});
   }
   return all;
 }
@@ -71,7 +33,7 @@ Value strategy_named(const Value& name) {
   place.imported = true;
   Value strategy = Value::map({}, name.where());
   for (const auto& [key, text] : strategies[name.as_choice(names)].settings) {
-    strategy = strategy.with(key, Value::text(std::string(text), place));
+    strategy = strategy.with(key.substr(key.find('.') + 1), Value::text(std::string(text), place));
   }
   return strategy;
 }

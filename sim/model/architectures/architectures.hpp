@@ -5,11 +5,11 @@
 #include <memory>
 
 #include "sim/model/config.hpp"
-#include "sim/model/network.hpp"
+#include "sim/model/net.hpp"
 
 namespace shardsim::model {
 
-using Builder = std::unique_ptr<Network>(const Scope& root, const Config& config);
+using Builder = std::unique_ptr<Net>(const Scope& root, const Config& config);
 
 // Llama's relatives, which fill in a `Decoder`.
 Builder build_llama, build_mistral, build_mixtral, build_phi3;

@@ -193,11 +193,11 @@ class Bert : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_bert(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_bert(const Scope& root, const Config& config) {
   return std::make_unique<Bert>(root, config, false);
 }
 
-std::unique_ptr<Network> build_roberta(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_roberta(const Scope& root, const Config& config) {
   return std::make_unique<Bert>(root, config, true);
 }
 

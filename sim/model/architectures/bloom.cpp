@@ -114,7 +114,7 @@ class Bloom : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_bloom(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_bloom(const Scope& root, const Config& config) {
   return std::make_unique<Bloom>(root, config);
 }
 

@@ -33,7 +33,7 @@ Decoder read_deepseek(const Config& config, const Decoder& sizes, ExpertDefaults
 
 }  // namespace
 
-std::unique_ptr<Network> build_deepseek_v2(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_deepseek_v2(const Scope& root, const Config& config) {
   // transformers has no default for the experts per token; every published V2 model chooses six.
   Decoder decoder = read_deepseek(
       config,
@@ -44,7 +44,7 @@ std::unique_ptr<Network> build_deepseek_v2(const Scope& root, const Config& conf
   return build_decoder(root, decoder);
 }
 
-std::unique_ptr<Network> build_deepseek_v3(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_deepseek_v3(const Scope& root, const Config& config) {
   return build_decoder(
       root,
       read_deepseek(

@@ -166,7 +166,7 @@ class Falcon : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_falcon(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_falcon(const Scope& root, const Config& config) {
   return std::make_unique<Falcon>(root, config);
 }
 

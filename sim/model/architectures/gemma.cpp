@@ -34,7 +34,7 @@ Decoder read_windowed_gemma(const Config& config, Count vocabulary, Count period
 
 }  // namespace
 
-std::unique_ptr<Network> build_gemma(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_gemma(const Scope& root, const Config& config) {
   return build_decoder(root, read_gemma(config, {.vocabulary = 256000,
                                                  .hidden = 3072,
                                                  .intermediate = 24576,
@@ -43,14 +43,14 @@ std::unique_ptr<Network> build_gemma(const Scope& root, const Config& config) {
                                                  .kv_heads = 16}));
 }
 
-std::unique_ptr<Network> build_gemma2(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_gemma2(const Scope& root, const Config& config) {
   Decoder decoder = read_windowed_gemma(config, 256000, 2);
   decoder.attention_softcap = has_softcap(config, "attn_logit_softcapping", true);
   decoder.logit_softcap = has_softcap(config, "final_logit_softcapping", true);
   return build_decoder(root, decoder);
 }
 
-std::unique_ptr<Network> build_gemma3(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_gemma3(const Scope& root, const Config& config) {
   Decoder decoder = read_windowed_gemma(config, 262208, config.count("sliding_window_pattern", 6));
   decoder.qk_norm = true;
   decoder.rotary_per_kind = true;

@@ -133,12 +133,12 @@ class Gpt2 : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_gpt2(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_gpt2(const Scope& root, const Config& config) {
   return std::make_unique<Gpt2>(
       root, config, Variant{.upcast_scores = config.flag("reorder_and_upcast_attn", false)});
 }
 
-std::unique_ptr<Network> build_gpt_bigcode(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_gpt_bigcode(const Scope& root, const Config& config) {
   return std::make_unique<Gpt2>(
       root, config, Variant{.big_code = true, .multi_query = config.flag("multi_query", true)});
 }

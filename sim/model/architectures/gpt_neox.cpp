@@ -101,7 +101,7 @@ class GptNeoX : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_gpt_neox(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_gpt_neox(const Scope& root, const Config& config) {
   return std::make_unique<GptNeoX>(root, config);
 }
 

@@ -144,7 +144,7 @@ class GptJ : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_gptj(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_gptj(const Scope& root, const Config& config) {
   return std::make_unique<GptJ>(root, config);
 }
 

@@ -3,7 +3,7 @@
 
 namespace shardsim::model {
 
-std::unique_ptr<Network> build_llama(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_llama(const Scope& root, const Config& config) {
   Decoder decoder = read_decoder(
       config,
       {.vocabulary = 32000, .hidden = 4096, .intermediate = 11008, .layers = 32, .heads = 32});

@@ -18,11 +18,11 @@ Decoder read_mistral(const Config& config, Count window) {
 
 }  // namespace
 
-std::unique_ptr<Network> build_mistral(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_mistral(const Scope& root, const Config& config) {
   return build_decoder(root, read_mistral(config, 4096));
 }
 
-std::unique_ptr<Network> build_mixtral(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_mixtral(const Scope& root, const Config& config) {
   Decoder decoder = read_mistral(config, 0);
   decoder.experts = read_experts(config, {"num_experts", "num_local_experts"},
                                  {.experts = 8, .top_k = 2, .width = decoder.intermediate});

@@ -142,7 +142,7 @@ class Mpt : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_mpt(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_mpt(const Scope& root, const Config& config) {
   return std::make_unique<Mpt>(root, config);
 }
 

@@ -123,7 +123,7 @@ class Opt : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_opt(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_opt(const Scope& root, const Config& config) {
   return std::make_unique<Opt>(root, config);
 }
 

@@ -120,7 +120,7 @@ class Phi : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_phi(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_phi(const Scope& root, const Config& config) {
   return std::make_unique<Phi>(root, config);
 }
 

@@ -4,7 +4,7 @@
 
 namespace shardsim::model {
 
-std::unique_ptr<Network> build_phi3(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_phi3(const Scope& root, const Config& config) {
   Decoder decoder = read_decoder(
       config,
       {.vocabulary = 32064, .hidden = 3072, .intermediate = 8192, .layers = 32, .heads = 32});

@@ -34,19 +34,19 @@ void use_qwen3_attention(Decoder& decoder, const Config& config) {
 
 }  // namespace
 
-std::unique_ptr<Network> build_qwen2(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_qwen2(const Scope& root, const Config& config) {
   Decoder decoder = read_dense(config, 0);
   decoder.qkv_bias = true;
   return build_decoder(root, decoder);
 }
 
-std::unique_ptr<Network> build_qwen3(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_qwen3(const Scope& root, const Config& config) {
   Decoder decoder = read_dense(config, 128);
   use_qwen3_attention(decoder, config);
   return build_decoder(root, decoder);
 }
 
-std::unique_ptr<Network> build_qwen3_moe(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_qwen3_moe(const Scope& root, const Config& config) {
   Decoder decoder = read_decoder(config, {.vocabulary = 151936,
                                           .hidden = 2048,
                                           .intermediate = 6144,

@@ -120,7 +120,7 @@ Value language_model(const Value& document, Facts& facts) {
 
 }  // namespace
 
-std::unique_ptr<Network> build_network(const Scope& root, const Value& written) {
+std::unique_ptr<Net> build_net(const Scope& root, const Value& written) {
   Facts& facts = root.facts();
   const Value document = with_plain_keys(written);
   if (document.find("model_type") == nullptr) {
@@ -144,11 +144,11 @@ std::unique_ptr<Network> build_network(const Scope& root, const Value& written) 
   facts.architecture = architecture.name;
   facts.has_liger_kernels = architecture.supports.liger;
   root.blueprint().can_pipeline = architecture.supports.pipelines;
-  std::unique_ptr<Network> network = architecture.build(root, config);
+  std::unique_ptr<Net> net = architecture.build(root, config);
   check_unread(settings, config, facts);
   if (root.workload().head == Head::usual) warn_about_class(document, facts);
   warn_about_workload(root.workload(), architecture.supports, facts);
-  return network;
+  return net;
 }
 
 }  // namespace shardsim::model

@@ -283,7 +283,7 @@ class T5 : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_t5(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_t5(const Scope& root, const Config& config) {
   return std::make_unique<T5>(root, config);
 }
 

@@ -35,7 +35,7 @@ struct Sizes {
 Sizes read_sizes(const Config& config, Sizes defaults);
 
 /// A body that turns the batch into hidden states, under a `TaskHead`.
-class Transformer : public Network {
+class Transformer : public Net {
  public:
   Output forward(Trace& trace) const override {
     const Tensor hidden = encode(trace);

@@ -159,7 +159,7 @@ class Vit : public Transformer {
 
 }  // namespace
 
-std::unique_ptr<Network> build_vit(const Scope& root, const Config& config) {
+std::unique_ptr<Net> build_vit(const Scope& root, const Config& config) {
   return std::make_unique<Vit>(root, config);
 }
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "sim/model/autograd/stage.hpp"
+#include "sim/model/autograd/model_part.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {

@@ -47,7 +47,7 @@ Tensor LayerRunner::run(ModuleId layer, const Tensor& input, LayerBody body) {
 }
 
 Tensor LayerRunner::cross(int position, const Tensor& x) {
-  const Stage& stage = trace_.stage();
+  const ModelPart& stage = trace_.stage();
   Tape& tape = trace_.tape();
   if (!stage.first && position == stage.first_layer) {
     trace_.modes.muted = false;

@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "sim/model/autograd/stage.hpp"
+#include "sim/model/autograd/model_part.hpp"
 
 namespace shardsim::model {
 

@@ -2,7 +2,7 @@
 
 #include "sim/model/autograd/autograd.hpp"
 #include "sim/model/autograd/layer_runner.hpp"
-#include "sim/model/autograd/stage.hpp"
+#include "sim/model/autograd/model_part.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {
@@ -13,7 +13,7 @@ constexpr Bytes largest_tensor = Bytes{1} << 50;
 
 }  // namespace
 
-Trace::Trace(const Blueprint& blueprint, const Stage& stage, const TraceSettings& settings,
+Trace::Trace(const Blueprint& blueprint, const ModelPart& stage, const TraceSettings& settings,
              bool skip_repeats)
     : blueprint_(blueprint),
       stage_(stage),

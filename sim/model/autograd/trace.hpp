@@ -1,4 +1,4 @@
-// One run of a network's forward and backward code, which writes a Tape instead of computing.
+// One run of a net's forward and backward code, which writes a Tape instead of computing.
 #pragma once
 
 #include <deque>
@@ -15,15 +15,15 @@ namespace shardsim::model {
 
 class Autograd;
 class LayerRunner;
-struct Stage;
+struct ModelPart;
 
 /// One call of a module's forward.
 enum class CallId : std::uint32_t {};
 
 class Trace {
  public:
-  /// With `skip_repeats`, layers that `Stage::repeat` names are left for `expand_repeat`.
-  Trace(const Blueprint& blueprint, const Stage& stage, const TraceSettings& settings,
+  /// With `skip_repeats`, layers that `ModelPart::repeat` names are left for `expand_repeat`.
+  Trace(const Blueprint& blueprint, const ModelPart& stage, const TraceSettings& settings,
         bool skip_repeats);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
@@ -111,7 +111,7 @@ class Trace {
 
   [[nodiscard]] Autograd& autograd() { return *autograd_; }
   [[nodiscard]] LayerRunner& layers() { return *layers_; }
-  [[nodiscard]] const Stage& stage() const { return stage_; }
+  [[nodiscard]] const ModelPart& stage() const { return stage_; }
   [[nodiscard]] Tape& tape() { return tape_; }
   [[nodiscard]] CallId call() const { return call_; }
   [[nodiscard]] ModuleId module() const { return calls_[index(call_)].module; }
@@ -152,7 +152,7 @@ class Trace {
   bool announce(Action action, ModuleId module);
 
   const Blueprint& blueprint_;
-  const Stage& stage_;
+  const ModelPart& stage_;
   TraceSettings settings_;
   Tape tape_;
   std::vector<Event>* events_ = &tape_.forward;

@@ -57,7 +57,7 @@ void check_shortest(const Scope& root, const Value& document) {
                      "this model's weights depend on the length; give one length");
 }
 
-class LayerGraph : public Network {
+class LayerGraph : public Net {
  public:
   LayerGraph(const Scope& root, const Value& document) {
     const Value& input = document.at("input");
@@ -112,7 +112,7 @@ class LayerGraph : public Network {
 
 }  // namespace
 
-std::unique_ptr<Network> build_layer_graph(const Scope& root, const Value& document) {
+std::unique_ptr<Net> build_layer_graph(const Scope& root, const Value& document) {
   check_version(document);
   document.allow_only({"version", "name", "input", "blocks", "layers", "loss"});
   return std::make_unique<LayerGraph>(root, document);

@@ -59,7 +59,7 @@ class DecoderLayer {
 };
 
 /// LlamaModel under one of its heads.
-class DecoderNetwork final : public Network {
+class DecoderNetwork final : public Net {
  public:
   DecoderNetwork(const Scope& root, Decoder decoder) : d_(std::move(decoder)) {
     const Scope body = root.child("model");
@@ -148,7 +148,7 @@ Decoder read_decoder(const Config& config, Decoder defaults) {
   return d;
 }
 
-std::unique_ptr<Network> build_decoder(const Scope& root, const Decoder& decoder) {
+std::unique_ptr<Net> build_decoder(const Scope& root, const Decoder& decoder) {
   Decoder d = decoder;
   if (d.kv_heads == 0 || d.latent) d.kv_heads = d.heads;
   if (d.head_size == 0) d.head_size = d.hidden / d.heads;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "sim/model/config.hpp"
-#include "sim/model/network.hpp"
+#include "sim/model/net.hpp"
 #include "sim/model/nn/experts.hpp"
 #include "sim/model/nn/norm.hpp"
 
@@ -58,6 +58,6 @@ struct Decoder {
 Decoder read_decoder(const Config& config, Decoder defaults);
 
 /// Fills in every fact but the architecture's name.
-std::unique_ptr<Network> build_decoder(const Scope& root, const Decoder& decoder);
+std::unique_ptr<Net> build_decoder(const Scope& root, const Decoder& decoder);
 
 }  // namespace shardsim::model

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "sim/model/network.hpp"
+#include "sim/model/net.hpp"
 #include "sim/model/nn/linear.hpp"
 
 namespace shardsim::model {

@@ -5,7 +5,7 @@
 #include "sim/base/ids.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
 namespace {
@@ -143,7 +143,7 @@ class ChangeCollector {
   }
 
   [[nodiscard]] const topology::Gpu& gpu() const {
-    return baseline_.setup.cluster.layout().type(0).gpu;
+    return baseline_.setup.cluster.placement().type(0).gpu;
   }
 
   void add_remedies(Goal goal) {

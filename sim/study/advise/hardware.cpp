@@ -10,7 +10,7 @@
 #include "sim/study/advise/suggestion.hpp"
 #include "sim/study/evaluate.hpp"
 #include "sim/study/parallel.hpp"
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
 namespace {
@@ -72,7 +72,7 @@ std::optional<Upgrade> roomier_host(const topology::NodeType& node, Bytes memory
 }
 
 std::optional<Suggestion> more_host(const BaselineJob& baseline, Count work) {
-  const topology::NodeType& node = baseline.setup.cluster.layout().type(0);
+  const topology::NodeType& node = baseline.setup.cluster.placement().type(0);
   const std::optional<Upgrade> ample = roomier_host(node, most_host_memory, most_disk);
   std::optional<Suggestion> fit = ample ? fit_on(baseline, *ample, work) : std::nullopt;
   if (!fit) return fit;
@@ -89,7 +89,7 @@ std::optional<Suggestion> more_host(const BaselineJob& baseline, Count work) {
 }
 
 std::optional<Suggestion> larger_gpu(const BaselineJob& baseline, Count work) {
-  const Bytes memory = baseline.setup.cluster.layout().type(0).gpu.memory;
+  const Bytes memory = baseline.setup.cluster.placement().type(0).gpu.memory;
   for (const char* name : larger_gpus) {
     const std::optional<Value> document = baseline.library.preset(PresetKind::gpu, name);
     if (!document) continue;

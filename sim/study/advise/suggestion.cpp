@@ -4,7 +4,7 @@
 
 #include "sim/base/text.hpp"
 #include "sim/frameworks/registry.hpp"
-#include "sim/input/import/spelling.hpp"
+#include "sim/import/importer.hpp"
 #include "sim/scenario/keys.hpp"
 
 namespace shardsim::study {
@@ -46,7 +46,7 @@ Suggestion suggestion_of(const BaselineJob& baseline, const Trial& trial) {
     }
     std::vector<std::string> names;
     for (const auto& [key, value] : settings) {
-      std::string name = spell(key, value, trial.scenario);
+      std::string name = importers::spell(key, value, trial.scenario);
       if (!name.empty()) names.push_back(std::move(name));
     }
     suggestion.remedies.push_back(

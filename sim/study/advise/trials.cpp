@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/input/scenario/parse.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/study/evaluate.hpp"
 #include "sim/study/parallel.hpp"
@@ -97,11 +98,6 @@ Value::Map settings_of(const Changes& changes) {
   return settings;
 }
 
-Value with_settings(Value document, const Value::Map& settings) {
-  for (const auto& [key, value] : settings) document = with_setting(document, key, value);
-  return document;
-}
-
 std::optional<analysis::Summary> summary_with(const BaselineJob& baseline,
                                               const Value::Map& settings) {
   try {
@@ -115,8 +111,8 @@ std::optional<analysis::Summary> summary_with(const BaselineJob& baseline,
 BaselineJob::BaselineJob(Value given, const Library& presets)
     : document(std::move(given)),
       library(presets),
-      stated(scenario_document(parse_scenario(document, library))),
-      setup(analysis::prepare(parse_scenario(document, library), library)),
+      stated(scenario_document(importers::read_scenario(document, library))),
+      setup(analysis::prepare(importers::read_scenario(document, library), library)),
       global_batch(global_batch_of(setup)) {}
 
 const Change* Trial::find(std::string_view main_key) const {
@@ -177,7 +173,7 @@ TrialPtr Trials::run(const Changes& wanted) {
 TrialPtr Trials::simulate(Changes changes) {
   const Value document = with_settings(baseline_.document, settings_of(changes));
   analysis::Setup setup =
-      analysis::prepare(parse_scenario(document, baseline_.library), baseline_.library);
+      analysis::prepare(importers::read_scenario(document, baseline_.library), baseline_.library);
   const Count work = work_of(setup);
   if (work > work_left_) {
     cut_short_ = true;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sim/analysis/summary.hpp"
+#include "sim/input/scenario/settings.hpp"
 #include "sim/study/layouts.hpp"
 
 namespace shardsim::study {
@@ -41,7 +42,7 @@ struct BaselineJob {
 
   Value document;
   const Library& library;
-  Value stated;  ///< Every key that applies, with the value that it has before it is settled.
+  Value stated;  ///< Every key that applies, with its value before defaults are resolved.
   analysis::Setup setup;
   Count global_batch = 0;
 };
@@ -99,8 +100,6 @@ class Trials {
 
 /// All that the changes set.
 Value::Map settings_of(const Changes& changes);
-/// `document` with `settings` set.
-Value with_settings(Value document, const Value::Map& settings);
 /// The simulation of the job with `settings`, unless they are refused.
 std::optional<analysis::Summary> summary_with(const BaselineJob& baseline,
                                               const Value::Map& settings);

@@ -7,8 +7,8 @@
 
 #include "sim/study/calibrate/fit.hpp"
 #include "sim/topology/cluster.hpp"
-#include "sim/topology/layout.hpp"
 #include "sim/topology/machine_document.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
 namespace {
@@ -157,25 +157,25 @@ std::vector<Calibration::Error> errors_by_kind(const std::vector<Experiment>& ex
 Calibration calibrate(const Scenario& cluster, std::vector<Experiment> experiments,
                       const Library& library) {
   const topology::Cluster built(cluster, library);
-  if (built.layout().types() > 1) {
+  if (built.placement().types() > 1) {
     throw InputError(cluster.where("cluster"),
                      "has {} node types, and constants are fitted for one; calibrate each alone",
-                     built.layout().types());
+                     built.placement().types());
   }
-  const Value start = topology::machine_document(built.layout().machine());
+  const Value start = topology::machine_document(built.placement().machine());
   for (Experiment& experiment : experiments) {
     ClusterSettings& own = experiment.scenario.cluster;
     own = {.machine = start,
            .nodes = own.nodes,
            .gpus_per_node = own.gpus_per_node,
            .world_size = own.world_size};
-    refuse_impossible(experiment, built.layout().type(0).gpu, library);
+    refuse_impossible(experiment, built.placement().type(0).gpu, library);
   }
   const Fit::Trial trial = [&](Experiment experiment, const Value& document) {
     experiment.scenario.cluster.machine = document;
     return log_errors(experiment, library);
   };
-  const Fit fit(experiments, knobs_for(experiments, built.layout().range(0).constants), start,
+  const Fit fit(experiments, knobs_for(experiments, built.placement().range(0).constants), start,
                 trial, library);
   const std::vector<double> values = fit.problem().solve(20);
 

@@ -8,13 +8,13 @@
 #include "sim/cost/bind.hpp"
 #include "sim/cost/kernels.hpp"
 #include "sim/program/names.hpp"
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
 namespace {
 
 /// A benchmark is over before the clocks fall as they do in a long job.
-cost::KernelModel benchmark_model(const topology::Layout& layout) {
+cost::KernelModel benchmark_model(const topology::Placement& layout) {
   topology::Constants constants = layout.range(0).constants;
   constants.sustained_clock = constants.sustained_fp8_ratio = 1;
   return {layout.type(0).gpu, constants};
@@ -24,7 +24,7 @@ struct Predictor {
   const Scenario& scenario;
   const Library& library;
   topology::Cluster cluster{scenario, library};
-  cost::KernelModel kernels = benchmark_model(cluster.layout());
+  cost::KernelModel kernels = benchmark_model(cluster.placement());
   std::unique_ptr<cost::Costs> costs = cost::bind(cluster);
 
   double operator()(const Kernel& kernel) const { return kernels.seconds(kernel); }
@@ -32,7 +32,7 @@ struct Predictor {
     return kernels.seconds(both.forward) + kernels.seconds(both.backward);
   }
   double operator()(const LoneTransfer& lone) const {
-    return cost::seconds_alone(*costs, lone.party, lone.transfer);
+    return cost::seconds_alone(*costs, lone.rank_set, lone.transfer);
   }
   double operator()(const Launch& launch) const {
     return to_seconds(kernels.time({.dispatch = launch.dispatch}).launch);

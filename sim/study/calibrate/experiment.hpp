@@ -15,7 +15,7 @@ struct BothPasses {
 };
 /// A transfer that has its links to itself.
 struct LoneTransfer {
-  cost::Party party;
+  cost::RankSet rank_set;
   Transfer transfer;
 };
 /// The host's time to issue one kernel.

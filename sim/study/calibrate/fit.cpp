@@ -6,7 +6,7 @@
 
 #include "sim/base/quantity.hpp"
 #include "sim/topology/cluster.hpp"
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
 
@@ -20,11 +20,11 @@ Knob knob_for(std::string scope, std::string name, double start, double spread, 
 
 std::vector<std::string> scopes_of(const Experiment& experiment, const Library& library) {
   const topology::Cluster cluster(experiment.scenario, library);
-  const topology::Gpu& gpu = cluster.layout().type(0).gpu;
+  const topology::Gpu& gpu = cluster.placement().type(0).gpu;
   std::vector<std::string> scopes{"all", "constants", "architectures." + gpu.architecture,
                                   "gpus." + gpu.name};
   if (!gpu.base.empty()) scopes.push_back("gpus." + gpu.base);
-  const topology::Network& network = cluster.layout().machine().network;
+  const topology::Fabric& network = cluster.placement().machine().network;
   if (cluster.nodes() > network.nvlink_domain)
     scopes.push_back(fmt::format("networks.{}", name_of(network.kind)));
   return scopes;

@@ -10,8 +10,8 @@
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
+#include "sim/import/load.hpp"
 #include "sim/input/file.hpp"
-#include "sim/input/load.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/scenario/names.hpp"
 #include "sim/topology/machine.hpp"
@@ -233,7 +233,7 @@ std::vector<Experiment> parse_timings(std::string_view text, const std::string& 
   for (const Value& row : parse_csv(text, source)) {
     const Timing timing = timing_of(row);
     const auto* lone = std::get_if<LoneTransfer>(&timing.work);
-    const int ranks = lone == nullptr ? 1 : lone->party.size;
+    const int ranks = lone == nullptr ? 1 : lone->rank_set.size;
     const auto nodes = static_cast<int>(ranks == 1 ? 1 : count_or(row, "nodes", 1));
     if (ranks % nodes != 0)
       throw InputError(row.where(), "{} ranks do not divide among {} nodes; give the total", ranks,
@@ -262,7 +262,7 @@ std::vector<Case> parse_cases(std::string_view text, const std::string& source,
     Case& added = cases.emplace_back();
     added.id = id == nullptr ? record.where().describe() : id->as_text();
     added.family = family == nullptr ? source : family->as_text();
-    added.scenario = input::load_scenario({.document = record.at("scenario")}, library);
+    added.scenario = importers::load_scenario({.document = record.at("scenario")}, library);
     read_measured(record.at("measured"), added);
   }
   if (cases.empty())

@@ -8,6 +8,7 @@
 #include <tbb/parallel_for.h>
 
 #include "sim/analysis/summary.hpp"
+#include "sim/input/scenario/settings.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
 #include "sim/study/evaluate.hpp"
@@ -48,8 +49,8 @@ Score score_of(std::string_view metric, std::vector<Weighted> errors) {
 
 void move_to_cluster(std::vector<Case>& cases, const Value& scenario, const Library& library) {
   // A mistake in the cluster is the user's to mend, and not a refusal of every case.
-  (void)analysis::prepare(parse_scenario(scenario.with("model", Value::text("gpt2")), library),
-                          library);
+  (void)analysis::prepare(
+      importers::read_scenario(scenario.with("model", Value::text("gpt2")), library), library);
   for (Case& reference : cases) {
     Value moved = reference.scenario.with("cluster", scenario.at("cluster"));
     for (const Key key : {keys::nodes, keys::gpus_per_node, keys::world_size}) {
@@ -146,7 +147,7 @@ std::vector<Experiment> step_experiments(const std::vector<Case>& cases, const L
     const Value* step = reference.measured.find("step_time_s");
     if (step == nullptr) continue;
     experiments.push_back({reference.family,
-                           parse_scenario(reference.scenario, library),
+                           importers::read_scenario(reference.scenario, library),
                            {{WholeStep{}, step->as_real(1e-9, 1e9)}}});
     ++sizes[reference.family];
   }

@@ -11,7 +11,7 @@
 #include "sim/study/advise/trials.hpp"
 #include "sim/study/evaluate.hpp"
 #include "sim/study/plan/extrapolate.hpp"
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
 namespace {
@@ -220,7 +220,7 @@ std::vector<MachineSearch::Lead> MachineSearch::leads_of(const analysis::Setup& 
     const Candidate& candidate = candidates[i];
     if (i == 0 || candidate.layout != candidates[i - 1].layout) {
       const double margin = request_.marginal ? 0 : space_.margin(bare, candidate.layout);
-      room = (1 - margin) * static_cast<double>(bare.cluster.layout().type(0).gpu.memory);
+      room = (1 - margin) * static_cast<double>(bare.cluster.placement().type(0).gpu.memory);
     }
     // Larger micro-batches hold more, except where there are too few to fill the pipeline.
     const bool grows = i > 0 && candidate.micro_batch > candidates[i - 1].micro_batch &&

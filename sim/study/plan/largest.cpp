@@ -67,7 +67,8 @@ class Sizes {
 
 Largest largest(const Value& document, const Value& what, const Library& library) {
   const bool of_length = what.as_choice({"seq_len", "batch", "micro_batch"}) == 0;
-  const analysis::Setup setup = analysis::prepare(parse_scenario(document, library), library);
+  const analysis::Setup setup =
+      analysis::prepare(importers::read_scenario(document, library), library);
   const model::Facts& facts = setup.model.facts();
   if (of_length && !facts.takes_tokens) {
     throw InputError(what.where(), "{} takes no sequence; ask for the largest batch",

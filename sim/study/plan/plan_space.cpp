@@ -5,11 +5,12 @@
 
 #include "sim/analysis/verdict.hpp"
 #include "sim/base/text.hpp"
+#include "sim/import/rules.hpp"
 #include "sim/input/scenario/parse.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
 #include "sim/study/advise/trials.hpp"
-#include "sim/topology/layout.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
 namespace {
@@ -47,7 +48,7 @@ Count global_batch_in(const Value& document, const Scenario& given, const Librar
 bool has_ample_ram(const analysis::Setup& bare, ParallelLayout layout) {
   layout.optimizer = std::min(layout.optimizer, Tier::cpu);
   layout.params = std::min(layout.params, Tier::cpu);
-  const std::optional<Bytes> ram = bare.cluster.layout().type(0).host_memory;
+  const std::optional<Bytes> ram = bare.cluster.placement().type(0).host_memory;
   return !ram || 2 * state_bytes(bare, layout).host <= static_cast<double>(*ram);
 }
 
@@ -77,7 +78,7 @@ PlanSpace::PlanSpace(const Value& document, const PlanRequest& request, const Li
     : document_(document.without("sweep")),
       library_(library),
       keep_(request.keep),
-      given_(parse_scenario(document_, library)),
+      given_(importers::read_scenario(document_, library)),
       stated_(scenario_document(given_)),
       global_batch_(global_batch_in(document, given_, library)),
       warnings_(given_.warnings) {
@@ -124,7 +125,7 @@ Value PlanSpace::cluster_for(const Value& machine) {
 void PlanSpace::add_machine(const Value& written, const PlanRequest& request) {
   Machine machine{.cluster = cluster_for(written)};
   const topology::Cluster cluster = bare(machine, 1).cluster;
-  const std::string& own_name = cluster.layout().machine().name;
+  const std::string& own_name = cluster.placement().machine().name;
   if (!written.is_map()) machine.names.push_back(written.as_text());
   const bool other_gpu = written.is_map() && written.find("gpu");
   if (!own_name.empty() && !other_gpu) machine.names.push_back(own_name);
@@ -143,7 +144,7 @@ void PlanSpace::add_machine(const Value& written, const PlanRequest& request) {
 /// Parts of a node in powers of two, then 1, 2, 3, 4, 6, 8, 12 ... nodes.
 std::vector<int> PlanSpace::world_sizes(const topology::Cluster& cluster,
                                         const PlanRequest& request) const {
-  const int per_node = cluster.layout().type(0).gpu_count();
+  const int per_node = cluster.placement().type(0).gpu_count();
   std::vector<int> sizes = request.world_sizes;
   if (sizes.empty() && keeps(keys::world_size) && given_.cluster.world_size) {
     return {*given_.cluster.world_size};
@@ -170,7 +171,7 @@ analysis::Setup PlanSpace::bare(const Machine& machine, int world_size) const {
                                                     {keys::world_size, Value::integer(world_size)},
                                                     {keys::micro_batch, one},
                                                     {keys::grad_accum, one}});
-  analysis::Setup setup = analysis::prepare(parse_scenario(document, library_), library_);
+  analysis::Setup setup = analysis::prepare(importers::read_scenario(document, library_), library_);
   // The job's own sizes and version of FSDP are among the candidates.
   const FrameworkSpec* usual = setup.scenario.strategy.framework;
   setup.scenario.strategy = given_.strategy;
@@ -264,8 +265,8 @@ Value::Map PlanSpace::settings(const Machine& machine, int world_size,
 
 analysis::Setup PlanSpace::prepare(const Machine& machine, int world_size,
                                    const Candidate& candidate) const {
-  Scenario scenario =
-      parse_scenario(with_settings(document_, settings(machine, world_size, candidate)), library_);
+  Scenario scenario = importers::read_scenario(
+      with_settings(document_, settings(machine, world_size, candidate)), library_);
   // The given scenario's are the plan's; any others are about options of a framework left behind.
   scenario.warnings.clear();
   return analysis::prepare(std::move(scenario), library_);

@@ -8,6 +8,7 @@
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
 #include "sim/input/scenario/key_index.hpp"
+#include "sim/input/scenario/settings.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/study/evaluate.hpp"
 
@@ -99,7 +100,8 @@ Sweep::Axis read_axis(const std::string& written, const Value& values) {
   const std::string canonical = canonical_key(written);
   const std::string key = is_key(canonical) || is_key_group(canonical) ? canonical : written;
   (void)with_setting({}, key, Value::null(values.where()));  // Refuses an unknown key.
-  for (const char* once : {"sweep", "accelerate", "deepspeed", "launch"}) {
+  for (const std::string_view once :
+       {Key("sweep"), keys::accelerate, keys::deepspeed, keys::launch}) {
     if (key != once && !is_inside(key, once)) continue;
     throw InputError(values.where(),
                      "'{}' is read once, as the scenario is loaded; vary the settings that it "
@@ -169,34 +171,6 @@ bool contests(const Sweep::Axis& axis, const std::string& key) {
   });
 }
 
-/// Files are imported once, so what was worked out from the cluster does not follow it.
-void loosen_imports(Value& base, const std::vector<Sweep::Axis>& axes,
-                    std::vector<std::string>& warnings) {
-  const auto varies = [&](std::initializer_list<std::string_view> keys) {
-    return std::ranges::any_of(axes, [&](const Sweep::Axis& axis) {
-      return axis.key == "cluster" || std::ranges::count(keys, axis.key) > 0;
-    });
-  };
-  const bool ranks_vary =
-      varies({keys::world_size, keys::nodes, keys::gpus_per_node, keys::tp, keys::pp, keys::cp});
-  const bool gpu_varies = varies({keys::machine, keys::gpu});
-  // The default framework is the same on one GPU, and DDP on more.
-  if (const Value* framework = base.find_path(keys::framework);
-      ranks_vary && framework && framework->where().imported && framework->as_text() == "single")
-    base = base.without(keys::framework);
-  for (const auto& setting : settings_in(base)) {
-    const Where& place = setting.second.where();
-    const bool is_stale = (place.fitted_to == Where::Fit::ranks && ranks_vary) ||
-                          (place.fitted_to == Where::Fit::gpu && gpu_varies);
-    const auto sets = [&](const Sweep::Axis& axis) { return axis.key == setting.first; };
-    if (!is_stale || std::ranges::any_of(axes, sets)) continue;
-    warnings.push_back(
-        fmt::format("{0} makes {1} {2} on the scenario's own cluster, and every point keeps that; "
-                    "set or vary {1}",
-                    place.describe(), setting.first, setting.second.as_text()));
-  }
-}
-
 }  // namespace
 
 Value::List expand_values(const Value& written) {
@@ -212,8 +186,10 @@ Value::List expand_values(const Value& written) {
   return values;
 }
 
-Sweep::Sweep(const Value& document, const Value::Map& vary, const Value::Map& settings)
-    : base_(document.without("sweep")) {
+Sweep::Sweep(importers::LoadedScenario scenario, const Value::Map& vary, const Value::Map& settings)
+    : scenario_(std::move(scenario)) {
+  const Value document = scenario_.document();
+  base_ = document.without("sweep");
   Value::Map block;
   if (const Value* written = document.find("sweep"); written && !written->is_null()) {
     collect_keys("", *written, block);
@@ -226,7 +202,6 @@ Sweep::Sweep(const Value& document, const Value::Map& vary, const Value::Map& se
                      "--vary cluster.world_size=8..64:x2");
   }
   hold(settings, vary);
-  loosen_imports(base_, axes_, warnings_);
   double points = 1;
   for (const Axis& axis : axes_) points *= static_cast<double>(axis.values.size());
   if (points > max_sweep_points) {
@@ -280,10 +255,8 @@ Value Sweep::point(std::size_t index) const {
   return Value::map(std::move(point));
 }
 
-Value point_document(const Value& base, const Value& point) {
-  Value document = base;
-  for (const auto& [key, value] : point.entries()) document = with_setting(document, key, value);
-  return document;
+Value Sweep::document(const Value& point) const {
+  return scenario_.document(point.entries()).without("sweep");
 }
 
 Topic topic_of(const Sweep& sweep, const Library& library) {
@@ -294,8 +267,7 @@ Topic topic_of(const Sweep& sweep, const Library& library) {
   };
   for (std::size_t index = 0; index < std::min(sweep.size(), points_asked); ++index) {
     try {
-      const analysis::Setup setup = analysis::prepare(
-          parse_scenario(point_document(sweep.base(), sweep.point(index)), library), library);
+      const analysis::Setup setup = prepare(sweep.document(sweep.point(index)), library);
       return {varies({"model"}) ? "" : setup.scenario.model.name,
               varies({"cluster", keys::machine, keys::gpu}) ? "" : setup.cluster.gpu_name(),
               setup.model.facts().takes_tokens};
@@ -306,11 +278,11 @@ Topic topic_of(const Sweep& sweep, const Library& library) {
   return {};
 }
 
-Value simulate_point(const Value& base, const Value& point, const Library& library) {
+Value simulate_point(const Value& point, const std::function<Value()>& document,
+                     const Library& library) {
   Value::Map row{{"point", point}};
   try {
-    const Value summary =
-        to_value(analysis::summarize(evaluate(point_document(base, point), library)));
+    const Value summary = to_value(analysis::summarize(evaluate(document(), library)));
     row.insert(row.end(), summary.entries().begin(), summary.entries().end());
   } catch (const InputError& error) {
     row.emplace_back("error", Value::text(error.what()));

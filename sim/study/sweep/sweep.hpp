@@ -1,10 +1,12 @@
 // The cross product of some values of some keys of a scenario.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "sim/base/library.hpp"
+#include "sim/import/load.hpp"
 
 namespace shardsim::study {
 
@@ -24,10 +26,10 @@ class Sweep {
     Value::List values;
   };
 
-  /// Varies the keys of the document's `sweep` block, then those of `vary`, which replace the
+  /// Varies the keys of the scenario's `sweep` block, then those of `vary`, which replace the
   /// block's of the same name. `settings`, those of `--set`, win over the block but not over
   /// `vary`. Throws InputError.
-  explicit Sweep(const Value& document, const Value::Map& vary = {},
+  explicit Sweep(importers::LoadedScenario scenario, const Value::Map& vary = {},
                  const Value::Map& settings = {});
 
   [[nodiscard]] const Value& base() const { return base_; }
@@ -36,10 +38,14 @@ class Sweep {
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
   /// A mapping from each varied key to its value. The last key varies fastest.
   [[nodiscard]] Value point(std::size_t index) const;
+  /// The scenario at a point, with its imports fitted to that point. Throws InputError.
+  [[nodiscard]] Value document(const Value& point) const;
+  [[nodiscard]] bool has_imports() const { return scenario_.has_imports(); }
 
  private:
   void hold(const Value::Map& settings, const Value::Map& vary);
 
+  importers::LoadedScenario scenario_;
   Value base_;
   std::vector<Axis> axes_;
   std::size_t size_ = 1;
@@ -53,10 +59,9 @@ struct Topic {
 };
 Topic topic_of(const Sweep& sweep, const Library& library);
 
-/// `base` with the keys of `point` set.
-Value point_document(const Value& base, const Value& point);
-
 /// A line of `sweep --json`: `point` and the summary, or `point` and `error`.
-Value simulate_point(const Value& base, const Value& point, const Library& library);
+/// `document` gives the point's scenario, and may throw InputError.
+Value simulate_point(const Value& point, const std::function<Value()>& document,
+                     const Library& library);
 
 }  // namespace shardsim::study

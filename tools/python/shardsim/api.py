@@ -96,16 +96,18 @@ def run(
     return result
 
 
-def _simulate_points(parcel: str, points: list[str]) -> list[str]:
+def _simulate_points(packed_sweep: str, points: list[str]) -> list[str]:
     """What a worker runs. Unlike the extension's own functions, it can be pickled."""
-    return _core.simulate_points(parcel, points)
+    return _core.simulate_points(packed_sweep, points)
 
 
-def _rows_from(executor: Executor, parcel: str, points: list[str]) -> Iterator[tuple[int, str]]:
+def _rows_from(
+    executor: Executor, packed_sweep: str, points: list[str]
+) -> Iterator[tuple[int, str]]:
     """Each point's position and row, as they are finished."""
     size = min(max(len(points) // TASKS, 1), MOST_POINTS_A_TASK)
     tasks = {
-        executor.submit(_simulate_points, parcel, points[start : start + size]): start
+        executor.submit(_simulate_points, packed_sweep, points[start : start + size]): start
         for start in range(0, len(points), size)
     }
     try:

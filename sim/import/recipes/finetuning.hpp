@@ -1,0 +1,20 @@
+// What fine-tuning tools add to Trainer's arguments: adapters and objectives.
+#pragma once
+
+#include "sim/import/recipes/trainer.hpp"
+
+namespace shardsim::importers {
+
+/// LoRA as TRL, LLaMA-Factory, ms-swift and axolotl switch it on. `given` is what `arguments`
+/// holds.
+void import_lora(const TrainerTool& tool, const Value& given, ForeignKeys& arguments,
+                 Translation& into);
+
+/// Warns where the script seems to train for something other than the model's usual loss.
+void check_objective(const Launch& launch, ForeignKeys& arguments, Translation& into);
+
+/// The configuration that DeepSpeed-Chat builds from `--zero_stage`, `--offload` and `--dtype`.
+/// Null without a stage.
+Value chat_configuration(ForeignKeys& arguments, const Value& cause);
+
+}  // namespace shardsim::importers

@@ -1,0 +1,70 @@
+// The scenario settings that importers gather from other tools' files and commands.
+//
+// A value that the user wrote is "stated", and a tool's default is "assumed". Stated values win
+// over assumed ones, and each keeps its place for messages:
+//
+//   into.assume(keys::micro_batch, "8", default_of("Trainer", arguments));
+//   into.state(keys::micro_batch, arguments.take("per_device_train_batch_size"));
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/base/value.hpp"
+#include "sim/import/configuration_files.hpp"
+#include "sim/import/foreign_keys.hpp"
+
+namespace shardsim::importers {
+
+/// The place of a tool's own default for something that `document` leaves out.
+Where default_of(std::string_view tool, const Value& document);
+
+/// Whether `value` holds a shell variable that the launch command does not assign.
+bool is_unassigned(const Value& value);
+
+struct Translation {
+  /// Two scenario documents: what the files say, and the tools' defaults for what they leave out.
+  Value stated, assumed;
+  std::vector<std::string> warnings;
+  ConfigurationFiles files;
+
+  Value deepspeed;    ///< The path or mapping of a DeepSpeed configuration that is still to read.
+  Value train_batch;  ///< Samples in a step, still to divide among the ranks.
+  Value state_dict;   ///< How FSDP saves, should the job save.
+  Value one_machine;  ///< The launcher's count of processes, where they all run on one machine.
+  Value per_node;     ///< The same, where the launcher would start as many on any further machine.
+  Value head;         ///< The head that the script seems to train, placed at what suggests it.
+  /// The script builds only each rank's part of the model, whatever the ZeRO stage.
+  bool builds_own_part = false;
+  bool either_half = false;  ///< Nothing chooses between bf16 and fp16.
+
+  /// Sets the scenario's `key` to a foreign value, unless that is null. The parser checks it.
+  void state(std::string_view key, const Value& value);
+  /// Sets `key` to `word`, which `cause` implies.
+  void state(std::string_view key, std::string_view word, const Value& cause);
+  /// The same, but refuses to contradict what another file or argument has stated.
+  void agree(std::string_view key, const Value& value);
+  void assume(std::string_view key, std::string_view word, Where place);
+  /// Stated when `value` is there, otherwise assumed.
+  void state_or(std::string_view key, const Value& value, std::string_view fallback,
+                const Where& place);
+  void forget(std::string_view key);
+
+  /// The text of `key` so far, stated or assumed; empty when it has none.
+  [[nodiscard]] std::string word(std::string_view key) const;
+
+  /// `processes` in all, spread evenly over `machines`. Either may be null.
+  void state_world(const Value& processes, const Value& machines);
+  /// The same from the processes on `each` machine.
+  void state_nodes(const Value& each, const Value& machines);
+
+  void warn(const Value& about, std::string_view text);
+  /// Refuses the misspelt keys that are left in `keys`, and warns that the others are not modelled.
+  void finish(const ForeignKeys& keys);
+  /// The same for a script, which may have arguments of its own: one warning lists what is left,
+  /// and only a misspelling of a long name is refused.
+  void warn_of_unread(const ForeignKeys& arguments);
+};
+
+}  // namespace shardsim::importers

@@ -1,0 +1,67 @@
+// A job is some models and what is done with them. The driver runs any script, and knows no kind of
+// job. Training, for example, is
+//
+//   participants:     the model
+//   each_micro_batch: Forward{0}, Backward{0}
+//   each_step:        UpdateWeights{0}
+//
+// and a job with a frozen second model puts a Forward without gradients of that model in front.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "sim/model/model.hpp"
+
+namespace shardsim::job {
+
+/// A model under its framework. Its scenario says how it is placed and whether it is trained.
+struct Participant {
+  Scenario scenario;
+  model::Model model;
+};
+
+// `participant` is a position in `Script::participants`.
+
+struct Forward {
+  std::size_t participant = 0;
+  Count samples = 1;
+  bool with_gradients = true;   ///< It saves activations for a Backward of the same participant.
+  bool gathers_logits = false;  ///< The loop collects every rank's logits, as for metrics.
+};
+
+/// The prompt's pass, and then one pass for each new token.
+struct Generate {
+  std::size_t participant = 0;
+  Count samples = 1;
+};
+
+struct Backward {
+  std::size_t participant = 0;
+};
+
+/// Finishes the reductions, updates the weights and drops the gradients.
+struct UpdateWeights {
+  std::size_t participant = 0;
+};
+
+using BatchAction = std::variant<Forward, Generate, Backward>;
+
+/// What the loop does with one set of micro-batches.
+struct Routine {
+  std::vector<BatchAction> each_micro_batch;  ///< Any Backward comes last.
+  std::vector<UpdateWeights> each_step;
+};
+
+struct Script {
+  /// The first is the scenario's own model, which is the one that is saved. Only a script with one
+  /// participant may be pipelined.
+  std::vector<Participant> participants;
+  Routine step;
+  Routine evaluation;  ///< Between steps. It is empty for a job that has none.
+};
+
+/// The script of a resolved scenario's job.
+Script script_for(const Scenario& scenario, const model::Model& model);
+
+}  // namespace shardsim::job

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "sim/study/plan/largest.hpp"
+#include "sim/study/plan/plan.hpp"
+
+namespace shardsim::report {
+
+/// The frontier, the smallest clusters and the choice; with `all`, every cluster that fits.
+std::string plan_report(const study::Plan& plan, bool all = false);
+std::string largest_report(const study::Largest& largest);
+
+}  // namespace shardsim::report

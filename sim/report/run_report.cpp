@@ -1,0 +1,238 @@
+#include "sim/report/run_report.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "sim/analysis/failure.hpp"
+#include "sim/analysis/step.hpp"
+#include "sim/report/prose.hpp"
+#include "sim/scenario/names.hpp"
+
+namespace shardsim::report {
+namespace {
+
+using analysis::Device;
+using analysis::Summary;
+using analysis::Verdict;
+
+constexpr int bar_width = 50;
+constexpr std::size_t live_shown = 3;
+constexpr std::size_t stages_shown = 16;
+
+double in_gib(Bytes bytes) { return static_cast<double>(bytes) / GiB; }
+
+std::string count_of_parameters(Count count) {
+  const auto number = static_cast<double>(count);
+  if (count >= 999'500'000'000) return fmt::format("{:.3g}T", number / 1e12);
+  if (count >= 999'500'000) return fmt::format("{:.3g}B", number / 1e9);
+  return count >= 999'500 ? fmt::format("{:.3g}M", number / 1e6) : with_commas(count);
+}
+
+std::vector<std::string> strategy_words(const Strategy& strategy) {
+  std::vector<std::string> words{std::string(strategy.framework->name)};
+  if (const auto suffix = strategy.framework->wording.stage_suffix) {
+    words.back() += suffix(strategy.zero_stage);
+  }
+  if (strategy.sharding != Sharding::full) {
+    words.back() += fmt::format(" {}", name_of(strategy.sharding));
+  }
+  for (const auto& [axis, size] : {std::pair{"tp", strategy.tp},
+                                   {"pp", strategy.pp},
+                                   {"cp", strategy.cp},
+                                   {"ep", strategy.ep}}) {
+    if (size > 1) words.push_back(fmt::format("{} {}", axis, size));
+  }
+  for (const auto& [what, tier] : {std::pair{"params", strategy.offload.params},
+                                   {"optimizer", strategy.offload.optimizer},
+                                   {"activations", strategy.offload.activations}}) {
+    if (tier != Tier::none) words.push_back(fmt::format("{} on {}", what, name_of(tier)));
+  }
+  return words;
+}
+
+std::string heading(const analysis::Setup& setup, const Summary& summary) {
+  const Workload& workload = setup.scenario.workload;
+  std::vector<std::string> words = strategy_words(setup.scenario.strategy);
+  if (workload.mode != Mode::train) words.emplace_back(name_of(workload.mode));
+  words.emplace_back(name_of(workload.precision));
+  words.push_back(fmt::format("micro-batch {}", workload.micro_batch));
+  if (const SeqLen& length = workload.seq_len; setup.model.facts().takes_tokens) {
+    words.back() += length.min == length.max
+                        ? fmt::format(" x {} tokens", length.max)
+                        : fmt::format(" x {} to {} tokens", length.min, length.max);
+  }
+  if (workload.grad_accum > 1)
+    words.push_back(fmt::format("{} micro-batches a step", workload.grad_accum));
+  if (workload.checkpointing.kind != Checkpointing::Kind::none) words.emplace_back("checkpointing");
+  if (workload.lora) {
+    words.push_back(fmt::format("LoRA on {}", count_of_parameters(summary.trainable_parameters)));
+  }
+  return paragraph("",
+                   fmt::format("{} ({} parameters) on {}", setup.scenario.model.name,
+                               count_of_parameters(summary.parameters), setup.cluster.describe())) +
+         paragraph("", words);
+}
+
+std::string fitting_verdict(const Summary& summary) {
+  const std::string spare =
+      fmt::format("{} ({}) of each GPU to spare", format_bytes(summary.headroom),
+                  percent(summary.headroom, summary.capacity));
+  if (summary.verdict == Verdict::fits) return fmt::format("FITS with {}.\n", spare);
+  std::string reason = ", which is within the model's error";
+  if (summary.retries > 0) {
+    reason = fmt::format(", and only because the allocator flushed its cache and retried ({} x)",
+                         summary.retries);
+  } else if (summary.gpu_verdict == Verdict::fits) {
+    reason = fmt::format(", but {} is within the model's error of full",
+                         summary.host.verdict == Verdict::marginal ? "host RAM" : "NVMe");
+  }
+  return paragraph("MARGINAL: ", fmt::format("it fits with {}{}.", spare, reason));
+}
+
+std::string failing_verdict(const analysis::Oom& oom) {
+  const char* device = std::array{"GPU memory", "host RAM", "NVMe space"}[index(oom.device)];
+  const std::string held =
+      oom.device == Device::gpu
+          ? fmt::format("{} allocated and {} reserved", format_bytes(oom.allocated),
+                        format_bytes(oom.reserved))
+          : fmt::format("{} in use", format_bytes(oom.allocated));
+  std::vector<std::string> live;
+  for (std::size_t i = 0; i < std::min(oom.live.size(), live_shown); ++i) {
+    live.push_back(describe(oom.live[i]));
+  }
+  std::string text =
+      paragraph("FAILS: ", fmt::format("rank {} runs out of {} in {}, at {}{}{}.", oom.rank, device,
+                                       name_of(oom.phase), oom.layer, oom.layer.empty() ? "" : " ",
+                                       oom.tensor)) +
+      paragraph("  Asked for  ", fmt::format("{} with {}, of {}", format_bytes(oom.requested), held,
+                                             format_bytes(oom.capacity))) +
+      paragraph("  Cause      ", oom.cause);
+  if (!live.empty()) text += paragraph("  Live       ", live);
+  if (oom.unsharded) {
+    text += fmt::format("  More GPUs cannot help with these settings: {} is not sharded.\n",
+                        format_bytes(*oom.unsharded));
+  }
+  return text;
+}
+
+std::vector<std::pair<const char*, Bytes>> memory_rows(const analysis::MemoryParts& memory,
+                                                       bool with_slack) {
+  const auto row = [&memory](Category category) {
+    return std::pair(analysis::words_for(category), memory.tensors[index(category)]);
+  };
+  std::vector rows{row(Category::parameters),  row(Category::gradients), row(Category::optimizer),
+                   row(Category::activations), row(Category::gathered),  row(Category::buffers)};
+  rows.back().second += memory.tensors[index(Category::workspace)];
+  if (with_slack && memory.paged > 0) rows.emplace_back("paged optimizer", memory.paged);
+  if (with_slack) rows.emplace_back("fragmentation", memory.fragmentation);
+  rows.emplace_back(memory.communicators > 0 ? "context and NCCL" : "context",
+                    memory.context + memory.communicators);
+  return rows;
+}
+
+/// Bars for a job that fits; a list for one that fails, whose diagnosis needs the room. Where the
+/// GPU fails, reserved memory is left out: an allocator that is given enough never flushes.
+std::string gpu_memory(const Summary& summary) {
+  const bool fails = summary.gpu_verdict == Verdict::fails && summary.needed() > summary.capacity;
+  std::string text = fmt::format(
+      "{}, in {} on rank {}\n",
+      fails ? "To finish, a GPU needs at least " + format_bytes(summary.needed())
+            : fmt::format("GPU memory peaks at {} of {}", format_bytes(summary.peaks.device),
+                          format_bytes(summary.capacity)),
+      name_of(summary.memory.phase), summary.worst_rank);
+  std::vector<std::string> parts, phases;
+  for (const auto& [name, bytes] : memory_rows(summary.memory, !fails)) {
+    if (summary.fits()) {
+      const auto bar = std::lround(bar_width * in_gib(bytes) / in_gib(summary.capacity));
+      text += fmt::format("  {:<17}{:>11}{}{}\n", name, bytes > 0 ? format_bytes(bytes) : "-",
+                          bar > 0 ? "  " : "", std::string(std::max(bar, 0L), '#'));
+    } else if (bytes > 0) {
+      parts.push_back(fmt::format("{} {}", name, format_bytes(bytes)));
+    }
+  }
+  if (!parts.empty()) text += paragraph("  ", parts);
+  for (std::size_t phase = 0; phase < phase_count; ++phase) {
+    if (!summary.phases[phase]) continue;
+    phases.push_back(fmt::format("{} {}", name_of(static_cast<Phase>(phase)),
+                                 format_bytes(summary.phases[phase]->allocated)));
+  }
+  return text + paragraph("  Tensors by phase: ", phases);
+}
+
+std::string usage_line(const char* what, const analysis::Usage& usage) {
+  if (usage.peak == 0) return {};
+  return fmt::format(
+      "{} peaks at {}{} a node{}\n", what, format_bytes(usage.peak),
+      usage.capacity ? " of " + format_bytes(*usage.capacity) : "",
+      usage.verdict == Verdict::fits ? "" : fmt::format(": {}", name_of(usage.verdict)));
+}
+
+std::string step_lines(const Summary& summary, bool takes_tokens) {
+  const analysis::StepTime& time = summary.time;
+  const auto part = [&](const char* name, double seconds) {
+    return fmt::format("{} {} ({})", name, format_seconds(seconds),
+                       percent(seconds, summary.step_time_s));
+  };
+  std::vector parts{part("compute", time.compute),
+                    part("exposed communication", time.communication())};
+  if (time.offload() > 0) parts.push_back(part("offload", time.offload()));
+  parts.push_back(part("idle", time.idle()));
+
+  std::vector<std::string> path;
+  for (const analysis::Stall& stall : critical_path(time)) {
+    if (stall.seconds < 0.001 * summary.step_time_s) break;
+    path.push_back(fmt::format("{} {}", stall.words, format_seconds(stall.seconds)));
+  }
+  const double rate = summary.tokens_per_s_per_gpu;
+  return fmt::format("A step {} {}: {} {}/s per GPU, MFU {:.1f}%\n",
+                     summary.fits() ? "takes" : "would take", format_seconds(summary.step_time_s),
+                     rate < 100 ? fmt::format("{:.3g}", rate) : with_commas(std::llround(rate)),
+                     counted(takes_tokens), 100 * summary.mfu) +
+         (summary.fits() ? paragraph("  ", parts) : "") + paragraph("  Critical path: ", path);
+}
+
+std::string range_line(const Summary& summary) {
+  const analysis::Ranges& ranges = summary.ranges;
+  return fmt::format(
+      "Likely (8 in 10 similar runs): a step of {} to {}, a peak of {:.1f} to {:.1f} GiB\n",
+      format_seconds(summary.step_time_s * ranges.step_time.low),
+      format_seconds(summary.step_time_s * ranges.step_time.high),
+      in_gib(summary.peaks.device) * ranges.device.low,
+      in_gib(summary.peaks.device) * ranges.device.high);
+}
+
+std::string pipeline_lines(const analysis::Pipeline& pipeline, double step) {
+  std::vector<std::string> peaks;
+  const std::size_t count = pipeline.stages.size();
+  for (std::size_t stage = 0; stage < count; ++stage) {
+    if (stage + 2 < stages_shown || stage + 1 == count || count <= stages_shown) {
+      peaks.push_back(fmt::format("{:.1f}", in_gib(pipeline.stages[stage].peaks.device)));
+    } else if (stage + 2 == stages_shown) {
+      peaks.emplace_back("...");
+    }
+  }
+  return fmt::format(
+             "  Pipeline: the bubble is {} ({}); stage {} limits the step, stage {} is fullest\n",
+             format_seconds(pipeline.bubble_s), percent(pipeline.bubble_s, step),
+             pipeline.limiting_stage, pipeline.fullest_stage) +
+         paragraph("  Peak GiB by stage: ", peaks);
+}
+
+}  // namespace
+
+std::string describe(const analysis::LiveTensors& tensors) {
+  return fmt::format("{}{} ({})", tensors.count > 1 ? fmt::format("{} x ", tensors.count) : "",
+                     tensors.name, format_bytes(tensors.bytes));
+}
+
+std::string run_report(const analysis::Setup& setup, const Summary& summary) {
+  return heading(setup, summary) + "\n" +
+         (summary.oom ? failing_verdict(*summary.oom) : fitting_verdict(summary)) + "\n" +
+         gpu_memory(summary) + usage_line("Host RAM", summary.host) +
+         usage_line("NVMe use", summary.nvme) + (summary.fits() ? "\n" : "") +
+         step_lines(summary, setup.model.facts().takes_tokens) +
+         (summary.pipeline ? pipeline_lines(*summary.pipeline, summary.step_time_s) : "") +
+         (summary.fits() ? range_line(summary) : "");
+}
+
+}  // namespace shardsim::report

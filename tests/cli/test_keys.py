@@ -1,0 +1,147 @@
+"""Every scenario key changes a result, or warns that it does not, or is listed here as harmless."""
+
+import json
+
+MODEL = {
+    "model_type": "mixtral",
+    "hidden_size": 1024,
+    "intermediate_size": 2048,
+    "num_hidden_layers": 4,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 8,
+    "num_local_experts": 4,
+    "vocab_size": 8000,
+}
+DENSE = {"model": {**MODEL, "model_type": "llama", "num_local_experts": None}}
+ZERO3 = {"strategy.framework": "deepspeed", "strategy.zero_stage": 3, **DENSE}
+NVME = {**ZERO3, "strategy.offload": {"optimizer": "nvme", "params": "nvme"}}
+SMALL_GROUPS = {"strategy.options.sub_group_size": 1000000}
+MEGATRON = {"strategy.framework": "megatron", "strategy.zero_stage": 1}
+ENDINGS = {
+    "workload.eval": {"samples": 128, "keep_logits": True},
+    "workload.save": {"state_dict": "full"},
+}
+
+# A key must show its effect in at least one of these jobs.
+JOBS = [
+    {**DENSE, "workload.grad_accum": 2},
+    {**DENSE, "strategy.framework": "fsdp1", "workload.grad_accum": 2, **ENDINGS},
+    {**DENSE, "strategy.framework": "fsdp2", "strategy.sharding": "hybrid", "cluster.nodes": 2},
+    {**DENSE, "strategy.framework": "fsdp2", "strategy.offload.params": "cpu"},
+    {**ZERO3, "cluster.nodes": 2, **ENDINGS},
+    {**ZERO3, "strategy.offload.optimizer": "cpu", "strategy.init": "full", **SMALL_GROUPS},
+    {**NVME, **SMALL_GROUPS, "strategy.options.max_in_cpu": 0},
+    {**ZERO3, "strategy.zero_stage": 2, "workload.grad_accum": 2},
+    {**MEGATRON, "strategy.tp": 2, "strategy.pp": 2, "workload.grad_accum": 4, **DENSE},
+    {**MEGATRON, "strategy.pp": 2, "strategy.virtual_stages": 2, "workload.grad_accum": 4},
+    {**MEGATRON, "strategy.cp": 2, "strategy.ep": 2, "strategy.options.overlap_grad_reduce": True},
+    {**DENSE, "workload.lora": {"rank": 8}, "workload.checkpointing": "full"},
+    {**DENSE, "workload.mode": "generate", "workload.new_tokens": 2},
+    {"model": "resnet50", "workload.seq_len": None},
+    {"model": {"model_type": "t5"}},
+    {
+        **DENSE,
+        "workload.seq_len": {"min": 128, "max": 4096},
+        "workload.steps": 8,
+        "allocator.max_split_size_mb": 21,
+        "allocator.per_process_memory_fraction": 0.1,
+    },
+]
+
+# Values for the keys whose schema does not suggest any.
+VALUES = {
+    "model": ["gpt2"],
+    "cluster.machine": ["dgx-h100"],
+    "cluster.gpu": ["H100-SXM-80GB"],
+    "cluster.network.gbps_per_node": [10],
+    "cluster.host_memory": ["1 MiB"],
+    "cluster.nvme.read": ["1 GB/s"],
+    "cluster.nvme.write": ["1 GB/s"],
+    "cluster.nvme.capacity": ["1 MiB"],
+    "cluster.stragglers": [[{"rank": 0, "slowdown": 9}]],
+    "workload.global_batch": [64],
+    "workload.input_shape": [[3, 64, 64]],
+    "workload.lora.targets": [["k_proj"]],
+    "strategy.stage_layers": [[1, 3]],
+    "warnings": [["a warning"]],
+}
+
+HARMLESS = {
+    "version": "It has one value.",
+    "sweep": "Only the sweep command reads it.",
+    "accelerate": "It stands for other keys; test_input.py has its effects.",
+    "deepspeed": "Likewise.",
+    "launch": "Likewise.",
+}
+
+
+def leaves(schema, path=""):
+    """Each key, with the schemas of its forms."""
+    forms = schema.get("anyOf", [schema])
+    groups = [form["properties"] for form in forms if "properties" in form]
+    described = [
+        (name, child) for group in groups for name, child in group.items() if "description" in child
+    ]
+    if not described:
+        yield path, forms
+    for name, child in described:
+        yield from leaves(child, f"{path}.{name}".lstrip("."))
+
+
+def values_of(key, forms):
+    if key in VALUES:
+        return VALUES[key]
+    values = []
+    for form in forms:
+        values += form.get("enum", [])
+        if form.get("type") == "boolean":
+            values += [True, False]
+        elif form.get("type") in ("integer", "number"):
+            low, high = form.get("minimum", 0), form.get("maximum", 1e12)
+            usual = (2, 0.5, low, 64, 10**9) if form["type"] == "number" else (2, low, 64, 10**9)
+            values += [value for value in usual if low <= value <= high]
+    return values
+
+
+def test_no_key_is_silently_ignored(shardsim):
+    def result(settings):
+        base = {"model": MODEL, "cluster": "dgx-a100", "workload": {"seq_len": 512}}
+        flags = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+        done = shardsim("run", "-", "--json", *flags, stdin=json.dumps(base), status=None)
+        if done.returncode == 2:
+            return None
+        assert done.returncode == 0, (settings, done.stderr)
+        summary = json.loads(done.stdout)
+        # A warning that the key does not apply here says nothing of the jobs where it does.
+        warnings = [text for text in summary["warnings"] if "; ignored" not in text]
+        return summary | {"stats": None, "warnings": [w for w in warnings if "no effect" not in w]}
+
+    usual = [result(job) for job in JOBS]
+    assert None not in usual
+    stated = [keys_that_apply(shardsim, job) for job in JOBS]
+
+    def has_effect(key, forms):
+        jobs = sorted(range(len(JOBS)), key=lambda job: key not in stated[job])
+        return any(
+            result(JOBS[job] | {key: value}) not in (None, usual[job])
+            for job in jobs
+            for value in values_of(key, forms)
+        )
+
+    keys = dict(leaves(json.loads(shardsim("list", "schema").stdout)))
+    assert HARMLESS.keys() | VALUES.keys() <= keys.keys()
+    assert [key for key in keys if key not in HARMLESS and not has_effect(key, keys[key])] == []
+
+
+def keys_that_apply(shardsim, job):
+    """With these, the search can try the likeliest jobs first."""
+
+    def names(document, path):
+        for key, value in document.items():
+            yield path + key
+            if isinstance(value, dict):
+                yield from names(value, f"{path}{key}.")
+
+    flags = [f"--set={key}={json.dumps(value)}" for key, value in job.items()]
+    shown = shardsim.json("show", "--model", json.dumps(MODEL), "--cluster", "dgx-a100", *flags)
+    return set(names(shown, ""))
