@@ -31,11 +31,14 @@ JOBS = [
     {**ZERO3, "cluster.nodes": 2, **ENDINGS},
     {**ZERO3, "strategy.offload.optimizer": "cpu", "strategy.init": "full", **SMALL_GROUPS},
     {**NVME, **SMALL_GROUPS, "strategy.options.max_in_cpu": 0},
+    {**NVME, "strategy.options.stage3_max_reuse_distance": 0},
     {**ZERO3, "strategy.zero_stage": 2, "workload.grad_accum": 2},
     {**MEGATRON, "strategy.tp": 2, "strategy.pp": 2, "workload.grad_accum": 4, **DENSE},
     {**MEGATRON, "strategy.pp": 2, "strategy.virtual_stages": 2, "workload.grad_accum": 4},
     {**MEGATRON, "strategy.cp": 2, "strategy.ep": 2, "strategy.options.overlap_grad_reduce": True},
     {**DENSE, "workload.lora": {"rank": 8}, "workload.checkpointing": "full"},
+    {**DENSE, "workload.lora": {"rank": 8}, "strategy.framework": "fsdp1"},
+    {**MEGATRON, **DENSE, "strategy.tp": 2, "strategy.sequence_parallel": True},
     {**DENSE, "workload.mode": "generate", "workload.new_tokens": 2},
     {"model": "resnet50", "workload.seq_len": None},
     {"model": {"model_type": "t5"}},
@@ -43,6 +46,7 @@ JOBS = [
         **DENSE,
         "workload.seq_len": {"min": 128, "max": 4096},
         "workload.steps": 8,
+        "strategy.offload.activations": "cpu",
         "allocator.max_split_size_mb": 21,
         "allocator.per_process_memory_fraction": 0.1,
     },
@@ -63,6 +67,7 @@ VALUES = {
     "workload.input_shape": [[3, 64, 64]],
     "workload.lora.targets": [["k_proj"]],
     "strategy.stage_layers": [[1, 3]],
+    "allocator.garbage_collection_threshold": [0.01],
     "warnings": [["a warning"]],
 }
 
@@ -72,19 +77,15 @@ HARMLESS = {
     "accelerate": "It stands for other keys; test_input.py has its effects.",
     "deepspeed": "Likewise.",
     "launch": "Likewise.",
+    "strategy.options.allgather_bucket_size": "DeepSpeed reads it, and gathers all at once.",
 }
 
 
 def leaves(schema, path=""):
     """Each key, with the schemas of its forms."""
-    forms = schema.get("anyOf", [schema])
-    groups = [form["properties"] for form in forms if "properties" in form]
-    described = [
-        (name, child) for group in groups for name, child in group.items() if "description" in child
-    ]
-    if not described:
-        yield path, forms
-    for name, child in described:
+    if "description" in schema:
+        yield path, schema.get("anyOf", [schema])
+    for name, child in schema.get("properties", {}).items():
         yield from leaves(child, f"{path}.{name}".lstrip("."))
 
 
@@ -94,11 +95,12 @@ def values_of(key, forms):
     values = []
     for form in forms:
         values += form.get("enum", [])
-        if form.get("type") == "boolean":
+        kinds = form.get("type", "")
+        if "boolean" in kinds:
             values += [True, False]
-        elif form.get("type") in ("integer", "number"):
+        elif "integer" in kinds or "number" in kinds:
             low, high = form.get("minimum", 0), form.get("maximum", 1e12)
-            usual = (2, 0.5, low, 64, 10**9) if form["type"] == "number" else (2, low, 64, 10**9)
+            usual = (2, 0.5, low, 64, 10**9) if "number" in kinds else (2, low, 64, 10**9)
             values += [value for value in usual if low <= value <= high]
     return values
 
@@ -121,6 +123,9 @@ def test_no_key_is_silently_ignored(shardsim):
     stated = [keys_that_apply(shardsim, job) for job in JOBS]
 
     def has_effect(key, forms):
+        if forms[0].get("description") == "Not modelled.":
+            warned = shardsim.json("run", "--model=gpt2", "--cluster=dgx-a100", f"--set={key}=7")
+            return any(key in text for text in warned["warnings"])
         jobs = sorted(range(len(JOBS)), key=lambda job: key not in stated[job])
         return any(
             result(JOBS[job] | {key: value}) not in (None, usual[job])
@@ -130,7 +135,8 @@ def test_no_key_is_silently_ignored(shardsim):
 
     keys = dict(leaves(json.loads(shardsim("list", "schema").stdout)))
     assert HARMLESS.keys() | VALUES.keys() <= keys.keys()
-    assert [key for key in keys if key not in HARMLESS and not has_effect(key, keys[key])] == []
+    idle = [key for key in keys if key not in HARMLESS and not has_effect(key, keys[key])]
+    assert not idle, " ".join(idle)
 
 
 def keys_that_apply(shardsim, job):

@@ -52,7 +52,10 @@ def settings(document, path=""):
 @pytest.mark.parametrize("name", ["shown.yaml", "shown-inlined.yaml", "chosen.yaml"])
 def test_a_written_scenario_keeps_every_setting(shardsim, release, name):
     written = settings(yaml.safe_load((release / name).read_text(encoding="utf-8")))
-    assert written.items() <= settings(shardsim.json("show", name, cwd=release)).items()
+    # `show` makes the paths of files absolute.
+    shown = shardsim("show", name, "--json", cwd=release).stdout.replace(f"{release}/", "")
+    now = settings(json.loads(shown))
+    assert {key: now.get(key) for key in written} == written
     assert shardsim.json("run", name, cwd=release)["step_time_s"] > 0
 
 

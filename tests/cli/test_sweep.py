@@ -213,7 +213,7 @@ def test_imports_are_fitted_anew_at_each_point(shardsim):
     sizes = ["--vary", "cluster.world_size=1,2"]
     batch = ["--deepspeed", '{"train_batch_size": 16}', "--set", "workload.seq_len=8"]
     rows = [json.loads(line) for line in shardsim(*job, *sizes, *batch).stdout.splitlines()]
-    assert [row["tokens_per_s"] * row["step_time_s"] for row in rows] == pytest.approx([128, 128])
+    assert [row["tokens_per_step"] for row in rows] == [16 * 8, 16 * 8]
     alone = shardsim(*job, *sizes, "--accelerate", "{distributed_type: 'NO'}")
     assert [json.loads(line)["world_size"] for line in alone.stdout.splitlines()] == [1, 2]
 

@@ -36,7 +36,8 @@ def test_a_table_opens_whole(release, study):
     table = shardsim.load(release / f"{study}.h5")
     rows = list(csv.DictReader((release / f"{study}.csv").read_text(encoding="utf-8").splitlines()))
     assert list(table.columns) == list(rows[0])
-    assert list(table["step_time_s"]) == pytest.approx([float(row["step_time_s"]) for row in rows])
+    times = [float(row["step_time_s"] or "nan") for row in rows]
+    assert list(table["step_time_s"]) == pytest.approx(times, nan_ok=True)
 
 
 @each_release

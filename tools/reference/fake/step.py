@@ -15,8 +15,8 @@ from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
-from reference.models import Json, Subject
-from reference.tracker import Tracker
+from reference.fake.models import Json, ModelAndBatch
+from reference.fake.tracker import Tracker
 
 MIXED = {"bf16-mixed": torch.bfloat16, "fp16-mixed": torch.float16}
 OPTIMIZERS = {
@@ -50,8 +50,8 @@ def device_mesh(scenario: Json, fake: bool) -> Iterator[DeviceMesh | None]:
             dist.destroy_process_group()
 
 
-def distribute(subject: Subject, scenario: Json, mesh: DeviceMesh, fake: bool) -> nn.Module:
-    model, strategy = subject.model, scenario["strategy"]
+def distribute(built: ModelAndBatch, scenario: Json, mesh: DeviceMesh, fake: bool) -> nn.Module:
+    model, strategy = built.model, scenario["strategy"]
     if strategy["framework"] == "ddp":
         model = nn.parallel.DistributedDataParallel(
             model, init_sync=False, **strategy.get("options", {})
@@ -66,7 +66,7 @@ def distribute(subject: Subject, scenario: Json, mesh: DeviceMesh, fake: bool) -
     if dtype := MIXED.get(scenario["workload"]["precision"]):  # replaces autocast
         reduce_dtype = torch.float32 if strategy.get("reduce_dtype") == "fp32" else None
         options["mp_policy"] = MixedPrecisionPolicy(dtype, reduce_dtype=reduce_dtype)
-    for module in (*subject.blocks, model):
+    for module in (*built.blocks, model):
         fully_shard(module, **options)
     return model
 
@@ -92,7 +92,7 @@ def generate(model: nn.Module, prompt: Tensor, new_tokens: int) -> None:
 
 
 def make_step(
-    model: nn.Module, subject: Subject, scenario: Json, tracker: Tracker
+    model: nn.Module, built: ModelAndBatch, scenario: Json, tracker: Tracker
 ) -> Callable[[], int]:
     """Returns a function that runs one step and gives the live bytes after its first forward."""
     workload = scenario["workload"]
@@ -110,8 +110,8 @@ def make_step(
     def forward() -> Tensor | None:
         with torch.set_grad_enabled(train), torch.autocast("cpu", dtype, enabled=dtype is not None):
             if mode != "generate":
-                return subject.loss(model, subject.batch)
-            generate(model, subject.batch["input_ids"], workload["new_tokens"])
+                return built.loss(model, built.batch)
+            generate(model, built.batch["input_ids"], workload["new_tokens"])
             return None
 
     def step() -> int:

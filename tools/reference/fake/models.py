@@ -18,10 +18,10 @@ import yaml
 from torch import Tensor, nn
 from transformers.initialization import no_init_weights
 
-from reference.layers import Network
+from reference.fake.layers import Network
 
 Json = dict[str, Any]
-PRESETS = Path(__file__).parents[2] / "models"
+PRESETS = Path(__file__).parents[3] / "models"
 HEADS = {
     "causal_lm": "AutoModelForCausalLM",
     "masked_lm": "AutoModelForMaskedLM",
@@ -37,7 +37,7 @@ USUAL_HEADS = {
 
 
 @dataclass
-class Subject:
+class ModelAndBatch:
     """A model, and how to call it once a framework has wrapped it."""
 
     model: nn.Module
@@ -65,20 +65,20 @@ def checkpoint_interval(workload: Json) -> int:
     return int(setting["every"]) if isinstance(setting, dict) else {"none": 0, "full": 1}[setting]
 
 
-def build(spec: Json | str, workload: Json, fake: bool) -> Subject:
+def build(spec: Json | str, workload: Json, fake: bool) -> ModelAndBatch:
     if spec == "resnet50":
         return torchvision_resnet(workload)
     document = (
         yaml.safe_load((PRESETS / f"{spec}.yaml").read_text()) if isinstance(spec, str) else spec
     )
-    subject = (
+    built = (
         transformer(document, workload, fake)
         if "model_type" in document
         else layer_graph(document, workload)
     )
     if "lora" in workload:
-        subject.model = with_adapters(subject.model, workload["lora"], fake)
-    return subject
+        built.model = with_adapters(built.model, workload["lora"], fake)
+    return built
 
 
 def image_batch(workload: Json) -> dict[str, Tensor]:
@@ -89,14 +89,14 @@ def image_batch(workload: Json) -> dict[str, Tensor]:
     }
 
 
-def torchvision_resnet(workload: Json) -> Subject:
+def torchvision_resnet(workload: Json) -> ModelAndBatch:
     """torchvision's own code, which checks the preset that describes it."""
     if checkpoint_interval(workload):
         raise ValueError("torchvision's resnet50 has no checkpointing")
     with default_dtype(weight_dtype(workload)):
         model = torchvision.models.resnet50()
     blocks = [m for m in model.modules() if isinstance(m, torchvision.models.resnet.Bottleneck)]
-    return Subject(
+    return ModelAndBatch(
         model,
         blocks,
         image_batch(workload),
@@ -104,7 +104,7 @@ def torchvision_resnet(workload: Json) -> Subject:
     )
 
 
-def layer_graph(document: Json, workload: Json) -> Subject:
+def layer_graph(document: Json, workload: Json) -> ModelAndBatch:
     with default_dtype(weight_dtype(workload)):
         size = workload["micro_batch"]
         if "tokens" in document["input"]:
@@ -115,12 +115,12 @@ def layer_graph(document: Json, workload: Json) -> Subject:
             document, sample, checkpoint_interval(workload), workload.get("attention", "sdpa")
         )
         batch = {"input": sample, "target": network.make_target()}
-    return Subject(
+    return ModelAndBatch(
         network, network.blocks(), batch, lambda m, b: network.loss(m(b["input"]), b["target"])
     )
 
 
-def transformer(document: Json, workload: Json, fake: bool) -> Subject:
+def transformer(document: Json, workload: Json, fake: bool) -> ModelAndBatch:
     options = dict(document)
     kind = options.pop("model_type")
     config = transformers.AutoConfig.for_model(kind, **{"use_cache": False, **options})
@@ -137,7 +137,7 @@ def transformer(document: Json, workload: Json, fake: bool) -> Subject:
         model.gradient_checkpointing_enable({"use_reentrant": False}, every_n_layers=interval)
     blocks = [m for m in model.modules() if isinstance(m, transformers.GradientCheckpointingLayer)]
     batch = image_batch(workload) if kind == "vit" else token_batch(workload)
-    return Subject(model, blocks, batch, lambda m, b: m(**b).loss)
+    return ModelAndBatch(model, blocks, batch, lambda m, b: m(**b).loss)
 
 
 def token_batch(workload: Json) -> dict[str, Tensor]:

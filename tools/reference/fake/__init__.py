@@ -1,0 +1,1 @@
+"""Measures real model code on fake tensors, which also counts FLOPs."""
