@@ -8,6 +8,7 @@
 #include "sim/analysis/simulate.hpp"
 #include "sim/analysis/step.hpp"
 #include "sim/analysis/verdict.hpp"
+#include "sim/job/loader.hpp"
 
 namespace shardsim::analysis {
 namespace {
@@ -78,6 +79,16 @@ Usage fullest_node(const engine::Result& result, Bytes engine::NodeResult::* pea
   return {node.*peak, node.*capacity};
 }
 
+void add_host_parts(Summary& summary, const Run& run) {
+  const Scenario& scenario = run.setup.scenario;
+  const HostWork& host = scenario.behaviours.host_work;
+  const int processes = std::min(run.setup.cluster.gpus_per_node(), summary.world_size);
+  summary.host_tensor_bytes =
+      std::max<Bytes>(summary.host.peak - processes * host.process_bytes, 0);
+  summary.host_cache_bytes =
+      host.library_bytes + job::checkpoint_bytes(scenario, summary.parameters);
+}
+
 void add_step_counts(Summary& summary, const Run& run, const std::vector<std::size_t>& sections) {
   for (const ClassResult& ranks : run.result.classes) {
     Count flops = 0;
@@ -140,6 +151,8 @@ Summary summarize(const Run& run) {
   using engine::NodeResult;
   add_gpu_memory(summary, run);
   summary.host = fullest_node(result, &NodeResult::host_peak, &NodeResult::host_capacity);
+  add_host_parts(summary, run);
+  summary.software = run.setup.scenario.software;
   summary.nvme = fullest_node(result, &NodeResult::nvme_peak, &NodeResult::nvme_capacity);
   if (result.failure) summary.oom = explain_failure(run);
   summary.ranges = run.setup.ranges;
@@ -147,6 +160,7 @@ Summary summarize(const Run& run) {
 
   const std::vector<std::size_t> sections = reported_sections(run);
   add_step_counts(summary, run, sections);
+  summary.traffic = traffic_in(run.job.program, sections.back());
   add_speed(summary, run, sections);
   summary.pipeline = summarize_pipeline(run, sections);
   return summary;

@@ -7,9 +7,11 @@
 #include <vector>
 
 #include "sim/analysis/ranges.hpp"
+#include "sim/analysis/traffic.hpp"
 #include "sim/base/value.hpp"
 #include "sim/engine/result.hpp"
 #include "sim/program/names.hpp"
+#include "sim/software/software.hpp"
 
 namespace shardsim::analysis {
 
@@ -102,6 +104,10 @@ struct Summary {
   std::array<std::optional<Peaks>, phase_count> phases;
   MemoryParts memory;
   Usage host, nvme;
+  Bytes host_tensor_bytes = 0;         ///< `host.peak` without the processes' own memory.
+  Bytes host_cache_bytes = 0;          ///< File-backed pages, which are not in `host.peak`.
+  TrafficByKind traffic = no_traffic;  ///< Of one rank in one steady step.
+  Software software;
   Bytes peak_tensor_bytes = 0, activation_bytes = 0;
 
   Count parameters = 0, trainable_parameters = 0;

@@ -112,6 +112,23 @@ Value stats_value(const Summary& summary) {
                      {"split_by", list_of(summary.stats.split_by, text)}});
 }
 
+Value traffic_value(const TrafficByKind& kinds) {
+  Value::Map map;
+  for (const Traffic& traffic : kinds) {
+    map.emplace_back(traffic.kind, Value::map({{"count", integer(traffic.count)},
+                                               {"bytes", integer(traffic.bytes)}}));
+  }
+  return Value::map(std::move(map));
+}
+
+Value software_value(const Software& software) {
+  Value::Map map{{"trainer", Value::text(software.trainer)}};
+  for (std::size_t i = 0; i < library_names.size(); ++i) {
+    map.emplace_back(library_names[i], Value::text(software.versions[i]));
+  }
+  return Value::map(std::move(map));
+}
+
 }  // namespace
 
 Value to_value(const Summary& summary) {
@@ -157,6 +174,10 @@ Value to_value(const Summary& summary) {
       {"time_split", time_value(summary.time)},
       {"critical_path", list_of(critical_path(summary.time), stall_value)},
       {"pipeline", summary.pipeline ? pipeline_value(*summary.pipeline) : Value()},
+      {"host_tensor_bytes", integer(summary.host_tensor_bytes)},
+      {"host_cache_bytes", integer(summary.host_cache_bytes)},
+      {"transfers", traffic_value(summary.traffic)},
+      {"software", software_value(summary.software)},
       {"warnings", list_of(summary.warnings, text)},
       {"stats", stats_value(summary)},
   });

@@ -26,6 +26,7 @@ struct Value::Node {
 
   Content content;
   Where where;
+  std::string written;  ///< Of a real, where it is known.
 };
 
 namespace {
@@ -98,6 +99,13 @@ Value Value::integer(std::int64_t value, Where where) {
   return Node::holding(value, std::move(where));
 }
 Value Value::real(double value, Where where) { return Node::holding(value, std::move(where)); }
+Value Value::real(double value, Where where, std::string written) {
+  auto node = std::make_shared<Node>(Node::Content(value), std::move(where));
+  node->written = std::move(written);
+  Value real;
+  real.node_ = std::move(node);
+  return real;
+}
 Value Value::text(std::string value, Where where) {
   return Node::holding(std::move(value), std::move(where));
 }
@@ -163,6 +171,10 @@ Bytes Value::as_bytes() const {
 
 Rate Value::as_rate() const {
   return as_quantity(*this, parse_rate, "a rate such as 25.6 GB/s or 400 Gbit/s");
+}
+
+std::string Value::as_written() const {
+  return node_ && !node_->written.empty() ? node_->written : as_text();
 }
 
 std::string Value::as_text() const {

@@ -25,6 +25,8 @@ class Value {
   static Value boolean(bool value, Where where = {});
   static Value integer(std::int64_t value, Where where = {});
   static Value real(double value, Where where = {});
+  /// A real that `as_written` gives back as it was `written`, so that 2.10 stays apart from 2.1.
+  static Value real(double value, Where where, std::string written);
   static Value text(std::string value, Where where = {});
   static Value list(List items, Where where = {});
   static Value map(Map entries, Where where = {});
@@ -45,6 +47,8 @@ class Value {
   [[nodiscard]] Bytes as_bytes() const;
   [[nodiscard]] Rate as_rate() const;
   [[nodiscard]] std::string as_text() const;
+  /// The same, but a number is spelt as in its file.
+  [[nodiscard]] std::string as_written() const;
   /// The index of the name that matches, whatever the letter case; suggests the nearest if none.
   [[nodiscard]] std::size_t as_choice(const std::vector<std::string_view>& names) const;
   [[nodiscard]] const List& items() const;

@@ -68,6 +68,7 @@ class ClusterCosts final : public Costs {
       for (std::size_t flow = index(Flow::upload); flow < flow_count; ++flow) {
         facts.host_rates[flow] = router_.host_rate(rank_set.first, static_cast<Flow>(flow));
       }
+      limit_to_threads(facts);
       entry->second = intern(facts);
     }
     return entry->second;
@@ -100,6 +101,20 @@ class ClusterCosts final : public Costs {
     std::array<double, flow_count> host_rates;
     bool operator==(const Facts&) const = default;
   };
+
+  /// A rank's work on the host is no faster than its own threads, even if other cores are idle.
+  void limit_to_threads(Facts& facts) const {
+    const topology::NodeType& node = placement_.type(facts.type);
+    const topology::Constants& constants = placement_.range(facts.type).constants;
+    const double ranks = std::min(node.gpu_count(), cluster_.world_size());
+    const std::optional<int>& given = cluster_.settings().threads_per_rank;
+    const double threads = given ? *given : node.cpu_cores / ranks;
+    for (const auto& [flow, core_gb_s] : {std::pair{Flow::host_stream, constants.core_stream_gb_s},
+                                          {Flow::host_fused_adam, constants.core_adam_gb_s}}) {
+      double& rate = facts.host_rates[index(flow)];
+      rate = std::min(rate, threads * core_gb_s * 1e9);
+    }
+  }
 
   /// A job has a handful of shapes.
   Shape intern(const Facts& facts) {

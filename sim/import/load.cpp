@@ -5,6 +5,7 @@
 #include <set>
 
 #include "sim/base/text.hpp"
+#include "sim/import/messages/requirements.hpp"
 #include "sim/import/rules.hpp"
 #include "sim/import/translate.hpp"
 #include "sim/input/file.hpp"
@@ -48,6 +49,8 @@ bool names_a_file(const std::pair<std::string, Value>& setting) {
 Value applicable(Value assumed, const Value& given) {
   const Value framework = given.get(keys::framework);
   if (says(framework, "deepspeed")) assumed = assumed.without(keys::no_sync);
+  if (given.find_path(keys::precision) && !given.get(keys::precision).where().imported)
+    assumed = assumed.without(keys::autocast);
   const Value optimizer = given.get(keys::optimizer);
   if (!optimizer.is_null() && !says(optimizer, "adamw"))
     assumed = assumed.without(keys::optimizer_impl);
@@ -91,6 +94,17 @@ Value with_warnings(const Value& document, const std::vector<std::string>& warni
   return document.with("warnings", Value::list(std::move(all)));
 }
 
+Value with_requirements(const Value& document, const Value& path) {
+  if (path.is_null()) return document;
+  const Value found = read_requirements(input::read_text(path.as_text(), path.where()),
+                                        input::source_name(path.as_text()));
+  std::vector<std::string> warnings;
+  if (const Value* list = found.find("warnings")) {
+    for (const Value& warning : list->items()) warnings.push_back(warning.as_text());
+  }
+  return with_warnings(overlaid(document, found.without("warnings")), warnings);
+}
+
 }  // namespace
 
 LoadedScenario::LoadedScenario(const ScenarioSources& sources, const Library& library)
@@ -105,7 +119,7 @@ LoadedScenario::LoadedScenario(const ScenarioSources& sources, const Library& li
   for (const auto& setting : sources.settings) {
     (names_a_file(setting) ? early : late).push_back(setting);
   }
-  const Value written = overlaid({}, sources.document);
+  const Value written = with_requirements(overlaid({}, sources.document), sources.requirements);
   merged_ = with_cluster_files(overlaid({}, with_settings(written, early)), library);
   if (std::ranges::none_of(import_keys, [&](std::string_view key) { return merged_.find(key); })) {
     merged_ = with_settings(merged_, late);

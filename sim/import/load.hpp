@@ -12,6 +12,7 @@ struct ScenarioSources {
   Value document;
   /// As the scenario keys of the same names take them: a name, a path, a mapping or a command.
   Value accelerate, deepspeed, launch, model, cluster;
+  Value requirements;   ///< The path of a list of installed packages.
   Value::Map settings;  ///< Dotted keys, in the order in which they are set.
 };
 

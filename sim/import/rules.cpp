@@ -46,12 +46,23 @@ void distribute_single_process(ImportedJob& job) {
 void choose_half_precision(ImportedJob& job) {
   if (!job.imports.either_half || job.given.find_path(keys::precision)) return;
   if (job.cluster.peak_flops(Dtype::bf16) >= job.cluster.peak_flops(Dtype::fp16)) return;
-  for (const Key key : {keys::precision, keys::load_dtype}) {
+  for (const Key key : {keys::precision, keys::load_dtype, keys::autocast}) {
     const Value half = job.document.get(key);
     if (half.is_null() || job.given.find_path(key) || !half.as_text().starts_with("bf16")) continue;
     job.document =
         job.document.with(key, Value::text("fp" + half.as_text().substr(2), half.where()));
   }
+}
+
+/// torch/distributed/run.py, `config_from_args`. accelerate and the fine-tuning tools start
+/// torchrun.
+void limit_threads(ImportedJob& job) {
+  const Value& one = job.imports.one_thread;
+  const int processes = std::min(job.cluster.gpus_per_node(), job.cluster.world_size());
+  if (one.is_null() || processes == 1 || job.document.find_path(keys::threads_per_rank)) return;
+  Where place = one.where();
+  place.imported = true;
+  job.document = with_setting(job.document, keys::threads_per_rank, one.placed(place));
 }
 
 /// DeepSpeed's `_create_zero_param_parallel_group`.
@@ -97,9 +108,9 @@ void divide_train_batch(ImportedJob& job) {
           : with_setting(job.document, keys::global_batch, Value::integer(rounded, place));
 }
 
-constexpr std::array cluster_rules{warn_of_second_machine, distribute_single_process,
-                                   choose_half_precision, cap_secondary_partition,
-                                   divide_train_batch};
+constexpr std::array cluster_rules{warn_of_second_machine,  distribute_single_process,
+                                   choose_half_precision,   limit_threads,
+                                   cap_secondary_partition, divide_train_batch};
 
 /// The stage that imported settings must suit, if they came with one. Under a framework that has no
 /// stages, the imported stage still tells what the file meant.

@@ -57,7 +57,10 @@ Translation translate(const Value& accelerate, const Value& deepspeed, const Val
     if (config.is_null() && file) config = files.follow(*file, "--accelerate");
     config = with_launch_options(config, command->options);
   }
-  if (!config.is_null()) import_accelerate(config, translation);
+  if (!config.is_null()) {
+    import_accelerate(config, translation);
+    translation.one_thread = Value::integer(1, default_of("accelerate", config));
+  }
   if (command) {
     import_launcher(*command, translation);
     // Trainer must know that DeepSpeed is coming, whichever source names it.

@@ -34,6 +34,7 @@ struct Translation {
   Value state_dict;   ///< How FSDP saves, should the job save.
   Value one_machine;  ///< The launcher's count of processes, where they all run on one machine.
   Value per_node;     ///< The same, where the launcher would start as many on any further machine.
+  Value one_thread;   ///< The 1 that torchrun gives OMP_NUM_THREADS if it starts several processes.
   Value head;         ///< The head that the script seems to train, placed at what suggests it.
   /// The script builds only each rank's part of the model, whatever the ZeRO stage.
   bool builds_own_part = false;

@@ -45,7 +45,9 @@ struct JsonEvents {
     }
     return number_integer(static_cast<std::int64_t>(value));
   }
-  bool number_float(double value, const std::string&) { return add(Value::real(value, place())); }
+  bool number_float(double value, const std::string& written) {
+    return add(Value::real(value, place(), written));
+  }
   bool string(std::string& value) { return add(Value::text(value, place())); }
   static bool binary(Json::binary_t&) { return false; }
   bool start_object(std::size_t) { return open(Value::Kind::map); }

@@ -17,7 +17,7 @@ namespace shardsim::input {
 namespace {
 
 constexpr std::array<std::string_view, 5> nouns{"model", "machine", "GPU", "table of constants",
-                                                "table of software"};
+                                                "table"};
 
 /// Parsed at first use, since a run needs a few of a hundred.
 const Value& parsed_preset(std::size_t position) {

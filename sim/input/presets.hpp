@@ -13,7 +13,7 @@ struct PresetText {
   std::string_view text;
 };
 
-/// The files of models/, topologies/ and libraries/, sorted by name. cmake/embed_presets.cmake
+/// The files of models/, topologies/ and tables/, sorted by name. cmake/embed_presets.cmake
 /// writes this.
 const std::vector<PresetText>& preset_texts();
 

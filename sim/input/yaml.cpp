@@ -160,7 +160,8 @@ Value plain_scalar(const std::string& text, Where where) {
     return Value::boolean(same_name(text, "true"), std::move(where));
   }
   if (const auto whole = parse_integer(text)) return Value::integer(*whole, std::move(where));
-  if (const auto number = parse_real(text)) return Value::real(*number, std::move(where));
+  if (const auto number = parse_real(text))
+    return Value::real(*number, std::move(where), std::string(text));
   return Value::text(text, std::move(where));
 }
 

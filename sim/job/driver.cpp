@@ -61,6 +61,8 @@ Driver::Driver(const Script& script, const Platform& platform, int rank, program
 program::BlockId Driver::initialise() {
   return out_.block([&] {
     out_.phase(Phase::init);
+    out_.alloc({scenario_.behaviours.host_work.process_bytes, unscoped("Python and its libraries"),
+                Category::workspace, Space::pageable});
     for (Chunks& chunks : participants_) {
       for (Replay& chunk : chunks) chunk.hooks().initialise();
     }

@@ -125,6 +125,7 @@ struct Advisor {
 struct Wording {
   std::string_view title;          ///< As in "switch to FSDP2".
   std::string_view how_to_choose;  ///< What a user writes to run under it.
+  std::string_view package;        ///< Its name on PyPI, unless it is part of PyTorch.
   /// Replaces `title` where the layout has a name of its own, such as "ZeRO-3".
   std::string (*layout_title)(const ParallelLayout&) = nullptr;
   /// What follows the framework's name in a report's heading, such as " ZeRO-3".

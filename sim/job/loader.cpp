@@ -17,30 +17,53 @@ double surplus_of(const PipelineStage& stage) {
   return static_cast<double>(stage.weights.model_elements) / static_cast<double>(own) - 1;
 }
 
+/// A layer graph is built with random weights.
+bool has_checkpoint(const Scenario& scenario) {
+  return scenario.model.document.find("model_type") != nullptr;
+}
+
+/// ZeRO-3 gives no rank but the first any whole weights.
+bool followers_fill_weights(const PipelineStage& stage) {
+  const Strategy& strategy = stage.scenario.strategy;
+  return strategy.init == Init::rank0 && stage.behaviours.followers_fill_weights &&
+         traits_of(strategy).shards_units && stage.platform.world_size > 1;
+}
+
 }  // namespace
 
+Bytes checkpoint_bytes(const Scenario& scenario, Count parameters) {
+  const Strategy& strategy = scenario.strategy;
+  if (strategy.init == Init::sharded || !has_checkpoint(scenario)) return 0;
+  return parameters * size_of(*strategy.checkpoint_dtype);
+}
+
+// transformers loads on the first rank of each node. Charging each rank an equal share gives the
+// node the same total and keeps its ranks alike.
 Loader::Loader(PipelineStage& stage)
-    : stage_(stage), init_(stage.scenario.strategy.init), where_(stage.parameters.size()) {
+    : stage_(stage),
+      init_(stage.scenario.strategy.init),
+      dtypes_(stage.dtypes.loaded),
+      sharers_(init_ == Init::rank0 && !followers_fill_weights(stage)
+                   ? std::min(stage.platform.gpus_per_node, stage.platform.world_size)
+                   : 1),
+      where_(stage.parameters.size()) {
   program::Builder& out = stage.emit.out;
-  // transformers loads on the first rank of each node. Charging each rank an equal share gives
-  // the node the same total and keeps its ranks alike.
-  const int sharers = init_ == Init::rank0 ? stage.platform.gpus_per_node : 1;
   // Weights that other tensor, expert or pipeline ranks keep, for each byte that this one does.
   const double surplus = deferred() ? 0 : surplus_of(stage);
   std::vector<BufferId> others;
   const auto load_others = [&](Space space) {
     for (const ParamId id : stage.parameters) {
-      const auto bytes = static_cast<double>(stage.dtypes.loaded.bytes(stage[id]));
-      others.push_back(out.alloc({static_cast<Bytes>(surplus * bytes / sharers),
+      const auto bytes = static_cast<double>(space == Space::device ? dtypes_.bytes(stage[id])
+                                                                    : private_bytes(id, dtypes_));
+      others.push_back(out.alloc({static_cast<Bytes>(surplus * bytes),
                                   unscoped("other ranks' weight"), Category::parameters, space}));
     }
   };
   if (surplus > 0) load_others(Space::pageable);
   if (!deferred()) {
     for (const ParamId id : stage.parameters) {
-      where_[index(id)] =
-          out.alloc({ceil_div(stage.dtypes.loaded.bytes(stage[id]), sharers),
-                     stage.label(id, "loaded weight"), Category::parameters, Space::pageable});
+      where_[index(id)] = out.alloc({private_bytes(id, dtypes_), stage.label(id, "loaded weight"),
+                                     Category::parameters, Space::pageable});
     }
   }
   if (init_ == Init::device) {
@@ -55,12 +78,36 @@ Loader::Loader(PipelineStage& stage)
   }
 }
 
+// from_pretrained leaves a weight in the mapped file unless it has to convert it.
+Bytes Loader::private_bytes(ParamId id, const WeightDtypes& dtypes) const {
+  const model::Parameter& parameter = stage_[id];
+  const Dtype stored = *stage_.scenario.strategy.checkpoint_dtype;
+  const bool is_mapped = stage_.behaviours.maps_checkpoint && has_checkpoint(stage_.scenario) &&
+                         !parameter.adapter && !followers_fill_weights(stage_) &&
+                         stage_.dtypes.loaded.of(parameter) == stored &&
+                         dtypes.of(parameter) == stored;
+  return is_mapped ? 0 : ceil_div(dtypes.bytes(parameter), sharers_);
+}
+
+void Loader::cast_all(const WeightDtypes& dtypes) {
+  if (deferred()) return;
+  for (const ParamId id : stage_.parameters) {
+    if (dtypes.of(stage_[id]) == dtypes_.of(stage_[id]) || stage_[id].quantized_bytes > 0) continue;
+    BufferId& weight = where_[index(id)];
+    Buffer cast = stage_.emit.buffer(weight);
+    cast.bytes = init_ == Init::device ? dtypes.bytes(stage_[id]) : private_bytes(id, dtypes);
+    const BufferId old = std::exchange(weight, stage_.emit.out.alloc(cast));
+    stage_.emit.out.free(old);
+  }
+  dtypes_ = dtypes;
+}
+
 BufferId Loader::to_device(ParamId id, Bytes bytes) {
   Emitter& emit = stage_.emit;
   const Label label = stage_.label(id, "weight");
   const BufferId weight = emit.out.alloc({bytes, label, Category::parameters});
   if (deferred()) return weight;
-  emit.upload(emit.buffer(where_[index(id)]).bytes, Space::pageable, label, Stream::compute);
+  emit.upload(bytes / sharers_, Space::pageable, label, Stream::compute);
   emit.out.free(where_[index(id)]);
   return weight;
 }

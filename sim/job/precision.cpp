@@ -26,9 +26,15 @@ Dtypes dtypes_of(const Scenario& scenario) {
 
   dtypes.compute = dtypes.kept;
   if (mixed && traits.mixed_precision == MixedPrecision::cast_when_gathered) {
-    dtypes.compute = all_low;  // MixedPrecision.param_dtype replaces autocast.
+    dtypes.compute = all_low;  // MixedPrecision.param_dtype needs no autocast.
+    if (scenario.behaviours.autocasts_gathered_weights) dtypes.autocast = low;
   } else if (mixed) {
     dtypes.autocast = low;
+  }
+  if (workload.autocast == Autocast::none) {
+    dtypes.autocast.reset();
+  } else if (workload.autocast) {
+    dtypes.autocast = workload.autocast == Autocast::bf16 ? Dtype::bf16 : Dtype::fp16;
   }
   return dtypes;
 }

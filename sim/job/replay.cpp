@@ -68,6 +68,7 @@ Replay::Replay(const Scenario& scenario, const Platform& platform, const model::
       tapes_(first_tape(model, trace_settings(scenario, model, stage))),
       stage_(scenario, platform, model.weights(stage), tapes_.front().tape, builder),
       batch_(stage_.emit.cell()),
+      output_(stage_.emit.cell()),
       hooks_(scenario.strategy.framework->wrap(stage_)) {
   bind(tapes_.front());
 }
@@ -105,6 +106,9 @@ void Replay::bind(BoundTape& bound) {
   for (const Bytes bytes : bound.tape.batch) {
     bound.batch.push_back(out.declare({bytes, unscoped("batch"), Category::buffers}));
   }
+  if (bound.tape.kept_output != no<model::TensorId>) {
+    bound.kept_output = out.declare({bound.bytes(bound.tape.kept_output), unscoped("kept output")});
+  }
   bound.model_flops = model_flops(stage_, bound.tape);
   lowered_.emplace_back();
 }
@@ -126,7 +130,9 @@ program::BlockId Replay::lower(std::size_t tape, const Pass& pass) {
     hooks_->begin(pass);
     play(tapes_[tape], pass);
     hooks_->end(pass);
-    if (!pass.backward) emit.out.probe(program::Probe::after_forward);
+    if (pass.backward) return;
+    keep_output(tape);
+    emit.out.probe(program::Probe::after_forward);
   });
   fresh.after = emit.state;
   return lowered_[tape].emplace_back(std::move(fresh)).block;
@@ -142,6 +148,16 @@ void Replay::load_batch(std::size_t tape) {
     for (const BufferId buffer : tapes_[held - 1].batch) emit.out.free(buffer);
   }
   emit[batch_] = static_cast<std::int64_t>(tape + 1);
+}
+
+// `outputs = model(**batch)` drops the last output only once the new one exists.
+void Replay::keep_output(std::size_t tape) {
+  const BoundTape& bound = tapes_[tape];
+  if (bound.kept_output == no<BufferId>) return;
+  Emitter& emit = stage_.emit;
+  const auto held = std::exchange(emit[output_], static_cast<std::int64_t>(tape + 1));
+  if (held > 0) emit.out.free(tapes_[held - 1].kept_output);
+  emit.out.move(bound.buffer(bound.tape.kept_output), bound.kept_output);
 }
 
 void Replay::play(const BoundTape& bound, const Pass& pass) {

@@ -18,7 +18,8 @@ struct BoundTape {
   model::Tape tape;
   std::uint32_t first_buffer = 0, first_kernel = 0;
   std::vector<BufferId> batch;
-  double model_flops = 0;  ///< Forward and backward, without recomputation.
+  BufferId kept_output = no<BufferId>;  ///< Takes over `Tape::kept_output` after forward.
+  double model_flops = 0;               ///< Forward and backward, without recomputation.
 
   [[nodiscard]] BufferId buffer(model::TensorId id) const {
     return BufferId(first_buffer + index(id));
@@ -50,6 +51,7 @@ class Replay {
 
   void bind(BoundTape& bound);
   void load_batch(std::size_t tape);
+  void keep_output(std::size_t tape);
   void play(const BoundTape& bound, const Pass& pass);
   void transfer(const model::TapeTransfer& transfer, Label label);
 
@@ -57,7 +59,8 @@ class Replay {
   std::deque<BoundTape> tapes_;
   std::vector<std::vector<Lowered>> lowered_;  ///< By tape.
   PipelineStage stage_;
-  Cell batch_;  ///< One more than the tape whose batch is on the GPU.
+  Cell batch_;   ///< One more than the tape whose batch is on the GPU.
+  Cell output_;  ///< Likewise for the output that the loop holds.
   std::unique_ptr<FrameworkHooks> hooks_;
   unsigned unjoined_ = 0;  ///< A bit for each stream with overlapped transfers.
 };

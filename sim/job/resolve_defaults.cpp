@@ -45,9 +45,28 @@ void resolve_optimizer(Scenario& scenario) {
   }
 }
 
+/// What a Hugging Face config says of its checkpoint. Most models are published in bf16.
+Dtype stored_dtype(const Value& config) {
+  for (const char* key : {"dtype", "torch_dtype", "text_config.dtype", "text_config.torch_dtype"}) {
+    const Value name = config.get(key);
+    if (name.kind() != Value::Kind::text) continue;
+    if (name.as_text().ends_with("float32")) return Dtype::fp32;
+    if (name.as_text().ends_with("bfloat16")) return Dtype::bf16;
+    if (name.as_text().ends_with("float16")) return Dtype::fp16;
+  }
+  return Dtype::bf16;
+}
+
 void resolve_dtypes(Scenario& scenario) {
   Strategy& strategy = scenario.strategy;
-  strategy.load_dtype = dtypes_of(scenario).loaded.trainable;
+  const Dtypes dtypes = dtypes_of(scenario);
+  strategy.load_dtype = dtypes.loaded.trainable;
+  if (!strategy.checkpoint_dtype) strategy.checkpoint_dtype = stored_dtype(scenario.model.document);
+  if (is_mixed(scenario.workload.precision) && !dtypes.autocast &&
+      dtypes.compute.trainable == Dtype::fp32) {
+    scenario.warnings.emplace_back(
+        "workload.autocast is none and nothing else casts the weights, so the job runs in fp32");
+  }
   if (!strategy.reduce_dtype && traits_of(strategy).ranks == Ranks::cooperating) {
     strategy.reduce_dtype = gradient_dtype(scenario);
   }

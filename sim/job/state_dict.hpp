@@ -13,6 +13,10 @@ class StateDict {
   StateDict(Emitter& emit, const Save& save, bool leader);
 
   [[nodiscard]] const Save& settings() const { return save_; }
+  /// False on the ranks that only take part in the gathers.
+  [[nodiscard]] bool keeps_tensors() const { return keeps_; }
+  /// Takes over a buffer that lives as long as the dict.
+  void hold(BufferId buffer) { held_.push_back(buffer); }
   /// Adds a tensor that stays where it is, so that the dict need only refer to it.
   void add_resident(BufferId tensor);
   /// The same for a tensor that no other rank holds, which every rank writes for itself.

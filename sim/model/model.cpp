@@ -65,6 +65,14 @@ void generate(Trace& trace, const Net& net) {
   trace.drop_caches();
 }
 
+/// What becomes of the logits as a training forward returns.
+void return_logits(Trace& trace, const Tensor& logits) {
+  const Behaviours& behaviours = trace.behaviours();
+  const bool upcasts = behaviours.upcasts_outputs && trace.settings().autocast;
+  const Tensor returned = upcasts ? to(detach(logits), Dtype::fp32) : logits;
+  if (behaviours.keeps_outputs) trace.tape().kept_output = trace.give_away(returned);
+}
+
 void train_or_evaluate(Trace& trace, const Net& net) {
   Output output = run_pass(trace, net);
   if (trace.stage().last) {
@@ -73,6 +81,8 @@ void train_or_evaluate(Trace& trace, const Net& net) {
     if (settings.keep_logits && output.logits)
       trace.tape().logits = trace.give_away(
           settings.autocast ? to(detach(output.logits), Dtype::fp32) : output.logits);
+    if (trace.training() && output.logits && trace.strategy().pp == 1)
+      return_logits(trace, output.logits);
     if (output.loss) trace.tape().loss = trace.give_away(output.loss);
   }
   output.logits = {};

@@ -124,6 +124,8 @@ struct Tape {
 
   /// Under `TraceSettings::keep_logits`, left for the caller to free.
   TensorId logits = no<TensorId>;
+  /// Under `Behaviours::keeps_outputs`, the logits, which the caller frees after the next forward.
+  TensorId kept_output = no<TensorId>;
   /// Alive after forward and left for the caller to free; none when there is no loss.
   TensorId loss = no<TensorId>;
 };

@@ -6,6 +6,7 @@
 #include "sim/analysis/failure.hpp"
 #include "sim/analysis/step.hpp"
 #include "sim/report/prose.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
 
 namespace shardsim::report {
@@ -50,6 +51,27 @@ std::vector<std::string> strategy_words(const Strategy& strategy) {
   return words;
 }
 
+/// Only the libraries that take part in the job.
+std::vector<std::string> software_words(const Scenario& scenario) {
+  const Software& software = scenario.software;
+  const bool has_trainer = software.trainer != trainer_names.front();
+  std::vector<std::string> words;
+  if (has_trainer) words.push_back("trainer " + software.trainer);
+  for (std::size_t i = 0; i < library_names.size(); ++i) {
+    const std::string_view name = library_names[i];
+    const bool is_given = scenario.given.contains(keys::versions[i]);
+    const bool is_used =
+        name == "torch" || name == scenario.strategy.framework->wording.package ||
+        (name == "transformers" && scenario.behaviours.model_code == ModelCode::transformers &&
+         scenario.model.document.find("model_type")) ||
+        (name == "accelerate" && scenario.behaviours.upcasts_outputs);
+    if (!is_given && !is_used) continue;
+    words.push_back(
+        fmt::format("{} {}{}", name, software.versions[i], is_given ? "" : " (assumed)"));
+  }
+  return words;
+}
+
 std::string heading(const analysis::Setup& setup, const Summary& summary) {
   const Workload& workload = setup.scenario.workload;
   std::vector<std::string> words = strategy_words(setup.scenario.strategy);
@@ -70,7 +92,7 @@ std::string heading(const analysis::Setup& setup, const Summary& summary) {
   return paragraph("",
                    fmt::format("{} ({} parameters) on {}", setup.scenario.model.name,
                                count_of_parameters(summary.parameters), setup.cluster.describe())) +
-         paragraph("", words);
+         paragraph("", words) + paragraph("", software_words(setup.scenario));
 }
 
 std::string fitting_verdict(const Summary& summary) {

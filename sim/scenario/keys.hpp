@@ -2,6 +2,7 @@
 // key that is renamed or removed. `keys::lora_rank` is "workload.lora.rank".
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,14 @@ inline constexpr Key accelerate{"accelerate"};
 inline constexpr Key deepspeed{"deepspeed"};
 inline constexpr Key launch{"launch"};
 
+// software
+inline constexpr Key trainer{"software.trainer"};
+inline constexpr Key date{"software.date"};
+/// In the order of `library_names`.
+inline constexpr std::array versions{Key("software.torch"),     Key("software.transformers"),
+                                     Key("software.deepspeed"), Key("software.accelerate"),
+                                     Key("software.peft"),      Key("software.trl")};
+
 // cluster
 inline constexpr Key machine{"cluster.machine"};
 inline constexpr Key gpu{"cluster.gpu"};
@@ -32,6 +41,8 @@ inline constexpr Key network_kind{"cluster.network.kind"};
 inline constexpr Key network_gbps_per_node{"cluster.network.gbps_per_node"};
 inline constexpr Key host_memory{"cluster.host_memory"};
 inline constexpr Key cpu_cores{"cluster.cpu_cores"};
+inline constexpr Key cpu{"cluster.cpu"};
+inline constexpr Key threads_per_rank{"cluster.threads_per_rank"};
 inline constexpr Key nvme_read{"cluster.nvme.read"};
 inline constexpr Key nvme_write{"cluster.nvme.write"};
 inline constexpr Key nvme_capacity{"cluster.nvme.capacity"};
@@ -48,6 +59,11 @@ inline constexpr Key target_len{"workload.target_len"};
 inline constexpr Key input_shape{"workload.input_shape"};
 inline constexpr Key head{"workload.head"};
 inline constexpr Key precision{"workload.precision"};
+inline constexpr Key autocast{"workload.autocast"};
+inline constexpr Key reentrant{"workload.reentrant"};
+inline constexpr Key use_cache{"workload.use_cache"};
+inline constexpr Key keep_outputs{"workload.keep_outputs"};
+inline constexpr Key padding{"workload.padding"};
 inline constexpr Key attention{"workload.attention"};
 inline constexpr Key kernels{"workload.kernels"};
 inline constexpr Key loss{"workload.loss"};
@@ -84,6 +100,7 @@ inline constexpr Key offload_optimizer{"strategy.offload.optimizer"};
 inline constexpr Key offload_activations{"strategy.offload.activations"};
 inline constexpr Key init{"strategy.init"};
 inline constexpr Key load_dtype{"strategy.load_dtype"};
+inline constexpr Key checkpoint_dtype{"strategy.checkpoint_dtype"};
 inline constexpr Key no_sync{"strategy.no_sync"};
 inline constexpr Key reduce_dtype{"strategy.reduce_dtype"};
 inline constexpr Key tp{"strategy.tp"};

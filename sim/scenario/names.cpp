@@ -128,6 +128,13 @@ const Spellings<Precision>& spellings(Precision) {
   return table;
 }
 
+const Spellings<Autocast>& spellings(Autocast) {
+  using enum Autocast;
+  static const Spellings<Autocast> table{{"none", none},  {"bf16", bf16},     {"fp16", fp16},
+                                         {"false", none}, {"bfloat16", bf16}, {"float16", fp16}};
+  return table;
+}
+
 const Spellings<Quantize>& spellings(Quantize) {
   using enum Quantize;
   static const Spellings<Quantize> table{{"none", none}, {"nf4", nf4}, {"int8", int8}};

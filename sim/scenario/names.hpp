@@ -33,6 +33,7 @@ const Spellings<Optimizer>& spellings(Optimizer);
 const Spellings<OptimizerImpl>& spellings(OptimizerImpl);
 const Spellings<Precision>& spellings(Precision);
 const Spellings<Quantize>& spellings(Quantize);
+const Spellings<Autocast>& spellings(Autocast);
 const Spellings<Schedule>& spellings(Schedule);
 const Spellings<Sharding>& spellings(Sharding);
 const Spellings<Tier>& spellings(Tier);

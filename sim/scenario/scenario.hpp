@@ -8,7 +8,7 @@
 
 #include "sim/base/dtype.hpp"
 #include "sim/base/value.hpp"
-#include "sim/software/behaviours.hpp"
+#include "sim/software/software.hpp"
 
 namespace shardsim {
 
@@ -37,7 +37,8 @@ struct ClusterSettings {
   std::optional<NetworkKind> network_kind;
   std::optional<double> gbps_per_node;
   std::optional<Bytes> host_memory;
-  std::optional<int> cpu_cores;
+  Value cpu;  ///< A name from tables/cpus.yaml, a mapping of the same columns, or null.
+  std::optional<int> cpu_cores, threads_per_rank;
   std::optional<Rate> nvme_read, nvme_write;
   std::optional<Bytes> nvme_capacity;
   std::vector<Straggler> stragglers;
@@ -48,6 +49,7 @@ struct ClusterSettings {
 enum class Mode : std::uint8_t { train, eval, generate };
 enum class Head : std::uint8_t { usual, causal_lm, masked_lm, classification, question_answering };
 enum class Precision : std::uint8_t { fp32, tf32, bf16, fp16, bf16_mixed, fp16_mixed, fp8_mixed };
+enum class Autocast : std::uint8_t { none, bf16, fp16 };
 enum class Optimizer : std::uint8_t {
   adamw,
   adam,
@@ -121,6 +123,11 @@ struct Workload {
   std::vector<Count> input_shape;  ///< Empty: the model's own.
   Head head = Head::usual;
   Precision precision = Precision::bf16_mixed;
+  /// Unset: as `precision` and the framework imply.
+  std::optional<Autocast> autocast;
+  /// What the user said of these three. Code reads `Behaviours`, which takes them into account.
+  std::optional<bool> reentrant, use_cache, keep_outputs;
+  bool padding = false;
   Optimizer optimizer = Optimizer::adamw;
   std::optional<OptimizerImpl> optimizer_impl;  ///< Unset: the framework's default.
   Attention attention = Attention::sdpa;
@@ -218,7 +225,8 @@ struct Strategy {
   int zero_stage = 0;
   Offload offload;
   Init init = Init::sharded;
-  std::optional<Dtype> load_dtype;  ///< Unset: the dtype that the weights are kept in.
+  std::optional<Dtype> load_dtype;        ///< Unset: the dtype that the weights are kept in.
+  std::optional<Dtype> checkpoint_dtype;  ///< Unset: the config's, else bf16.
   Wrap wrap;
   std::optional<bool> no_sync;        ///< Unset: true under DDP, false under FSDP.
   std::optional<Dtype> reduce_dtype;  ///< Unset: the framework's default.
@@ -248,6 +256,7 @@ struct Scenario {
   Workload workload;
   Strategy strategy;
   AllocatorSettings allocator;
+  Software software;
   Behaviours behaviours;  ///< Follows from the settings above.
   Value sweep;            ///< The block as written, which no single run uses.
 

@@ -4,8 +4,9 @@
 //
 //   if (scenario.behaviours.reentrant_checkpointing) ...
 //
-// so that a library which does the same needs no change there. The defaults are those of
-// transformers' modules in plain PyTorch; each framework's `set_behaviours` changes them.
+// so that a library which does the same needs no change there. tables/behaviours.yaml sets the
+// flags that depend on the trainer and the versions, the framework's `set_behaviours` sets its own,
+// and keys such as `workload.reentrant` have the last word.
 #pragma once
 
 #include <cstdint>
@@ -39,6 +40,51 @@ struct Behaviours {
   bool fp32_batch_norm_units = false;
   /// Offloaded activations wait in page-locked memory.
   bool pins_offloaded_activations = true;
+
+  // These come from tables/behaviours.yaml, which gives the releases and the source of each.
+
+  /// The loop chooses the kind of checkpointing itself, whatever the framework.
+  bool loop_chooses_checkpointing = false;
+  /// A training forward fills a KV cache, unless the config or checkpointing rules it out.
+  bool builds_cache_in_training = false;
+  /// The loop holds the model's output, logits included, until the next forward returns.
+  bool keeps_outputs = false;
+  /// Mixed precision runs under autocast even where the framework gathers 16-bit weights.
+  bool autocasts_gathered_weights = false;
+  /// Under autocast, the model's outputs are converted to fp32 as forward returns.
+  bool upcasts_outputs = false;
+  /// The causal loss copies all logits but the last, instead of shifting the labels.
+  bool shifts_logits = false;
+  /// The model's forward replaces its logits with an fp32 copy.
+  bool returns_fp32_logits = false;
+  /// Grouped keys and values are copied for every query head before sdpa.
+  bool repeats_kv_for_sdpa = false;
+  /// `zero_grad` fills the gradients with zeros instead of freeing them.
+  bool zero_grad_keeps_memory = false;
+  /// Weights that need no conversion stay in the checkpoint's mapped file.
+  bool maps_checkpoint = false;
+  /// Where one rank loads the model, the others fill a copy with zeros on the host.
+  bool followers_fill_weights = false;
+  /// FSDP2 reduces in the shards' dtype by default, not in the gathered weights'.
+  bool fsdp2_reduces_in_stored_dtype = false;
+  /// The embedding is a unit of its own, and so is the last norm with the head.
+  bool fsdp2_wraps_ends = false;
+  /// ZeRO-1 and 2 flatten the weights on the GPU if a second copy fits there.
+  bool zero_flattens_on_gpu = false;
+  /// They clone their partition on the GPU before they make its master copy.
+  bool zero_clones_partition = false;
+  /// With offload, they upload the updated master weights and cast them on the GPU.
+  bool zero_uploads_masters = false;
+  /// With offload, they cast the updated weights into a host buffer that they keep.
+  bool zero_stages_weights = false;
+  /// With offload, they accumulate in one host buffer of the partition's size.
+  bool zero_accumulates_in_partition = false;
+  /// With offload, they download the running sum of the last micro-batch too.
+  bool zero_offloads_last_sum = false;
+  /// They reduce each slice of a bucket to its owner, instead of all-reducing it.
+  bool zero_reduces_to_owners = false;
+  /// ZeRO-3 pins offloaded master weights.
+  bool zero3_pins_masters = false;
 };
 
 }  // namespace shardsim

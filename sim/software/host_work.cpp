@@ -3,7 +3,7 @@
 namespace shardsim {
 
 HostWork read_host_work(const Library& library) {
-  const Value table = library.resolve(PresetKind::software, Value::text("host-work"));
+  const Value table = library.resolve(PresetKind::table, Value::text("host-work"));
   const auto count = [&](std::string_view name) { return table.at(name).as_count(0, 1'000'000); };
   return {.micro_batch = count("micro_batch"),
           .step = count("step"),
@@ -16,7 +16,9 @@ HostWork read_host_work(const Library& library) {
           .zero3_hook = count("zero3_hook"),
           .zero3_gather = count("zero3_gather"),
           .zero3_parameter = count("zero3_parameter"),
-          .megatron_gradient = count("megatron_gradient")};
+          .megatron_gradient = count("megatron_gradient"),
+          .process_bytes = table.at("process").as_bytes(),
+          .library_bytes = table.at("libraries").as_bytes()};
 }
 
 }  // namespace shardsim

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/topology/cpu.hpp"
 #include "sim/topology/gpu.hpp"
 
 namespace shardsim::topology {
@@ -37,6 +38,7 @@ struct NodeType {
   int count = 1;
   Gpu gpu;
 
+  std::optional<Cpu> cpu;  ///< Where the scenario names one.
   int cpu_cores = 0;
   std::optional<Bytes> host_memory;
   Rate memory_bandwidth = 0;          ///< The peak of all sockets together.

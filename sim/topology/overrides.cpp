@@ -102,7 +102,14 @@ void set_gpus(NodeType& node, const Scenario& scenario, std::vector<std::string>
   node.gpu.document = node.gpu.document.with("pcie_p2p", Value::boolean(true)).placed({});
 }
 
-void set_host(NodeType& node, const ClusterSettings& settings) {
+void set_host(NodeType& node, const ClusterSettings& settings, const Library& library) {
+  if (!settings.cpu.is_null()) {
+    const Cpu& cpu = node.cpu.emplace(read_cpu(settings.cpu, library));
+    const auto sockets =
+        std::max<Count>(std::ranges::count(node.places, Place::host, &Place::parent), 1);
+    node.cpu_cores = static_cast<int>(sockets * cpu.cores);
+    node.memory_bandwidth = sockets * cpu.memory_bandwidth;
+  }
   if (settings.host_memory) node.host_memory = settings.host_memory;
   if (settings.nvme_capacity) node.nvme.capacity = settings.nvme_capacity;
   node.cpu_cores = settings.cpu_cores.value_or(node.cpu_cores);
@@ -190,7 +197,7 @@ Machine machine_of(const Scenario& scenario, const Library& library,
   if (machine.network.kind == Transport::nvlink) machine.network.nvlink_domain = max_ranks;
   for (NodeType& node : machine.node_types) {
     set_gpus(node, scenario, warnings);
-    set_host(node, settings);
+    set_host(node, settings, library);
     set_nics(node, from, machine.network.kind, settings.gbps_per_node);
     if (machine.network.kind == Transport::nvlink && node.gpu.nvlink > 0 && !settings.intra_node) {
       set_intra_node(node, IntraNode::nvswitch, scenario);

@@ -21,6 +21,7 @@ Placement::Placement(Machine machine, int ranks, const Library& library, const W
   Count gpus = 0;
   for (const NodeType& node : machine_.node_types) {
     Constants constants = constants_for(node.gpu, name_of(machine_.network.kind), library);
+    if (node.cpu) scale_for(*node.cpu, constants);
     override_constants(constants, machine_.constants);
     ranges_.push_back({constants, NodeGraph(node, machine_.network.kind, constants), nodes_,
                        static_cast<int>(gpus), link_count_});

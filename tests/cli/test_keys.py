@@ -28,10 +28,11 @@ JOBS = [
     {**DENSE, "strategy.framework": "fsdp1", "workload.grad_accum": 2, **ENDINGS},
     {**DENSE, "strategy.framework": "fsdp2", "strategy.sharding": "hybrid", "cluster.nodes": 2},
     {**DENSE, "strategy.framework": "fsdp2", "strategy.offload.params": "cpu"},
+    {**DENSE, "strategy.framework": "fsdp2", "software.trainer": "transformers"},
     {**ZERO3, "cluster.nodes": 2, **ENDINGS},
     {**ZERO3, "strategy.offload.optimizer": "cpu", "strategy.init": "full", **SMALL_GROUPS},
     {**NVME, **SMALL_GROUPS, "strategy.options.max_in_cpu": 0},
-    {**NVME, "strategy.options.stage3_max_reuse_distance": 0},
+    {**NVME, "strategy.options.stage3_max_live_parameters": 0},
     {**ZERO3, "strategy.zero_stage": 2, "workload.grad_accum": 2},
     {**MEGATRON, "strategy.tp": 2, "strategy.pp": 2, "workload.grad_accum": 4, **DENSE},
     {**MEGATRON, "strategy.pp": 2, "strategy.virtual_stages": 2, "workload.grad_accum": 4},
@@ -55,6 +56,12 @@ JOBS = [
 # Values for the keys whose schema does not suggest any.
 VALUES = {
     "model": ["gpt2"],
+    "software.date": ["2022-01"],
+    "software.torch": ["1.13"],
+    "software.transformers": ["4.40"],
+    "software.deepspeed": ["0.14"],
+    "software.accelerate": ["1.10"],
+    "cluster.cpu": ["EPYC 9654"],
     "cluster.machine": ["dgx-h100"],
     "cluster.gpu": ["H100-SXM-80GB"],
     "cluster.network.gbps_per_node": [10],
@@ -73,10 +80,21 @@ VALUES = {
 
 HARMLESS = {
     "version": "It has one value.",
+    "software.peft": "No release of it is known to differ.",
+    "software.trl": "Likewise.",
     "sweep": "Only the sweep command reads it.",
     "accelerate": "It stands for other keys; test_input.py has its effects.",
     "deepspeed": "Likewise.",
     "launch": "Likewise.",
+    "strategy.options.device_id": "Each rank has one GPU.",
+    "strategy.options.transformer_layer_cls_to_wrap": "The model says what its layers are.",
+    "strategy.options.nvme_path": "The cluster describes the disks.",
+    "strategy.options.ignore_unused_parameters": "It only silences an error.",
+    "strategy.options.elastic_checkpoint": "Resuming is not simulated.",
+    "strategy.options.load_from_fp32_weights": "Likewise.",
+    "strategy.options.log_trace_cache_warnings": "It only logs.",
+    "allocator.release_lock_on_cudamalloc": "One thread allocates at a time.",
+    "allocator.graph_capture_record_stream_reuse": "CUDA graphs are not simulated.",
     "strategy.options.allgather_bucket_size": "DeepSpeed reads it, and gathers all at once.",
 }
 
@@ -116,7 +134,11 @@ def test_no_key_is_silently_ignored(shardsim):
         summary = json.loads(done.stdout)
         # A warning that the key does not apply here says nothing of the jobs where it does.
         warnings = [text for text in summary["warnings"] if "; ignored" not in text]
-        return summary | {"stats": None, "warnings": [w for w in warnings if "no effect" not in w]}
+        return summary | {
+            "stats": None,
+            "software": None,
+            "warnings": [w for w in warnings if "no effect" not in w],
+        }
 
     usual = [result(job) for job in JOBS]
     assert None not in usual

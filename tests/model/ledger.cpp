@@ -18,7 +18,8 @@ class Reader {
   Ledger run() {
     pass(tape_.forward, ledger_.forward);
     pass(tape_.backward, ledger_.backward);
-    for (const TensorId id : {tape_.loss, tape_.logits, tape_.stage_output, tape_.input_gradient})
+    for (const TensorId id :
+         {tape_.loss, tape_.logits, tape_.kept_output, tape_.stage_output, tape_.input_gradient})
       if (id != no<TensorId>) retire(index(id));
     ensure(std::none_of(order_.begin(), order_.end(), [](int order) { return order >= 0; }),
            "nothing leaks");

@@ -14,8 +14,8 @@ from pathlib import Path
 
 CHECKED = ("sim", "tools/cli", "tools/python")
 EXEMPT = ("sim/frameworks/", "sim/import/")
-# `deepspeed` is also the scenario key that names a DeepSpeed config, and this file spells the keys.
-KEY_NAMES = "sim/scenario/keys.hpp"
+# `deepspeed` is also the scenario key that names a DeepSpeed config, and a package on PyPI.
+NAME_LISTS = ("sim/scenario/keys.hpp", "sim/software/software.hpp")
 
 STRING_OR_COMMENT = re.compile(
     r"""(?P<string>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?\*/""", re.DOTALL
@@ -56,7 +56,7 @@ def faults(root: Path) -> Iterator[str]:
     tests = identity_tests(root)
     for path in sorted(file for folder in CHECKED for file in (root / folder).rglob("*.[ch]pp")):
         shown = path.relative_to(root).as_posix()
-        if shown.startswith(EXEMPT) or shown == KEY_NAMES:
+        if shown.startswith(EXEMPT) or shown in NAME_LISTS:
             continue
         code = without_comments(path.read_text(encoding="utf-8"))
         for found in tests.finditer(code):

@@ -23,6 +23,8 @@ const std::vector<Option>& scenario_options() {
       {"--deepspeed", "FILE", "Import a DeepSpeed configuration"},
       {"--launch", "COMMAND",
        "Import an accelerate launch, torchrun or deepspeed command, never run"},
+      {"--requirements", "FILE",
+       "Read the libraries' versions from pip freeze, pip list or collect_env"},
       {.names = "--set",
        .value = "KEY=VALUE",
        .help = "Set a scenario key over everything else; VALUE is YAML",
@@ -72,6 +74,7 @@ api::Job Arguments::job(const Value::Map& more) const {
       .launch = value("--launch"),
       .model = name_or_mapping("--model"),
       .cluster = name_or_mapping("--cluster"),
+      .requirements = value("--requirements"),
       .settings = settings()};
   sources.settings.insert(sources.settings.end(), more.begin(), more.end());
   return {sources, library_, input_paths()};
@@ -87,8 +90,8 @@ void Arguments::check_outputs(const Value& read) const {
 
 std::set<std::string> Arguments::input_paths() const {
   std::set<std::string> paths;
-  for (const char* flag : {"SCENARIO", "FILE", "--accelerate", "--deepspeed", "--prices",
-                           "--nccl-tests", "--timings", "--runs"}) {
+  for (const char* flag : {"SCENARIO", "FILE", "--accelerate", "--deepspeed", "--requirements",
+                           "--prices", "--nccl-tests", "--timings", "--runs"}) {
     if (words_.contains(flag)) paths.insert(all(flag).begin(), all(flag).end());
   }
   return paths;

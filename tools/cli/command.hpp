@@ -76,7 +76,7 @@ struct Command {
   Exit (*run)(const Arguments&) = nullptr;
 };
 
-/// SCENARIO, --model, --cluster, --accelerate, --deepspeed, --launch and --set.
+/// SCENARIO, --model, --cluster, --accelerate, --deepspeed, --launch, --requirements and --set.
 const std::vector<Option>& scenario_options();
 
 /// In the order of `--help`.

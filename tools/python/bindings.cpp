@@ -47,6 +47,7 @@ importers::ScenarioSources sources_of(const Value& given) {
           .launch = given.at(keys::launch),
           .model = given.at("model"),
           .cluster = given.at("cluster"),
+          .requirements = given.get("requirements"),
           .settings = given.at("set").entries()};
 }
 

@@ -25,7 +25,7 @@ NEWEST = {
 }
 # What the libraries that are installed without their dependencies import.
 SUPPORT = ["einops", "hjson", "msgpack", "ninja", "numpy", "packaging", "psutil", "py-cpuinfo",
-           "pydantic", "pyyaml", "setuptools", "torchvision", "tqdm"]  # fmt: skip
+           "pydantic", "pyyaml", "setuptools", "torchvision", "tqdm", "wheel"]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ def library_folder(python: Path, library: str, version: str) -> Path:
     folder = CACHE / f"{library}-{version}"
     if not (folder / "installed").exists():
         # The others depend on PyTorch, which would be installed a second time.
-        alone = [] if library == "transformers" else ["--no-deps"]
+        # DeepSpeed's setup.py imports it too.
+        alone = [] if library == "transformers" else ["--no-deps", "--no-build-isolation"]
         install(python, "--target", folder, *alone, requirement(library, version))
         (folder / "installed").touch()
     return folder

@@ -97,7 +97,7 @@ class Ddp final : public Single {
 
   void step() override {
     Single::step();
-    stage_.emit[viewed_] = 0;
+    if (!stage_.behaviours.zero_grad_keeps_memory) stage_.emit[viewed_] = 0;
   }
 
  private:

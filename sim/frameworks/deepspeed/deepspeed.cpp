@@ -13,6 +13,15 @@ Space host_space(const PipelineStage& stage) {
   return stage.options.pin_memory ? Space::pinned : Space::pageable;
 }
 
+BufferId allocate_on_host(PipelineStage& stage, Bytes bytes, const char* name, Category category) {
+  program::Builder& out = stage.emit.out;
+  const BufferId pageable = out.alloc({bytes, unscoped(name), category, Space::pageable});
+  if (!stage.options.pin_memory) return pageable;
+  const BufferId pinned = out.alloc({bytes, unscoped(name), category, Space::pinned});
+  out.free(pageable);
+  return pinned;
+}
+
 Dtype master_dtype(const PipelineStage& stage) {
   return is_bf16(stage) && stage.options.bf16_master_weights_and_grads ? Dtype::bf16 : Dtype::fp32;
 }
@@ -26,7 +35,9 @@ std::optional<Dtype> state_dtype(const PipelineStage& stage) {
 }
 
 std::vector<BufferId> load_whole_model(PipelineStage& stage) {
-  std::vector<BufferId> weights = Loader(stage).place_all();
+  Loader loader(stage);
+  loader.cast_all(stage.dtypes.kept);
+  std::vector<BufferId> weights = loader.place_all();
   for (const ParamId id : stage.parameters) {
     stage.emit.collective({TransferKind::broadcast, stage.dtypes.kept.bytes(stage[id])},
                           stage.label(id, "broadcast weights"), stage.mesh.data(stage[id].expert),
@@ -48,18 +59,17 @@ void gradient_norm(PipelineStage& stage, Count elements, Count largest, Count te
   emit.out.sync(Stream::compute);
 }
 
-void offload_gradients(PipelineStage& stage, Count elements, bool accumulates, bool boundary,
-                       Stream stream) {
+void offload_gradients(PipelineStage& stage, Count elements, GradientCopies copies, Stream stream) {
   Emitter& emit = stage.emit;
   const Space host = host_space(stage);
   const Label label = unscoped("offload gradients");
-  if (accumulates) {
-    const Bytes bytes = elements * size_of(accumulation_dtype(stage));
-    emit.upload(bytes, host, label, stream);
-    emit.pointwise(3 * bytes, unscoped("accumulate gradient"), stream);
-    emit.download(bytes, host, label, stream);
+  const Bytes sum = elements * size_of(accumulation_dtype(stage));
+  if (copies.upload_sum) {
+    emit.upload(sum, host, label, stream);
+    emit.pointwise(3 * sum, unscoped("accumulate gradient"), stream);
   }
-  if (!boundary) return;
+  if (copies.download_sum) emit.download(sum, host, label, stream);
+  if (!copies.to_masters) return;
   // Each gradient is widened to fp64 for its norm, and then cast for the host.
   const Bytes bytes = elements * size_of(master_dtype(stage));
   emit.pointwise(bytes + 2 * elements * size_of(Dtype::fp64), unscoped("gradient norm"), stream);

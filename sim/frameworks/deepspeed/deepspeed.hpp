@@ -11,6 +11,8 @@ namespace shardsim::frameworks::deepspeed {
 
 /// Where offloaded buffers live.
 Space host_space(const PipelineStage& stage);
+/// Allocates a host buffer as DeepSpeed does: in pageable memory, and then as a pinned copy.
+BufferId allocate_on_host(PipelineStage& stage, Bytes bytes, const char* name, Category category);
 Dtype master_dtype(const PipelineStage& stage);
 /// The dtype in which gradients are summed over micro-batches.
 Dtype accumulation_dtype(const PipelineStage& stage);
@@ -24,10 +26,12 @@ std::vector<BufferId> load_whole_model(PipelineStage& stage);
 /// elements, and sums the norm over the ranks.
 void gradient_norm(PipelineStage& stage, Count elements, Count largest, Count tensors);
 
-/// The trip that reduced gradients make to an offloaded optimizer: a round trip for the running
-/// sum if `accumulates`, and at the boundary a blocking copy in the masters' dtype.
-void offload_gradients(PipelineStage& stage, Count elements, bool accumulates, bool boundary,
-                       Stream stream);
+/// The copies that take reduced gradients to an offloaded optimizer.
+struct GradientCopies {
+  bool upload_sum = false, download_sum = false;  ///< Of the micro-batches so far.
+  bool to_masters = false;  ///< At the step's last micro-batch: a blocking copy in their dtype.
+};
+void offload_gradients(PipelineStage& stage, Count elements, GradientCopies copies, Stream stream);
 
 /// Unscaling and clipping, the update, and the cast to the weights' dtype, all on the host.
 void step_on_host(PipelineStage& stage, OptimizerStep& optimizer, Count elements);

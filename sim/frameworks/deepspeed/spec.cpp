@@ -79,7 +79,8 @@ std::vector<NamedStrategy> deepspeed_strategies() {
 }
 
 void set_deepspeed_behaviours(const Scenario& /*scenario*/, Behaviours& behaviours) {
-  behaviours.reentrant_checkpointing = true;
+  // DeepSpeed's own checkpoint function is reentrant.
+  if (!behaviours.loop_chooses_checkpointing) behaviours.reentrant_checkpointing = true;
   behaviours.pins_offloaded_activations = false;  // cpu_checkpointing calls `.to("cpu")`.
 }
 
@@ -138,6 +139,7 @@ extern const FrameworkSpec deepspeed_spec{
                 .remedies = deepspeed_remedies},
     .wording = {.title = "DeepSpeed",
                 .how_to_choose = "deepspeed=\"ds_config.json\"",
+                .package = "deepspeed",
                 .layout_title = deepspeed_title,
                 .stage_suffix = deepspeed_stage_suffix,
                 .stage_change = deepspeed_stage_change}};

@@ -18,7 +18,10 @@ constexpr Count stage0_bucket_elements = 500'000'000;  // engine.py, MEMORY_OPT_
 struct Partition {
   MeshAxis axis;
   std::vector<ParamId> members;
+  /// Those that the first rank's run of the flat weights touches. Some buffers hold them whole.
+  std::vector<ParamId> owned_members;
   Count elements = 0, owned = 0, largest = 0;
+  Count touched = 0;  ///< The elements of `owned_members`.
   BufferId flat{}, master = no<BufferId>;
   Slot reduced;  ///< This backward's share of the gradients (grads_in_partition).
   Slot sum;      ///< That of the step so far (averaged_gradients).
@@ -46,6 +49,7 @@ class Zero final : public FrameworkHooks {
         capacity_(level_ == 0 ? stage0_bucket_elements : options_.reduce_bucket_size),
         contiguous_(level_ > 0 && options_.contiguous_gradients),
         gradients_(stage, gradient_),
+        accumulating_(emit_.cell()),
         partition_of_(stage.parameters.size()) {
     for (const bool expert : {false, true}) declare(expert);
     for (int i = 0; contiguous_ && i < (stream_ == Stream::reduce ? 2 : 1); ++i) {
@@ -58,21 +62,7 @@ class Zero final : public FrameworkHooks {
     weights_ = load_whole_model(stage_);
     for (Partition& partition : partitions_) {
       flatten(partition);
-      const Buffer master{partition.owned * size_of(master_dtype(stage_)),
-                          unscoped("master weights"), Category::optimizer,
-                          offload_ ? host_space(stage_) : Space::device};
-      if (level_ > 0 || weight_ != Dtype::fp32) partition.master = out_.alloc(master);
-      if (!offload_) continue;
-      const auto on_host = [&](Dtype dtype, const char* name, Category category) {
-        out_.alloc({partition.owned * size_of(dtype), unscoped(name), category, master.space});
-      };
-      on_host(master_dtype(stage_), "master gradients", Category::gradients);
-      on_host(weight_, "weight staging", Category::buffers);
-      if (accumulates_on_host()) {
-        on_host(accumulation_dtype(stage_), "gradient accumulator", Category::gradients);
-      }
-      out_.alloc(
-          {partition.largest * size_of(weight_), unscoped("gradient scratch"), Category::buffers});
+      make_masters(partition);
     }
     out_.empty_cache();
   }
@@ -106,8 +96,7 @@ class Zero final : public FrameworkHooks {
         out_.sync_device();
         gradients_.drop_all();
         step_on_host(stage_, *partition.optimizer, partition.owned);
-        emit_.upload(partition.owned * size_of(weight_), host_space(stage_),
-                     unscoped("upload weights"), Stream::compute);
+        upload_weights(partition);
       } else {
         step_on_device(partition);
       }
@@ -147,6 +136,11 @@ class Zero final : public FrameworkHooks {
     const int owners = level_ == 0 ? 1 : partition.axis.size;
     partition.owned = ceil_div(stage_.elements(partition.members), owners);
     partition.elements = partition.owned * owners;
+    for (const ParamId id : partition.members) {
+      if (partition.touched >= partition.owned) break;
+      partition.owned_members.push_back(id);
+      partition.touched += stage_[id].elements;
+    }
     const auto share = [&](Dtype dtype) {
       return emit_.slot(
           {partition.owned * size_of(dtype), unscoped("gradient partition"), Category::gradients});
@@ -169,21 +163,60 @@ class Zero final : public FrameworkHooks {
   [[nodiscard]] bool accumulates_on_host() const {
     return level_ == 2 && stage_.scenario.workload.grad_accum > 1;
   }
-  /// PipelineStage 2 reduces during every backward; stage 1 during the last, and only with
+  /// Stage 2 reduces during every backward; stage 1 during the last, and only with
   /// overlap_comm.
   [[nodiscard]] bool reduces_in_hooks(const Pass& pass) const {
     return pass.backward && (level_ == 2 || (stream_ == Stream::reduce && pass.boundary));
   }
 
-  /// Through the host, unless a second copy fits on the GPU. That copy, which DeepSpeed makes from
-  /// 0.18.7 on, can never be the reason for a failure, and is left out of the peak.
+  void make_masters(Partition& partition) {
+    const Bytes narrow = partition.owned * size_of(weight_);
+    const Bytes wide = partition.owned * size_of(master_dtype(stage_));
+    const bool clones = level_ > 0 && (stage_.behaviours.zero_clones_partition || !offload_);
+    const BufferId clone =
+        out_.alloc({clones ? narrow : 0, unscoped("cloned partition"), Category::parameters});
+    if (!offload_) {
+      if (level_ > 0 || weight_ != Dtype::fp32)
+        partition.master = out_.alloc({wide, unscoped("master weights"), Category::optimizer});
+      out_.free(clone);
+      return;
+    }
+    out_.free(clone);
+    const auto on_host = [&](Bytes bytes, const char* name, Category category) {
+      return allocate_on_host(stage_, bytes, name, category);
+    };
+    partition.master = on_host(wide, "master weights", Category::optimizer);
+    if (stage_.behaviours.zero_stages_weights) on_host(narrow, "weight staging", Category::buffers);
+    const Bytes largest = partition.largest * size_of(weight_);
+    on_host(largest, "gradient scratch", Category::buffers);
+    out_.alloc({largest, unscoped("gradient scratch"), Category::buffers});
+    on_host(wide, "master gradients", Category::gradients);
+    if (!accumulates_on_host()) return;
+    if (stage_.behaviours.zero_accumulates_in_partition) {
+      on_host(narrow, "gradient accumulator", Category::gradients);
+      return;
+    }
+    for (const ParamId id : partition.owned_members) {
+      on_host(stage_[id].elements * size_of(weight_), "gradient accumulator", Category::gradients);
+    }
+  }
+
+  /// On the GPU if this release can and a second copy fits there, and otherwise through the host.
   void flatten(Partition& partition) {
     const Bytes bytes = partition.elements * size_of(weight_);
     const Buffer flat{bytes, unscoped("flat weights"), Category::parameters};
     Bytes model = 0;
     for (const ParamId id : stage_.parameters) model += stage_.dtypes.kept.bytes(stage_[id]);
-    const bool on_gpu = model + bytes < stage_.platform.gpu_memory / 10 * 9;
-    const Buffer on_host{on_gpu ? 0 : bytes, flat.label, flat.category, Space::pageable};
+    // DeepSpeed asks for the free memory, of which the CUDA context and NCCL have taken some.
+    const bool fits = model + bytes < stage_.platform.gpu_memory / 10 * 9;
+    if (level_ == 0 || (fits && stage_.behaviours.zero_flattens_on_gpu)) {
+      partition.flat = out_.alloc(flat);
+      for (const ParamId id : partition.members) {
+        out_.free(std::exchange(weights_[index(id)], no<BufferId>));
+      }
+      return;
+    }
+    const Buffer on_host{bytes, flat.label, flat.category, Space::pageable};
     const BufferId moved = out_.alloc(on_host);
     emit_.download(on_host.bytes, Space::pageable, flat.label, Stream::compute);
     for (const ParamId id : partition.members) {
@@ -230,7 +263,7 @@ class Zero final : public FrameworkHooks {
     }
     const Count owned = ceil_div(partition.waiting, partition.axis.size);
     if (offload_) {
-      offload_gradients(stage_, owned, accumulates_on_host(), pass.boundary, stream_);
+      offload_bucket(partition, pass);
     } else if (level_ == 2) {
       emit_.fill(partition.reduced, stream_);
       emit_.pointwise(2 * owned * size_of(weight_), unscoped("keep partition"), stream_,
@@ -245,13 +278,39 @@ class Zero final : public FrameworkHooks {
     partition.waiting = 0;
   }
 
+  // copy_grads_in_partition
+  void offload_bucket(const Partition& partition, const Pass& pass) {
+    const Behaviours& behaviours = stage_.behaviours;
+    Count largest = 0;
+    for (const ParamId id : partition.in_bucket) largest = std::max(largest, stage_[id].elements);
+    // Whichever rank owns the largest gradient widens it for its norm.
+    const BufferId widened =
+        out_.alloc({pass.boundary ? std::min(largest, partition.owned) * size_of(Dtype::fp64) : 0,
+                    unscoped("fp64 gradient"), Category::buffers},
+                   stream_);
+    const auto share = [&](Count of_all) {
+      return static_cast<Count>(__int128_t{partition.waiting} * of_all / partition.elements);
+    };
+    if (accumulates_on_host()) {
+      offload_gradients(
+          stage_,
+          share(behaviours.zero_accumulates_in_partition ? partition.owned : partition.touched),
+          {.upload_sum = emit_[accumulating_] != 0,
+           .download_sum = !pass.boundary || behaviours.zero_offloads_last_sum},
+          stream_);
+    }
+    offload_gradients(stage_, share(partition.owned), {.to_masters = pass.boundary}, stream_);
+    out_.free(widened);
+  }
+
   void epilogue(const Pass& pass) {
     for (Partition& partition : partitions_) flush(partition, pass);
     if (stream_ != Stream::compute) out_.sync_device();
     for (const Slot bucket : buckets_) emit_.drop(bucket);
+    emit_[accumulating_] = !pass.boundary;
     if (offload_ || level_ == 0) return;
     for (const Partition& partition : partitions_) {
-      // PipelineStage 1 keeps the gradients that it owns and lets the others go.
+      // Stage 1 keeps the gradients that it owns and lets the others go.
       if (level_ == 1) gradients_.drop_all();
       const Bytes bytes = emit_.bytes(partition.sum);
       if (emit_.live(partition.reduced) && !emit_.live(partition.sum) &&
@@ -263,6 +322,22 @@ class Zero final : public FrameworkHooks {
       if (level_ == 2) emit_.pointwise(3 * bytes, unscoped("accumulate gradient"));
       emit_.drop(partition.reduced);
     }
+  }
+
+  void upload_weights(const Partition& partition) {
+    const Label label = unscoped("upload weights");
+    const Bytes narrow = partition.owned * size_of(weight_);
+    if (!stage_.behaviours.zero_uploads_masters) {
+      const bool is_staged = stage_.behaviours.zero_stages_weights;
+      emit_.upload(narrow, is_staged ? host_space(stage_) : Space::pageable, label,
+                   Stream::compute);
+      return;
+    }
+    const Bytes wide = partition.owned * size_of(master_dtype(stage_));
+    const BufferId masters = out_.alloc({wide, unscoped("uploaded masters"), Category::optimizer});
+    emit_.upload(wide, host_space(stage_), label, Stream::compute);
+    emit_.pointwise(wide + narrow, unscoped("copy to weights"));
+    out_.free(masters);
   }
 
   /// Flatten the gradients, widen them, free the narrow ones, update, and copy back.
@@ -312,11 +387,12 @@ class Zero final : public FrameworkHooks {
   int level_;
   bool offload_;
   Dtype weight_;
-  Dtype gradient_;  ///< PipelineStage 1 accumulates whole gradients, in `grad_accum` if it differs.
+  Dtype gradient_;  ///< Stage 1 accumulates whole gradients, in `grad_accum` if it differs.
   Stream stream_;
   Count capacity_;
   bool contiguous_;
   Gradients gradients_;
+  Cell accumulating_;  ///< An earlier micro-batch of this step has been reduced.
   std::vector<Partition> partitions_;
   std::vector<std::size_t> partition_of_;
   std::vector<Slot> buckets_;

@@ -30,7 +30,9 @@ Coordinator::Coordinator(PipelineStage& stage, const Shards& shards)
   Count persistent = 0;  // mark_persistent_parameters
   for (const ParamId id : stage.parameters) {
     const Count elements = stored_elements(stage, id);
-    const Bytes bytes = shards.bytes(id) * stage.mesh.data(stage[id].expert).size;
+    const int ranks = stage.mesh.data(stage[id].expert).size;
+    // NoGatherHandle: a lone rank's shard on the GPU is the parameter itself.
+    const Bytes bytes = ranks == 1 && shards.tier(id) == Tier::none ? 0 : shards.bytes(id) * ranks;
     Param& param = params_.emplace_back(
         Param{emit_.slot({bytes, stage.label(id, "gathered weight"), Category::gathered}),
               emit_.slot({ceil_div(bytes, options_.zero_hpz_partition_size),
@@ -240,12 +242,11 @@ void Coordinator::release_all() {
 }
 
 void Coordinator::gather_persistent() {
-  std::vector<ParamId> persistent;
-  for (const ParamId id : stage_.parameters) {
-    if (params_[index(id)].persistent) persistent.push_back(id);
-  }
   emit_.out.wait(stream_, Stream::compute);
-  gather(persistent);
+  // _allgather_params_coalesced issues one all-gather for each.
+  for (const ParamId id : stage_.parameters) {
+    if (params_[index(id)].persistent) gather({id});
+  }
   restart();
 }
 

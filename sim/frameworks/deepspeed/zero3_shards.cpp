@@ -61,11 +61,7 @@ Buffer Shards::shard_buffer(Bytes bytes, Label label, Tier tier) const {
 
 void Shards::partition(ParamId id, BufferId whole) {
   const Label label = stage_.label(id, "weight shard");
-  Buffer shard = shard_buffer(bytes(id), label, tier(id));
-  // Trained shards are about to move into one flat buffer, and only that is counted as pinned.
-  if (shard.space == Space::pinned && stage_[id].trainable && stage_.training()) {
-    shard.space = Space::pageable;
-  }
+  const Buffer shard = shard_buffer(bytes(id), label, tier(id));
   weights_[index(id)] = emit_.out.alloc(shard);
   if (tier(id) != Tier::none) emit_.download(shard.bytes, Space::pageable, label, Stream::compute);
   if (tier(id) == Tier::nvme) emit_.on_host(TransferKind::nvme_write, shard.bytes, label);
@@ -129,8 +125,9 @@ void Shards::build_optimizer() {
   for (SubGroup& group : groups_) {
     largest_group = std::max(largest_group, group.elements);
     Buffer master{group.elements * wide, unscoped("master weights"), Category::optimizer};
-    if (group.tier != Tier::none)
-      master.space = group.tier == Tier::cpu ? Space::pageable : Space::nvme;
+    if (group.tier == Tier::nvme) master.space = Space::nvme;
+    if (group.tier == Tier::cpu)
+      master.space = stage_.behaviours.zero3_pins_masters ? host_space(stage_) : Space::pageable;
     // fp32 weights are their own masters where both live in the same place.
     if (stage_.dtypes.kept.trainable != Dtype::fp32 || group.tier != offload_.params) {
       group.master = out.alloc(master);
@@ -162,11 +159,16 @@ void Shards::add_gradients(const std::vector<ParamId>& ids, bool first, bool bou
                     unscoped("accumulate gradient"), stream, std::ssize(ids));
     return;
   }
-  const Bytes each = size_of(accumulation_dtype(stage_)) +
-                     (boundary ? size_of(Dtype::fp64) + size_of(master_dtype(stage_)) : 0);
+  // _constant_buffered_norm2 widens a piece at a time, before the cast for the host.
+  constexpr Count norm_piece = 250'000'000;
+  const Bytes widened = std::max(std::min(largest, norm_piece) * size_of(Dtype::fp64),
+                                 largest * size_of(master_dtype(stage_)));
   const BufferId staged =
-      emit_.out.alloc({largest * each, unscoped("staged gradient"), Category::buffers}, stream);
-  offload_gradients(stage_, count, true, boundary, stream);
+      emit_.out.alloc({largest * size_of(accumulation_dtype(stage_)) + (boundary ? widened : 0),
+                       unscoped("staged gradient"), Category::buffers},
+                      stream);
+  offload_gradients(stage_, count,
+                    {.upload_sum = true, .download_sum = true, .to_masters = boundary}, stream);
   emit_.out.free(staged);
   if (boundary && offload_.optimizer == Tier::nvme) {
     emit_.on_host(TransferKind::nvme_write, count * size_of(master_dtype(stage_)),

@@ -31,12 +31,27 @@ std::vector<bool> wrapped_modules(const PipelineStage& stage, bool adapters_apar
   return wrapped;
 }
 
+struct Ends {
+  ModuleId embedding, head;
+};
+
+/// The modules of the first and the last weight. accelerate's last unit also has the final norm,
+/// which is left in the root here. Tied ends are gathered for the whole pass, as the root is.
+std::optional<Ends> untied_ends(const PipelineStage& stage) {
+  const ParamId first = stage.parameters.front(), last = stage.parameters.back();
+  if (stage.tied(first) || stage.scenario.strategy.wrap.kind == Wrap::Kind::none)
+    return std::nullopt;
+  return Ends{stage[first].module, stage[last].module};
+}
+
 }  // namespace
 
-Units::Units(const PipelineStage& stage, bool adapters_apart)
+Units::Units(const PipelineStage& stage, bool adapters_apart, bool wraps_ends)
     : of_module_(stage.weights.modules.size()), of_parameter_(stage.parameters.size()) {
   const std::vector<model::Module>& modules = stage.weights.modules;
-  const std::vector<bool> wrapped = wrapped_modules(stage, adapters_apart);
+  std::vector<bool> wrapped = wrapped_modules(stage, adapters_apart);
+  const std::optional<Ends> ends = wraps_ends ? untied_ends(stage) : std::nullopt;
+  if (ends) wrapped[index(ends->embedding)] = wrapped[index(ends->head)] = true;
 
   // Tied weights stay in the root, which is gathered round both of their uses.
   const auto unit_for = [&](ParamId id) -> Unit& {
@@ -50,6 +65,7 @@ Units::Units(const PipelineStage& stage, bool adapters_apart)
   };
   for (const ParamId id : stage.parameters) unit_for(id).parameters.push_back(id);
   for (const ParamId id : stage.trained) unit_for(id).trained.push_back(id);
+  for (Unit& unit : units_) unit.is_last = ends && unit.module == ends->head;
 
   const auto depth = [&](const Unit& unit) {
     int levels = 0;

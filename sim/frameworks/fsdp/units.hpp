@@ -12,6 +12,7 @@ struct Unit {
   ModuleId module{};
   bool expert = false;
   std::vector<ParamId> parameters;
+  bool is_last = false;          ///< It runs last in forward, and stays gathered for backward.
   std::vector<ParamId> trained;  ///< Those of them that get a gradient.
 };
 
@@ -19,7 +20,9 @@ class Units {
  public:
   /// Applies `strategy.wrap`. With `adapters_apart` each LoRA matrix is a unit of its own, as in
   /// peft's fsdp_auto_wrap_policy.
-  Units(const PipelineStage& stage, bool adapters_apart);
+  /// With `wraps_ends`, what runs before the first layer and what runs after the last are units
+  /// too.
+  Units(const PipelineStage& stage, bool adapters_apart, bool wraps_ends = false);
 
   /// Children come before their parents, the order in which they are wrapped.
   [[nodiscard]] const std::vector<Unit>& all() const { return units_; }

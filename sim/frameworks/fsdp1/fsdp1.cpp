@@ -21,6 +21,7 @@ struct Handle {
   Slot whole;
   Slot whole_gradient;  ///< The flat gradient; it outlives the hook under no_sync.
   Slot gradient;
+  Cell zeroed{};  ///< The gradient is stale, and waits to be freed.
   EventId freed{};
 };
 
@@ -76,9 +77,22 @@ class Fsdp1 final : public FrameworkHooks {
       const BufferId flat =
           out_.alloc({bytes, label(unit, "flat parameter"), Category::parameters});
       const BufferId shard = handles_[unit].shard;
+      const bool is_its_own_shard = !offload_ && bytes == emit_.buffer(shard).bytes;
+      const BufferId cut = out_.alloc({shard_.size > 1 ? bytes / shard_.size : 0,
+                                       label(unit, "weight shard"), Category::parameters});
       for (const BufferId member : members) out_.free(member);
-      if (!offload_ && bytes == emit_.buffer(shard).bytes) {
+      if (is_its_own_shard) {
+        out_.free(cut);
         out_.move(flat, shard);
+        continue;
+      }
+      if (views_keep_weights(unit)) {
+        emit_.adopt(flat, handles_[unit].whole);
+      } else {
+        out_.free(flat);
+      }
+      if (!offload_ && emit_.buffer(cut).bytes == emit_.buffer(shard).bytes) {
+        out_.move(cut, shard);
         continue;
       }
       out_.alloc(shard);
@@ -86,7 +100,7 @@ class Fsdp1 final : public FrameworkHooks {
         emit_.download(bytes / shard_.size, Space::pageable, label(unit, "offload weights"),
                        Stream::compute);
       }
-      out_.free(flat);
+      out_.free(cut);
     }
   }
 
@@ -106,7 +120,10 @@ class Fsdp1 final : public FrameworkHooks {
     }
   }
 
-  void begin(const Pass& /*pass*/) override { in_backward_.assign(handles_.size(), false); }
+  void begin(const Pass& /*pass*/) override {
+    in_backward_.assign(handles_.size(), false);
+    ready_.assign(handles_.size(), false);
+  }
 
   void enter(ModuleId module, Visit visit, const Pass& /*pass*/) override {
     if (module == root_module && visit == Visit::forward) {  // _wait_for_computation_stream
@@ -134,8 +151,9 @@ class Fsdp1 final : public FrameworkHooks {
     for (const int unit : units_.of(module)) {
       if (visit == Visit::backward) {
         post_backward(unit, pass);
-      } else if (visit == Visit::forward && reshards_ && module != root_module) {
-        reshard(unit);
+      } else if (!in_backward_[unit]) {
+        if (reshards_ && module != root_module) reshard(unit);
+        ready_[unit] = false;
       }
     }
   }
@@ -154,13 +172,25 @@ class Fsdp1 final : public FrameworkHooks {
     if (!pass.reduces) return;
     out_.wait(Stream::compute, Stream::reduce);
     out_.wait(Stream::compute, Stream::replicate);
-    if (offload_) out_.sync(Stream::compute);
+    if (!offload_) return;
+    out_.sync(Stream::compute);
+    // prepare_gradient_for_optim. Until here, every gradient shard is on the GPU as well.
+    for (const Handle& handle : handles_) emit_.drop(handle.gradient);
   }
 
   void step() override {
     optimizer_->clip(shard_);
     optimizer_->run();
-    for (const Handle& handle : handles_) emit_.drop(handle.gradient);
+    for (const Handle& handle : handles_) {
+      if (stage_.behaviours.zero_grad_keeps_memory) continue;
+      // zero_grad drops only the original parameters' views. The flat gradient goes when
+      // _writeback_orig_params notices that.
+      if (options_.use_orig_params) {
+        emit_[handle.zeroed] = 1;
+      } else {
+        emit_.drop(handle.gradient);
+      }
+    }
     limiter_.clear();
   }
 
@@ -171,13 +201,21 @@ class Fsdp1 final : public FrameworkHooks {
       save_full(state_dict);
     }
     if (!state_dict.settings().optimizer) return;
-    for (const BufferId state : optimizer_->state()) {
-      const Buffer shard = emit_.buffer(state);
+    // _communicate_optim_state gathers all of a unit's states before it copies any.
+    const std::vector<BufferId>& states = optimizer_->state();
+    std::vector<BufferId> gathered;
+    for (std::size_t i = 0; i < states.size(); ++i) {
+      const Buffer shard = emit_.buffer(states[i]);
       if (state_dict.settings().sharded) {
-        state_dict.add_private(state);
-      } else {
-        state_dict.gather(shard.bytes * shard_.size, shard.label, shard_);
+        state_dict.add_private(states[i]);
+        continue;
       }
+      const Bytes bytes = shard.bytes * shard_.size;
+      gathered.push_back(out_.alloc({bytes, shard.label, Category::gathered}));
+      emit_.collective({TransferKind::all_gather, bytes}, shard.label, shard_, Stream::compute);
+      state_dict.add_gathered(bytes, shard.label);
+      if (i + 1 < states.size() && optimizer_->owner(i + 1) == optimizer_->owner(i)) continue;
+      for (const BufferId whole : std::exchange(gathered, {})) out_.free(whole);
     }
   }
 
@@ -210,6 +248,7 @@ class Fsdp1 final : public FrameworkHooks {
     handle.whole_gradient =
         emit_.slot(buffer(handle.elements, handle.compute, "flat gradient", Category::gradients));
     handle.gradient = emit_.slot(buffer(share, handle.kept, "gradient shard", Category::gradients));
+    handle.zeroed = emit_.cell();
     handle.freed = out_.event();
     return handle;
   }
@@ -225,6 +264,12 @@ class Fsdp1 final : public FrameworkHooks {
   [[nodiscard]] bool frees_in_backward(const Pass& pass) const {
     return pass.reduces || reshards_ || shard_.size == 1;
   }
+  /// Without sharding nothing frees the storage of an uploaded unit, so the module's views of it
+  /// keep it on the GPU until the next upload replaces them.
+  [[nodiscard]] bool views_keep_weights(int unit) const {
+    return offload_ && shard_.size == 1 && handles_[unit].kept == handles_[unit].compute;
+  }
+
   void run_hook(int unit) {
     out_.host_ops(stage_.host_work.fsdp1_hook +
                   stage_.host_work.fsdp1_parameter * std::ssize(unit_at(unit).parameters));
@@ -232,8 +277,13 @@ class Fsdp1 final : public FrameworkHooks {
 
   // _unshard. Without sharding, the uploaded or cast shard is itself the whole parameter.
   void unshard(int unit) {
-    if (unit < 0 || emit_.live(handles_[unit].whole)) return;
+    if (unit < 0 || ready_[unit]) return;
+    ready_[unit] = true;
     const Handle& handle = handles_[unit];
+    if (std::exchange(emit_[handle.zeroed], 0) != 0) emit_.drop(handle.gradient);
+    // With offload, pre_unshard uploads the shard even if the unit is still gathered.
+    const bool is_gathered = emit_.live(handle.whole);
+    if (is_gathered && !offload_) return;
     const bool casts = handle.kept != handle.compute;
     if (shard_.size == 1 && !casts && !offload_) return;
     run_hook(unit);
@@ -253,9 +303,15 @@ class Fsdp1 final : public FrameworkHooks {
       emit_.pointwise(kept + bytes / shard_.size, label(unit, "cast"), Stream::stage);
       if (offload_) out_.free(uploaded);
     }
+    if (is_gathered && shard_.size > 1) {
+      out_.free(input);
+      return;
+    }
     out_.wait(Stream::gather, Stream::stage);
     if (options_.limit_all_gathers) limiter_.admit();
     if (shard_.size == 1) {
+      if (is_gathered) out_.record_stream(handle.whole.buffer, Stream::compute);
+      emit_.drop(handle.whole);
       emit_.adopt(input, handle.whole);
       return;
     }
@@ -271,7 +327,8 @@ class Fsdp1 final : public FrameworkHooks {
   // _reshard, _free_unsharded_flat_param
   void reshard(int unit) {
     const Handle& handle = handles_[unit];
-    if (!emit_.live(handle.whole)) return;
+    ready_[unit] = false;
+    if (!emit_.live(handle.whole) || views_keep_weights(unit)) return;
     run_hook(unit);
     out_.record_stream(handle.whole.buffer, Stream::compute);
     emit_.drop(handle.whole);
@@ -295,7 +352,13 @@ class Fsdp1 final : public FrameworkHooks {
   void flatten_gradients(int unit) {
     const Slot sum = handles_[unit].whole_gradient;
     const Bytes bytes = emit_.bytes(sum);
+    // Frozen members, which use_orig_params allows, get gradients of zeros.
+    const Count frozen =
+        stage_.elements(unit_at(unit).parameters) - stage_.elements(unit_at(unit).trained);
+    const BufferId zeros = out_.alloc({frozen * size_of(handles_[unit].compute),
+                                       label(unit, "zero gradient"), Category::gradients});
     const BufferId flat = out_.alloc(emit_.buffer(sum.buffer));
+    out_.free(zeros);
     emit_.pointwise(2 * bytes, label(unit, "flatten gradients"));
     for (const ParamId id : unit_at(unit).trained) emit_.drop(gradients_[id]);
     if (emit_.live(sum)) {
@@ -350,36 +413,42 @@ class Fsdp1 final : public FrameworkHooks {
     if (handle.reduce != handle.kept) copy(share, handle.kept, "cast gradient");
 
     const Bytes kept = emit_.bytes(handle.gradient);
-    const bool keeps = !offload_ && !emit_.live(handle.gradient);
-    if (keeps) {
-      emit_.adopt(current, handle.gradient);
-    } else {
-      if (offload_) {
-        emit_.download(kept, Space::pinned, label(unit, "offload gradients"), stream);
-      } else {
-        emit_.pointwise(3 * kept, label(unit, "accumulate gradient"), stream);
-      }
+    if (offload_) emit_.download(kept, Space::pinned, label(unit, "offload gradients"), stream);
+    if (emit_.live(handle.gradient)) {
+      emit_.pointwise(3 * kept, label(unit, "accumulate gradient"), stream);
       out_.free(current);
+    } else {
+      emit_.adopt(current, handle.gradient);
     }
     if (current != fresh) out_.free(fresh);
   }
 
-  /// FULL_STATE_DICT gathers units in the master dtype, the root round its children.
+  /// FULL_STATE_DICT gathers units in the master dtype, the root round its children. With
+  /// offload_to_cpu each moves to the host whole, and is cloned there.
   void save_full(StateDict& state_dict) {
     const auto open = [&](int unit) {
-      const Bytes bytes =
-          shard_.size == 1 && !offload_ ? 0 : padded(handles_[unit]) * size_of(handles_[unit].kept);
+      const Bytes bytes = padded(handles_[unit]) * size_of(handles_[unit].kept);
+      const Label name = label(unit, "gathered weights");
       const BufferId whole =
-          out_.alloc({bytes, label(unit, "gathered weights"), Category::gathered});
+          out_.alloc({shard_.size == 1 && !offload_ ? 0 : bytes, name, Category::gathered});
       emit_.collective({TransferKind::all_gather, bytes}, label(unit, "gather weights"), shard_,
                        Stream::compute);
-      return whole;
+      if (!state_dict.settings().to_cpu || shard_.size == 1) return whole;
+      const BufferId on_host = out_.alloc(
+          {state_dict.keeps_tensors() ? bytes : 0, name, Category::buffers, Space::pageable});
+      out_.free(whole);
+      return on_host;
     };
     const auto close = [&](int unit, BufferId whole) {
       for (const ParamId id : unit_at(unit).parameters) {
         state_dict.add_gathered(stage_.dtypes.kept.bytes(stage_[id]), stage_.label(id, ""));
       }
-      out_.free(whole);
+      // The module's views keep the host's copy, unless the original parameters take their place.
+      if (emit_.buffer(whole).space == Space::pageable && !options_.use_orig_params) {
+        state_dict.hold(whole);
+      } else {
+        out_.free(whole);
+      }
     };
     const std::vector<int>& roots = units_.of(root_module);
     const BufferId root = roots.empty() ? no<BufferId> : open(roots.front());
@@ -401,7 +470,9 @@ class Fsdp1 final : public FrameworkHooks {
   Throttle limiter_;
   std::vector<Handle> handles_;
   std::optional<OptimizerStep> optimizer_;
-  std::vector<bool> in_backward_;  ///< By unit, within one pass.
+  // By unit, within one pass.
+  std::vector<bool> in_backward_;
+  std::vector<bool> ready_;  ///< Unsharded or prefetched, and not used yet.
 };
 
 }  // namespace

@@ -37,7 +37,8 @@ void set_fsdp1_behaviours(const Scenario& scenario, Behaviours& behaviours) {
   const Workload& workload = scenario.workload;
   const bool wraps = scenario.strategy.wrap.kind != Wrap::Kind::none;
   // The usual recipes for LoRA under FSDP1 (peft's, fsdp_qlora's) checkpoint reentrantly.
-  behaviours.reentrant_checkpointing = workload.lora.has_value();
+  if (workload.lora && !behaviours.loop_chooses_checkpointing)
+    behaviours.reentrant_checkpointing = true;
   // fsdp/_runtime_utils.py, _register_post_backward_reshard_only_hook
   behaviours.holds_frozen_layer_inputs = workload.lora && wraps;
   // fsdp/_wrap_utils.py, _override_module_mixed_precision

@@ -39,7 +39,7 @@ class Fsdp2 final : public FrameworkHooks {
         offload_(stage.scenario.strategy.offload.params == Tier::cpu),
         gathers_once_(stage.scenario.strategy.pp > 1 && *stage.scenario.strategy.no_sync),
         host_(stage.options.pin_memory ? Space::pinned : Space::pageable),
-        units_(stage, false),
+        units_(stage, false, stage.behaviours.fsdp2_wraps_ends),
         gradients_(stage),
         params_(stage.parameters.size()),
         held_gather_(emit_.cell()),
@@ -314,7 +314,7 @@ class Fsdp2 final : public FrameworkHooks {
     const Sharding sharding = stage_.scenario.strategy.sharding;
     const bool usual = (sharding == Sharding::full || sharding == Sharding::hybrid) &&
                        unit_at(unit).module != root_module && !gathers_once_;
-    if (options.reshard_to == 1) return;
+    if (options.reshard_to == 1 || unit_at(unit).is_last) return;
     if (options.reshard_to == 0 && !options.reshard_after_forward.value_or(usual)) return;
     if (options.reshard_to > 1 && options.reshard_to < group.shard.size && !unit_at(unit).expert) {
       emit_.fill(group.partial);

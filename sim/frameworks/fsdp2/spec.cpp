@@ -2,6 +2,7 @@
 #include "sim/frameworks/fsdp/settings.hpp"
 #include "sim/frameworks/fsdp2/fsdp2.hpp"
 #include "sim/job/parallel_sizes.hpp"
+#include "sim/job/precision.hpp"
 #include "sim/model/model.hpp"
 
 namespace shardsim::frameworks {
@@ -32,6 +33,10 @@ void resolve_fsdp2_defaults(Scenario& scenario, const Platform& platform) {
     scenario.warnings.emplace_back(
         "strategy.no_sync is false, so every micro-batch gathers and reduces; set it to true for "
         "torch.distributed.pipelining, which does so once a step and holds more memory");
+  }
+  if (!strategy.reduce_dtype && scenario.behaviours.fsdp2_reduces_in_stored_dtype) {
+    const WeightDtypes kept = dtypes_of(scenario).kept;
+    scenario.strategy.reduce_dtype = scenario.workload.lora ? kept.adapters : kept.trainable;
   }
   resolve_fsdp_defaults(scenario);
 }

@@ -36,7 +36,13 @@ void Single::gradient(ParamId parameter, BufferId tensor, const Pass& /*pass*/) 
 void Single::step() {
   optimizer_.clip();
   optimizer_.run();
-  gradients_.drop_all();
+  if (stage_.behaviours.zero_grad_keeps_memory) {
+    stage_.emit.pointwise(
+        stage_.elements(stage_.trained) * size_of(gradient_dtype(stage_.scenario)),
+        unscoped("zero gradients"), Stream::compute, std::ssize(stage_.trained));
+  } else {
+    gradients_.drop_all();
+  }
 }
 
 void Single::save(StateDict& state_dict) {

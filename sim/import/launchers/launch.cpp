@@ -374,6 +374,21 @@ Launch parse_launch(const Value& command) {
   return launch;
 }
 
+static void import_threads(const Launch& launch, ForeignKeys& variables, Translation& into) {
+  Value threads = launch.options.get("num_cpu_threads_per_process");
+  if (threads.is_null()) threads = variables.take("omp_num_threads");
+  if (is_unassigned(threads)) {
+    into.warn(threads,
+              "is not assigned in the command; assuming that the ranks share the cores evenly");
+  } else if (!threads.is_null()) {
+    into.state(keys::threads_per_rank, threads);
+  } else if (launch.launcher != Launcher::deepspeed && launch.launcher != Launcher::python) {
+    into.one_thread = Value::integer(1, default_of("the launcher", launch.options));
+  } else {
+    into.one_thread = {};
+  }
+}
+
 void import_launcher(const Launch& launch, Translation& into) {
   if (launch.has_rivals) {
     into.warn(launch.options, launch.launcher == Launcher::python
@@ -409,6 +424,7 @@ void import_launcher(const Launch& launch, Translation& into) {
       import_python(launch, visible, into);
       break;
   }
+  import_threads(launch, variables, into);
   import_variables(variables, into);
 }
 

@@ -24,6 +24,7 @@ bool predates_fsdp2(const Value& config) {
 
 void import_axolotl(const Launch& launch, const Value& arguments, Translation& into) {
   import_trainer({.name = "axolotl",
+                  .trainer = "axolotl",
                   .defaults = {{keys::micro_batch, "1"}, {keys::seq_len, "512"}},
                   .model_arguments = {"base_model"},
                   .optimizer_arguments = {"optimizer"},

@@ -18,6 +18,7 @@ void assume_llamafactory_defaults(const Value& /*given*/, ForeignKeys& arguments
 
 void import_llamafactory(const Launch& launch, const Value& arguments, Translation& into) {
   import_trainer({.name = "LLaMA-Factory",
+                  .trainer = "llamafactory",
                   .defaults = {{keys::seq_len, "2048"}},
                   .implied_lora = TrainerTool::ImpliedLora::always,
                   .lora_rank = "8",

@@ -57,6 +57,7 @@ void import_megatron(const Launch& launch, const Value& given_arguments, Transla
   const Where fallback = default_of("Megatron", launch.arguments);
   if (const Value file = arguments.take("deepspeed_config"); !file.is_null()) into.deepspeed = file;
   if (into.deepspeed.is_null()) into.state(keys::framework, "megatron", launch.arguments);
+  into.assume(keys::trainer, "megatron", fallback);
   into.assume(keys::kernels, "fused", fallback);
   into.assume(keys::precision, "fp32", fallback);
   into.assume(keys::moe_token_dispatcher_type, "allgather", fallback);

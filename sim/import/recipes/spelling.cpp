@@ -71,6 +71,7 @@ constexpr auto native_spellings = std::to_array<NativeSpelling>({
      "zero3_init_flag: true (zero.Init), with no model.to(device)"},
     {keys::load_dtype, "bf16", "from_pretrained(dtype=torch.bfloat16)"},
     {keys::load_dtype, "", "from_pretrained(dtype=torch.float16)"},
+    {keys::threads_per_rank, "", "OMP_NUM_THREADS={}"},
     {keys::wrap, "", "fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP"},
     {keys::no_sync, "true", "no_sync() or set_requires_gradient_sync(False) while accumulating"},
     {keys::no_sync, "", "sync_each_batch=True", "no no_sync()"},

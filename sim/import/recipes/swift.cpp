@@ -71,6 +71,7 @@ void rewrite_swift_fsdp(Value& fsdp, Value& config) {
 
 void import_swift(const Launch& launch, const Value& arguments, Translation& into) {
   import_trainer({.name = "ms-swift",
+                  .trainer = "swift",
                   .defaults = {{keys::micro_batch, "1"}},
                   .model_arguments = {"model", "model_id_or_path"},
                   .eval_batch = "1",

@@ -10,6 +10,7 @@
 #include "sim/import/recipes/fsdp.hpp"
 #include "sim/import/recipes/spelling.hpp"
 #include "sim/import/recipes/trainer_precision.hpp"
+#include "sim/input/yaml.hpp"
 #include "sim/scenario/keys.hpp"
 
 namespace shardsim::importers {
@@ -57,12 +58,21 @@ void import_attention(const Value& name, Translation& into) {
   into.state(keys::attention, is_flash ? Value::text("flash", name.where()) : name);
 }
 
+/// `gradient_checkpointing_kwargs` is a mapping in a recipe, and JSON text on a command line.
+void import_reentrant(ForeignKeys& arguments, Translation& into) {
+  into.state(keys::reentrant, arguments.take({"use_reentrant", "use_reentrant_gc"}));
+  Value options = arguments.take("gradient_checkpointing_kwargs");
+  if (is_off(options) && !options.is_map()) return;
+  if (!options.is_map()) options = input::parse_yaml_at(options.as_text(), options.where());
+  ForeignKeys keywords(options);
+  into.state(keys::reentrant, keywords.take("use_reentrant"));
+  into.finish(keywords);
+}
+
 void import_kernels(ForeignKeys& arguments, Translation& into) {
   import_attention(arguments.take({"attn_implementation", "attn_impl"}), into);
-  const Value recomputation = arguments.take("gradient_checkpointing_kwargs");
-  if (lower_case(recomputation.to_string()).find("true") != std::string::npos) {
-    into.warn(recomputation, "is not modelled; checkpointing runs with its defaults");
-  }
+  import_reentrant(arguments, into);
+  into.state(keys::use_cache, arguments.take("use_cache"));
   const auto if_on = [&](ForeignKeys::Names names, std::string_view key, std::string_view word) {
     if (const Value flag = arguments.take(names); says(flag, "auto") || is_on(flag))
       into.state(key, word, flag);
@@ -339,6 +349,7 @@ void import_trainer(const TrainerTool& tool, const Launch& launch, const Value& 
   Value model = arguments.take({"model_name_or_path", "model_name", "model_id"});
   if (model.is_null()) model = arguments.take(tool.model_arguments);
   if (!model.is_null()) into.assume("model", model.as_text(), model.where());
+  into.assume(keys::trainer, tool.trainer, fallback);
   into.assume(keys::micro_batch, "8", fallback);
   const Where tool_default = default_of(tool.name, given);
   for (const auto& [key, word] : tool.defaults) into.assume(key, word, tool_default);

@@ -21,6 +21,7 @@ struct TrainerTool {
   enum class ImpliedLora : std::uint8_t { never, by_rank, always };
 
   std::string_view name = "TRL";
+  std::string_view trainer = "transformers";  ///< Its value of `software.trainer`.
   /// Scenario keys, and their values where no argument gives one.
   std::vector<std::pair<std::string_view, std::string_view>> defaults;
   /// Its own names for `model_name_or_path` and for `optim`.

@@ -62,8 +62,12 @@ void import_weights(const TrainerTool& tool, ForeignKeys& arguments, const Where
   const std::string framework = into.word(keys::framework);
   const bool upcast = framework.starts_with("fsdp") && into.word(key).ends_with("-mixed") &&
                       into.word(keys::lora_rank).empty();
-  if (size_of(dtype) == 2 && !upcast && framework != "deepspeed" && into.deepspeed.is_null())
-    set(key);
+  if (size_of(dtype) != 2 || upcast || framework == "deepspeed" || !into.deepspeed.is_null())
+    return;
+  // `--bf16` still puts forward under autocast, which is what casts fp32 adapters.
+  if (const std::string flag = into.word(key); flag.ends_with("16-mixed"))
+    into.assume(keys::autocast, flag.substr(0, 4), loaded.where());
+  set(key);
 }
 
 }  // namespace

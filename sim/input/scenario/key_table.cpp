@@ -1,6 +1,7 @@
 #include "sim/input/scenario/key_table.hpp"
 
 #include "sim/frameworks/registry.hpp"
+#include "sim/input/scenario/software_keys.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
 
@@ -50,7 +51,14 @@ void visit_cluster(ClusterSettings& c, KeyVisitor& key) {
       "The nominal Gbit/s of all of a node's adapters.", "typical of the kind");
   key(keys::host_memory, c.host_memory, Size{}, "RAM in a node.",
       "the machine's; without a machine, unlimited");
+  key(keys::cpu, c.cpu, Reference{"a name or a mapping"},
+      "The processor in each socket. It sets the cores, the memory's bandwidth and the cores' "
+      "speed.",
+      the_machines);
   key(keys::cpu_cores, c.cpu_cores, Whole{1, 4096}, "Cores in a node.", the_machines);
+  key(keys::threads_per_rank, c.threads_per_rank, Whole{1, 4096},
+      "`OMP_NUM_THREADS`: the threads with which a rank runs an offloaded optimizer.",
+      "the cores, divided among the ranks");
   key(keys::nvme_read, c.nvme_read, Speed{}, "Read rate of a node's disks.", the_machines);
   key(keys::nvme_write, c.nvme_write, Speed{}, "Write rate of a node's disks.", the_machines);
   key(keys::nvme_capacity, c.nvme_capacity, Size{}, "Space on a node's disks.", the_machines);
@@ -80,6 +88,12 @@ void visit_step(Workload& w, KeyVisitor& key) {
   key(keys::precision, w.precision, Choice<Precision>{},
       "`bf16` and `fp16` are pure. The mixed ones keep fp32 masters, each framework in its own "
       "way.");
+  key(keys::autocast, w.autocast, Choice<Autocast>{},
+      "The dtype of `torch.autocast` round forward. With `precision: bf16` it gives 16-bit weights "
+      "under autocast, as in the usual LoRA job.",
+      "as `precision` and the framework imply");
+  key(keys::padding, w.padding, Flag{},
+      "Batches carry a mask with padding in it, which keeps sdpa from its flash kernel.");
   key(keys::attention, w.attention, Choice<Attention>{},
       "`eager` stores the scores; `sdpa` and `flash` are fused.");
   key(keys::kernels, w.kernels, Choice<Kernels>{},
@@ -105,6 +119,15 @@ void visit_step(Workload& w, KeyVisitor& key) {
       "Activation checkpointing. `selective` recomputes core attention under Megatron and saves "
       "per "
       "operator otherwise; `every` and `fraction` choose among the layers.");
+  key(keys::use_cache, w.use_cache, Flag{}, "Forward fills a KV cache, unless it is checkpointed.",
+      "from `software`");
+  key(keys::keep_outputs, w.keep_outputs, Flag{},
+      "The loop holds the model's output, logits included, until the next forward returns.",
+      "from `software`");
+  key.only(w.mode == Mode::train && w.checkpointing.kind != Checkpointing::Kind::none,
+           "with checkpointing");
+  key(keys::reentrant, w.reentrant, Flag{}, "Checkpointing's `use_reentrant`.",
+      "from `software` and the framework");
 }
 
 /// The keys of a group that is absent are walked over a spare one.
@@ -217,6 +240,9 @@ void visit_strategy(Strategy& s, KeyVisitor& key) {
       "one rank; `full` on every rank's host; `device` moved whole to each GPU first.");
   key(keys::load_dtype, s.load_dtype, Choice<Dtype>{3}, "The dtype the model is built in.",
       "the dtype it is kept in");
+  key(keys::checkpoint_dtype, s.checkpoint_dtype, Choice<Dtype>{3},
+      "The dtype of the stored weights. Loading in another makes a private copy on the host.",
+      "the config's, else bf16");
   key.only(framework_for_keys(s).traits.ranks == Ranks::cooperating,
            "on several GPUs that communicate");
   key(keys::no_sync, s.no_sync, Flag{}, "Skips gradient reduction while accumulating.",
@@ -289,6 +315,7 @@ void visit_allocator(AllocatorSettings& a, KeyVisitor& key) {
 void visit_keys(Scenario& scenario, KeyVisitor& key) {
   key.always();
   visit_top(scenario, key);
+  visit_software(scenario.software, key);
   visit_cluster(scenario.cluster, key);
   visit_step(scenario.workload, key);
   visit_lora(scenario.workload, key);

@@ -120,6 +120,28 @@ void resolve_auto_sizes(const Reader& reader, Scenario& scenario) {
           [](Count h) { return 10 * h; });
 }
 
+/// The software's behaviours, then the framework's, then what keys say.
+void resolve_behaviours(Scenario& scenario, const Library& library) {
+  Behaviours& behaviours = scenario.behaviours = behaviours_of(scenario.software, library);
+  if (const FrameworkSpec* spec = scenario.strategy.framework; spec && spec->set_behaviours) {
+    spec->set_behaviours(scenario, behaviours);
+  }
+  const Workload& workload = scenario.workload;
+  const Value config_caches = scenario.model.document.get("use_cache");
+  behaviours.builds_cache_in_training = workload.use_cache.value_or(
+      behaviours.builds_cache_in_training && (config_caches.is_null() || config_caches.as_bool()));
+  behaviours.keeps_outputs = workload.keep_outputs.value_or(behaviours.keeps_outputs);
+  behaviours.reentrant_checkpointing =
+      workload.reentrant.value_or(behaviours.reentrant_checkpointing);
+  if (workload.checkpointing.kind != Checkpointing::Kind::selective) return;
+  // Only the non-reentrant kind can save some operators' results and recompute others.
+  behaviours.reentrant_checkpointing = false;
+  if (workload.reentrant.value_or(false)) {
+    scenario.warnings.emplace_back(
+        "workload.reentrant: selective checkpointing is never reentrant, so it runs as false");
+  }
+}
+
 void check_workload(const Scenario& scenario) {
   const Workload& w = scenario.workload;
   if (w.mode == Mode::generate && w.new_tokens == 0) {
@@ -171,13 +193,12 @@ Scenario parse_scenario(const Value& document, const Library& library) {
   if (!scenario.given.contains(keys::overlap_comm)) {
     scenario.strategy.options.overlap_comm = scenario.strategy.zero_stage == 3;
   }
-  scenario.behaviours.host_work = read_host_work(library);
-  if (const FrameworkSpec* spec = scenario.strategy.framework; spec && spec->set_behaviours) {
-    spec->set_behaviours(scenario, scenario.behaviours);
-  }
-  // Only the non-reentrant kind can save some operators' results and recompute others.
-  if (scenario.workload.checkpointing.kind == Checkpointing::Kind::selective) {
-    scenario.behaviours.reentrant_checkpointing = false;
+  for (std::string& warning : resolve_versions(scenario.software, library))
+    scenario.warnings.push_back(std::move(warning));
+  resolve_behaviours(scenario, library);
+  if (!scenario.given.contains(keys::use_multi_rank_bucket_allreduce)) {
+    scenario.strategy.options.use_multi_rank_bucket_allreduce =
+        !scenario.behaviours.zero_reduces_to_owners;
   }
   check_workload(scenario);
   check_allocator(scenario);

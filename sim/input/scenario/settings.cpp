@@ -6,6 +6,7 @@
 #include "sim/base/text.hpp"
 #include "sim/input/scenario/key_index.hpp"
 #include "sim/input/scenario/shorthand.hpp"
+#include "sim/input/scenario/software_keys.hpp"
 #include "sim/scenario/keys.hpp"
 
 namespace shardsim {
@@ -29,7 +30,7 @@ void collect(const std::string& prefix, const Value& group, Value::Map& settings
       if (std::any_of(settings.begin(), settings.end(), same)) {
         throw InputError(value.where(), "duplicate key '{}'; keep one of the two", name);
       }
-      settings.emplace_back(name, value);
+      settings.emplace_back(name, version_as_text(name, value));
     }
     if (is_group && (!is_setting || value.is_map())) {
       collect(name + '.', expand_shorthand(name, value), settings);
@@ -95,7 +96,7 @@ Value with_setting(const Value& document, std::string_view key, const Value& val
   const std::string path = canonical.substr(0, known) + std::string(trimmed(key).substr(known));
   const Value opened = opened_for(document, path);
   if (value.is_null() && known == path.size()) return opened.without(path);
-  return without_rival(opened, path).with(path, value);
+  return without_rival(opened, path).with(path, version_as_text(path, value));
 }
 
 Value with_settings(Value document, const Value::Map& settings) {

@@ -34,9 +34,15 @@ class Trace {
   [[nodiscard]] const Blueprint& blueprint() const { return blueprint_; }
   [[nodiscard]] const Workload& workload() const { return blueprint_.scenario.workload; }
   [[nodiscard]] const Strategy& strategy() const { return blueprint_.scenario.strategy; }
+  [[nodiscard]] const Behaviours& behaviours() const { return blueprint_.scenario.behaviours; }
   [[nodiscard]] const TraceSettings& settings() const { return settings_; }
   [[nodiscard]] bool training() const { return settings_.mode == Mode::train; }
   [[nodiscard]] bool generating() const { return settings_.mode == Mode::generate; }
+  /// Whether attention fills a KV cache. transformers turns it off under checkpointing.
+  [[nodiscard]] bool caching() const {
+    return generating() || (training() && behaviours().builds_cache_in_training &&
+                            workload().checkpointing.kind == Checkpointing::Kind::none);
+  }
   /// Whether `kernels` replaces transformers' chains of small operators.
   [[nodiscard]] bool fusing() const { return workload().kernels != Kernels::eager; }
   /// Sequence parallelism, which generation goes without.

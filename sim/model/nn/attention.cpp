@@ -65,7 +65,8 @@ Attended fused_softmax_attention(Tensor q, Tensor k, Tensor v, const AttentionOp
 
 Attended sdpa_attention(const Tensor& q, Tensor k, Tensor v, const AttentionOptions& options) {
   const Count groups = q.size(1) / k.size(1);
-  const bool grouped = !options.mask && k.size(3) == v.size(3) && k.size(3) <= 256;
+  const bool grouped = !q.trace().behaviours().repeats_kv_for_sdpa && !options.mask &&
+                       k.size(3) == v.size(3) && k.size(3) <= 256;
   if (!grouped) {
     k = repeat_kv(k, groups);
     v = repeat_kv(v, groups);
@@ -87,9 +88,12 @@ Attended extension_attention(Tensor q, Tensor k, Tensor v, const AttentionOption
   Trace& trace = q.trace();
   const int ranks = trace.strategy().cp;
   const bool ulysses = ranks > 1 && trace.strategy().options.cp_comm_type == ContextExchange::a2a;
+  // _upad_input gathers the real tokens of a padded batch, and pad_input scatters the result back.
+  const bool unpads = trace.workload().padding && options.transformers_flash && ranks == 1;
   const Shape result{q.size(0), q.size(2), q.size(1), v.size(3)};
   for (Tensor* x : {&q, &k, &v}) {
     *x = autocast_down(*x);
+    if (unpads) *x = transpose(clone(transpose(*x, 1, 2)), 1, 2);
     if (!ulysses) continue;
     const Shape traded{x->size(0), x->size(2) * ranks, ceil_div(x->size(1), ranks), x->size(3)};
     *x = transpose(all_to_all(transpose(*x, 1, 2), traded, Axis::context), 1, 2);
@@ -103,6 +107,7 @@ Attended extension_attention(Tensor q, Tensor k, Tensor v, const AttentionOption
                                                      .causal = options.causal,
                                                      .window = options.window,
                                                      .context_parallel = ranks > 1 && !ulysses}));
+  if (unpads) return {clone(output)};
   return {ulysses ? all_to_all(output, result, Axis::context) : output};
 }
 
@@ -145,18 +150,21 @@ Tensor attention_mask(Trace& trace, Dtype dtype, const MaskOptions& options) {
   const Count queries = options.decoder ? trace.target_tokens() : trace.tokens();
   const Count keys = key_length(trace, options);
   const bool slides = options.window > 0 && keys >= options.window;
-  if (!options.always && !slides && !(eager && options.causal)) return {};
+  const bool padded = trace.workload().padding;
+  if (!options.always && !slides && !padded && !(eager && options.causal)) return {};
 
   const Shape shape{trace.batch(), 1, queries, keys};
-  const Tensor allowed =
-      expand(filled(trace, shape.with(0, 1), Dtype::boolean, "attention mask"), shape);
+  // Padding makes the samples' masks differ. Only a causal mask differs between queries.
+  const Shape distinct{padded ? trace.batch() : 1, 1,
+                       padded && !options.causal && !slides ? 1 : queries, keys};
+  const Tensor allowed = expand(filled(trace, distinct, Dtype::boolean, "attention mask"), shape);
   return eager ? compute("attention mask", KernelClass::pointwise, shape, dtype, {&allowed})
                : allowed;
 }
 
 void extend_cache(Tensor& k, Tensor& v, Count window) {
   Trace& trace = k.trace();
-  if (!trace.generating()) return;
+  if (!trace.caching()) return;
   int slot = 0;
   for (Tensor* x : {&k, &v}) {
     Tensor& cached = trace.cache(trace.module(), slot++);
@@ -169,7 +177,7 @@ void extend_cache(Tensor& k, Tensor& v, Count window) {
 Attended attend(const Tensor& q, const Tensor& k, const Tensor& v,
                 const AttentionOptions& options) {
   Trace& trace = q.trace();
-  if (options.cached && trace.generating()) {
+  if (options.cached && trace.caching()) {
     Tensor keys = k, values = v;
     extend_cache(keys, values, options.window);
     return core_attention(q, keys, values, options);

@@ -43,7 +43,7 @@ struct AttentionOptions {
   bool causal = true;
   Count window = 0;
   double dropout = 0;
-  bool cached = true;  ///< While generating, `k` and `v` extend the calling module's cache.
+  bool cached = true;              ///< `k` and `v` extend the calling module's cache, if any.
   bool transformers_flash = true;  ///< Whether `attention: flash` goes through transformers' code.
   // The shared eager path.
   bool scaled = true;
@@ -62,7 +62,8 @@ Attended attend(const Tensor& q, const Tensor& k, const Tensor& v, const Attenti
 Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                                     const Tensor& mask, double dropout, bool causal,
                                     bool enable_gqa = false);
-/// DynamicCache.update while generating: `k` and `v` become all that the calling module has seen.
+/// DynamicCache.update, if there is a cache: `k` and `v` become all that the calling module has
+/// seen.
 void extend_cache(Tensor& k, Tensor& v, Count window);
 /// Copies each head `times` times.
 Tensor repeat_kv(const Tensor& x, Count times);

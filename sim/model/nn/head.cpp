@@ -21,8 +21,7 @@ Tensor token_loss(const Tensor& logits, const Tensor& labels, bool upcast, bool 
 
   const Override outside_the_graph(trace.modes.dispatch, Dispatch::python);
   if (trace.blueprint().megatron_core() ||
-      (parallel &&
-       trace.blueprint().scenario.behaviours.parallel_loss == ParallelLoss::vocab_parallel))
+      (parallel && trace.behaviours().parallel_loss == ParallelLoss::vocab_parallel))
     return megatron_cross_entropy(logits, labels, parallel);
   const Tensor wide = upcast || loss == Loss::chunked ? to(logits, Dtype::fp32) : logits;
   if (wide.dtype != logits.dtype) trace.rename(wide, "fp32 logits");
@@ -109,6 +108,17 @@ Output TaskHead::predict_tokens(Tensor hidden) const {
   Tensor logits = projection_(hidden);
   hidden = {};
   finish(logits);
+  const Behaviours& behaviours = trace.behaviours();
+  const bool in_transformers = trace.workload().loss == Loss::standard && ranks == 1 &&
+                               !trace.blueprint().megatron_core() && head_ == Head::causal_lm;
+  if (in_transformers && behaviours.shifts_logits && logits.size(1) > 1) {
+    const Tensor wide = upcast_ ? to(logits, Dtype::fp32) : logits;
+    if (behaviours.returns_fp32_logits) logits = wide;
+    const Count tokens = logits.size(1) - 1;
+    const Tensor shifted = contiguous(slice(wide, 1, tokens));
+    labels = contiguous(slice(labels, 1, tokens));
+    return {cross_entropy(reshape(shifted, {-1, logits.size(2)}), reshape(labels, {-1})), logits};
+  }
   Tensor padded;
   if (head_ == Head::causal_lm && upcast_) {  // ForCausalLMLoss pads them and drops the first.
     padded = compute("labels", KernelClass::strided, labels.shape.with(1, labels.size(1) + 1),

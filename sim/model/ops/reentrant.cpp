@@ -6,7 +6,7 @@
 namespace shardsim::model {
 
 Tensor enter_checkpoint(ModuleId layer, const Tensor& x) {
-  const Behaviours& behaviours = x.trace().blueprint().scenario.behaviours;
+  const Behaviours& behaviours = x.trace().behaviours();
   if (!behaviours.reentrant_checkpointing || !behaviours.holds_frozen_layer_inputs) return x;
   Op op({&x});
   op.save(x);

@@ -31,6 +31,7 @@ class ChangeCollector {
         summary_(trial.summary),
         workload_(trial.scenario.workload),
         strategy_(trial.scenario.strategy),
+        cluster_(trial.scenario.cluster),
         options_(strategy_.options),
         allocator_(trial.scenario.allocator),
         layout_(layout_of(trial.scenario)),
@@ -62,6 +63,7 @@ class ChangeCollector {
     efficient_kernels();
     fuse_kernels(Slowdown::none);
     overlap();
+    use_every_core();
     add(strategy_.offload.activations != Tier::none, "keep activations on the GPU",
         set(keys::offload_activations, "none"));
     add(trains_ && traits_.shards_units && !*strategy_.no_sync && workload_.grad_accum > 1,
@@ -160,6 +162,16 @@ class ChangeCollector {
       return true;
     return static_cast<double>(peaks->allocated) >
            tight_share * static_cast<double>(summary_.capacity);
+  }
+
+  /// Launchers leave each rank one thread, which an offloaded optimizer then runs on.
+  void use_every_core() {
+    const int ranks = std::min(cluster_.gpus_per_node.value_or(1), summary_.world_size);
+    const int share = cluster_.cpu_cores.value_or(1) / ranks;
+    add(trains_ && strategy_.offload.optimizer != Tier::none &&
+            cluster_.threads_per_rank.value_or(share) < share,
+        fmt::format("give each rank {} threads", share),
+        {{keys::threads_per_rank, Value::integer(share)}});
   }
 
   void relieve_loading() {
@@ -293,6 +305,7 @@ class ChangeCollector {
   const analysis::Summary& summary_;
   const Workload& workload_;
   const Strategy& strategy_;
+  const ClusterSettings& cluster_;
   const Options& options_;
   const AllocatorSettings& allocator_;
   ParallelLayout layout_;

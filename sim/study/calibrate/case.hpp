@@ -27,6 +27,14 @@ inline constexpr auto figures =
                            {"flops_per_step", "flops_per_step"},
                            {"activation_bytes", "activation_bytes"},
                            {"peak_tensor_bytes", "peak_tensor_bytes"},
+                           {"job_peak_tensor_bytes", "peak_allocated_bytes"},
+                           {"host_tensor_bytes", "host_tensor_bytes"},
+                           {"all_gather_count", "transfers.all_gather.count"},
+                           {"all_gather_bytes", "transfers.all_gather.bytes"},
+                           {"reduce_scatter_bytes", "transfers.reduce_scatter.bytes"},
+                           {"all_reduce_bytes", "transfers.all_reduce.bytes"},
+                           {"to_device_bytes", "transfers.to_device.bytes"},
+                           {"to_host_bytes", "transfers.to_host.bytes"},
                            {"oom_requested_bytes", "oom.requested_bytes"}});
 
 struct Case {

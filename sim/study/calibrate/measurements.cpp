@@ -13,6 +13,7 @@
 #include "sim/import/load.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/yaml.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
 #include "sim/topology/machine.hpp"
 
@@ -253,6 +254,18 @@ std::vector<Experiment> parse_timings(std::string_view text, const std::string& 
   return experiments;
 }
 
+/// The record's scenario, with the versions that the record gives where the scenario has none.
+static Value with_versions(const Value& record) {
+  Value scenario = record.at("scenario");
+  if (!scenario.is_map() || scenario.find("software")) return scenario;
+  const auto copy = [&](Key key) {
+    if (const Value* value = record.find_path(key)) scenario = scenario.with(key, *value);
+  };
+  std::ranges::for_each(keys::versions, copy);
+  copy(keys::date);
+  return scenario;
+}
+
 std::vector<Case> parse_cases(std::string_view text, const std::string& source,
                               const Library& library) {
   input::check_length(text, max_measurement_bytes, source);
@@ -262,7 +275,7 @@ std::vector<Case> parse_cases(std::string_view text, const std::string& source,
     Case& added = cases.emplace_back();
     added.id = id == nullptr ? record.where().describe() : id->as_text();
     added.family = family == nullptr ? source : family->as_text();
-    added.scenario = importers::load_scenario({.document = record.at("scenario")}, library);
+    added.scenario = importers::load_scenario({.document = with_versions(record)}, library);
     read_measured(record.at("measured"), added);
   }
   if (cases.empty())

@@ -9,6 +9,7 @@
 #include "sim/base/text.hpp"
 #include "sim/input/scenario/key_index.hpp"
 #include "sim/input/scenario/settings.hpp"
+#include "sim/input/scenario/software_keys.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/study/evaluate.hpp"
 
@@ -109,6 +110,7 @@ Sweep::Axis read_axis(const std::string& written, const Value& values) {
                      once);
   }
   Sweep::Axis axis{key, expand_values(values)};
+  for (Value& value : axis.values) value = version_as_text(key, value);
   if (axis.values.empty()) {
     throw InputError(values.where(), "{} has no values; give it some, as in [1, 2, 4]", key);
   }

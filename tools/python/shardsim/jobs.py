@@ -23,6 +23,7 @@ class Sources(TypedDict, total=False):
     accelerate: Document | None
     deepspeed: Document | None
     launch: str | None
+    requirements: PathLike | None
     set: Mapping[str, Any] | None
 
 

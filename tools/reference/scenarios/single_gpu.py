@@ -1,7 +1,4 @@
-#!/usr/bin/env python3
-"""Draw random scenarios for torch_reference.py to measure.
-
-    draw_cases.py --seed 1 --count 100 | torch_reference.py - > cases.jsonl
+"""Scenarios for fake tensors: every architecture, head and optimizer, mostly on one GPU.
 
 Architectures come in turn; shapes, config variants and step settings are drawn. Models have few
 layers, so that a case takes seconds, and batches are large enough that activations matter.
@@ -9,8 +6,6 @@ layers, so that a case takes seconds, and batches are large enough that activati
 
 from __future__ import annotations
 
-import argparse
-import json
 from collections.abc import Callable
 from random import Random
 from typing import Any
@@ -320,24 +315,9 @@ def draw_case(kind: str, name: str) -> Json:
     return {
         "id": name,
         "family": "torch-reference",
-        "source": "torch_reference.py",
+        "source": "tools/reference",
         "scenario": scenario,
     }
 
 
-def main() -> None:
-    kinds = [*ARCHITECTURES, *LAYER_GRAPHS]
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--count", type=int, default=len(kinds))
-    parser.add_argument("--only", nargs="+", choices=kinds, default=kinds, metavar="KIND")
-    args = parser.parse_args()
-    for index in range(args.count):
-        kind = args.only[index % len(args.only)]
-        print(json.dumps(draw_case(kind, f"{kind}-{args.seed}-{index}")))
-
-
-if __name__ == "__main__":
-    main()
+KINDS = (*ARCHITECTURES, *LAYER_GRAPHS)

@@ -15,3 +15,8 @@ zero3_hook: 40        # fetch_sub_module or release_sub_module.
 zero3_gather: 80      # all_gather_coalesced, apart from its parameters.
 zero3_parameter: 40   # To gather a parameter, again to wait for it, and again to release it.
 megatron_gradient: 2  # The backward post-hook.
+
+# The memory of a process that has imported torch, Trainer, peft and DeepSpeed, from /proc. CUDA and
+# data-loader workers add to it, by amounts that have not been measured.
+process: 512 MiB    # Private to each process.
+libraries: 360 MiB  # File-backed, and so shared by the processes of a node.

@@ -1,0 +1,65 @@
+# Where trainers and releases differ. Each entry is a flag of `Behaviours`, which
+# sim/software/behaviours.hpp explains. A flag is on if any of its rows matches, and a row matches if
+# all its conditions do. A source that begins with "ran" was measured with tools/reference.
+
+# ------------------------------------------------------------------------------------------ loops
+loop_chooses_checkpointing:
+  - trainer: [transformers, trl, llamafactory, axolotl, swift, openrlhf, verl, torchtune, torchtitan, litgpt, lightning]
+    source: each passes use_reentrant itself, or leaves it to transformers
+reentrant_checkpointing:
+  - {trainer: [none, transformers, trl], transformers: "<5", source: "ran; modeling_utils.py, gradient_checkpointing_enable"}
+  - {trainer: [llamafactory], source: "LLaMA-Factory 0.9, hparams/model_args.py, use_reentrant_gc"}
+  - {trainer: [axolotl], source: "axolotl 0.21, utils/config, normalize_config"}
+  - {trainer: [swift], source: "ms-swift 4.6, trainers/mixin.py; under DDP it is not, so set workload.reentrant"}
+builds_cache_in_training:
+  - {trainer: [transformers, trl], transformers: "<5", source: "ran; from 5 on, TrainingArguments.use_cache is false"}
+keeps_outputs:
+  - {trainer: [litgpt], source: "litgpt 0.5, finetune/full.py and pretrain.py: `logits` is a variable of the loop"}
+  - {trainer: [openrlhf], source: "OpenRLHF 0.11, trainer/sft_trainer.py: so is `output`"}
+autocasts_gathered_weights:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; accelerate, Accelerator.prepare_model"}
+upcasts_outputs:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; accelerate, convert_outputs_to_fp32"}
+zero_grad_keeps_memory:
+  - {torch: "<2", source: "optim/optimizer.py: set_to_none is true from 2.0 on"}
+
+# ----------------------------------------------------------------------------------- transformers
+shifts_logits:
+  - {transformers: "<4.49", source: "ran; loss/loss_utils.py, ForCausalLMLoss"}
+returns_fp32_logits:
+  - {transformers: ">=4.31, <4.46", source: "models/llama/modeling_llama.py, LlamaForCausalLM.forward"}
+repeats_kv_for_sdpa:
+  - {transformers: "<4.54", source: "ran; integrations/sdpa_attention.py, use_gqa_in_sdpa"}
+  - {torch: "<2.5", source: "scaled_dot_product_attention has enable_gqa from 2.5 on"}
+maps_checkpoint:
+  - trainer: [none, transformers, trl, llamafactory, axolotl, swift, openrlhf, verl]
+    transformers: ">=4.43"
+    source: ran; modeling_utils.py, from_pretrained assigns the file's tensors instead of copying them
+  - {trainer: [torchtune], source: "torchtune 0.6, training/checkpointing/_utils.py, safe_torch_load"}
+followers_fill_weights:
+  - {transformers: ">=5.1, <5.23", source: "ran; modeling_utils.py, _move_missing_keys_from_meta_to_device"}
+
+# ------------------------------------------------------------------------------------------ FSDP2
+fsdp2_reduces_in_stored_dtype:
+  - {trainer: [none], torch: ">=2.15", source: "ran; _fully_shard/_fsdp_param.py. Trainers name the dtype"}
+fsdp2_wraps_ends:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], accelerate: ">=1.14", source: "ran; utils/fsdp_utils.py, fsdp2_prepare_model"}
+
+# -------------------------------------------------------------------------------------- DeepSpeed
+# The files are in runtime/zero; without a name, the file is stage_1_and_2.py.
+zero_flattens_on_gpu:
+  - {deepspeed: ">=0.18.7", source: "ran; __init__"}
+zero_clones_partition:
+  - {deepspeed: ">=0.18.3", source: "ran; __init__, weights_partition"}
+zero_uploads_masters:
+  - {deepspeed: ">=0.14.1, <0.17", source: "ran; step"}
+zero_stages_weights:
+  - {deepspeed: ">=0.17", source: "ran; param_buffer_of_bit16_for_cpu_offload_groups"}
+zero_accumulates_in_partition:
+  - {deepspeed: ">=0.20", source: "ran; _get_cpu_offload_accumulator_slice"}
+zero_offloads_last_sum:
+  - {deepspeed: ">=0.19", source: "ran; async_accumulate_grad_in_cpu_via_gpu"}
+zero_reduces_to_owners:
+  - {deepspeed: "<0.12.4", source: "average_tensor; use_multi_rank_bucket_allreduce came with 0.12.4"}
+zero3_pins_masters:
+  - {deepspeed: ">=0.20", source: "ran; stage3.py, _create_fp32_partitions"}
