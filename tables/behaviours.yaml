@@ -44,6 +44,8 @@ fsdp2_reduces_in_stored_dtype:
   - {trainer: [none], torch: ">=2.15", source: "ran; _fully_shard/_fsdp_param.py. Trainers name the dtype"}
 fsdp2_wraps_ends:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], accelerate: ">=1.14", source: "ran; utils/fsdp_utils.py, fsdp2_prepare_model"}
+fsdp2_holds_loaded_weights:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; fsdp2_prepare_model, original_sd"}
 
 # -------------------------------------------------------------------------------------- DeepSpeed
 # The files are in runtime/zero; without a name, the file is stage_1_and_2.py.
@@ -51,6 +53,8 @@ zero_flattens_on_gpu:
   - {deepspeed: ">=0.18.7", source: "ran; __init__"}
 zero_clones_partition:
   - {deepspeed: ">=0.18.3", source: "ran; __init__, weights_partition"}
+zero_buckets_at_first_gradient:
+  - {deepspeed: ">=0.18.3", source: "ran; setup_buckets"}
 zero_uploads_masters:
   - {deepspeed: ">=0.14.1, <0.17", source: "ran; step"}
 zero_stages_weights:
@@ -59,6 +63,8 @@ zero_accumulates_in_partition:
   - {deepspeed: ">=0.20", source: "ran; _get_cpu_offload_accumulator_slice"}
 zero_offloads_last_sum:
   - {deepspeed: ">=0.19", source: "ran; async_accumulate_grad_in_cpu_via_gpu"}
+zero_checks_overflow_in_fp32:
+  - {deepspeed: ">=0.13.3, <0.19.6", source: "ran; _has_inf_or_nan"}
 zero_reduces_to_owners:
   - {deepspeed: "<0.12.4", source: "average_tensor; use_multi_rank_bucket_allreduce came with 0.12.4"}
 zero3_pins_masters:

@@ -108,8 +108,13 @@ BufferId Loader::to_device(ParamId id, Bytes bytes) {
   const BufferId weight = emit.out.alloc({bytes, label, Category::parameters});
   if (deferred()) return weight;
   emit.upload(bytes / sharers_, Space::pageable, label, Stream::compute);
-  emit.out.free(where_[index(id)]);
+  held_.push_back(where_[index(id)]);
+  if (!holds_) release_held();
   return weight;
+}
+
+void Loader::release_held() {
+  for (const BufferId weight : std::exchange(held_, {})) stage_.emit.out.free(weight);
 }
 
 void Loader::place_scales(ParamId id) {

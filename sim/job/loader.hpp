@@ -12,6 +12,9 @@ class Loader {
   /// Does what the script does before the framework sees the model.
   explicit Loader(PipelineStage& stage);
 
+  /// From now on, weights that move to the GPU stay on the host too, until `release_held`.
+  void hold() { holds_ = true; }
+  void release_held();
   /// Whether the weights are on the meta device, so that a shard can be made without the whole.
   [[nodiscard]] bool deferred() const { return init_ == Init::sharded; }
   /// Puts one whole parameter on the GPU, in `dtypes`.
@@ -32,6 +35,8 @@ class Loader {
   WeightDtypes dtypes_;  ///< Of the weights in `where_`.
   int sharers_;          ///< The ranks among which one copy on the host is counted.
   std::vector<BufferId> where_;
+  bool holds_ = false;
+  std::vector<BufferId> held_;
 };
 
 /// The bytes of the checkpoint's files, which loading leaves in each node's page cache.

@@ -35,6 +35,11 @@ Dtypes dtypes_of(const Scenario& scenario) {
     dtypes.autocast.reset();
   } else if (workload.autocast) {
     dtypes.autocast = workload.autocast == Autocast::bf16 ? Dtype::bf16 : Dtype::fp16;
+    // accelerate makes FSDP's mixed-precision policy of the same flag.
+    if (traits.mixed_precision == MixedPrecision::cast_when_gathered &&
+        scenario.behaviours.autocasts_gathered_weights) {
+      dtypes.compute = {*dtypes.autocast, *dtypes.autocast, *dtypes.autocast};
+    }
   }
   return dtypes;
 }

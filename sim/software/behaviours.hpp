@@ -69,10 +69,14 @@ struct Behaviours {
   bool fsdp2_reduces_in_stored_dtype = false;
   /// The embedding is a unit of its own, and so is the last norm with the head.
   bool fsdp2_wraps_ends = false;
+  /// The loaded weights stay on the host until the whole model is sharded.
+  bool fsdp2_holds_loaded_weights = false;
   /// ZeRO-1 and 2 flatten the weights on the GPU if a second copy fits there.
   bool zero_flattens_on_gpu = false;
   /// They clone their partition on the GPU before they make its master copy.
   bool zero_clones_partition = false;
+  /// They allocate their buckets at a backward's first gradient, not at its start.
+  bool zero_buckets_at_first_gradient = false;
   /// With offload, they upload the updated master weights and cast them on the GPU.
   bool zero_uploads_masters = false;
   /// With offload, they cast the updated weights into a host buffer that they keep.
@@ -81,6 +85,8 @@ struct Behaviours {
   bool zero_accumulates_in_partition = false;
   /// With offload, they download the running sum of the last micro-batch too.
   bool zero_offloads_last_sum = false;
+  /// With offload, they look for infinities in an fp32 copy of each gradient.
+  bool zero_checks_overflow_in_fp32 = false;
   /// They reduce each slice of a bucket to its owner, instead of all-reducing it.
   bool zero_reduces_to_owners = false;
   /// ZeRO-3 pins offloaded master weights.

@@ -11,6 +11,7 @@ import hashlib
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,9 @@ NEWEST = {
 # What the libraries that are installed without their dependencies import.
 SUPPORT = ["einops", "hjson", "msgpack", "ninja", "numpy", "packaging", "psutil", "py-cpuinfo",
            "pydantic", "pyyaml", "setuptools", "torchvision", "tqdm", "wheel"]  # fmt: skip
+
+# The setup.py of DeepSpeed 0.16 and before compiles TorchScript, which later PyTorch lacks.
+WITHOUT_TORCHSCRIPT = "import torch; torch.jit.script = lambda function: function"
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,9 @@ def run(*command: str | Path, **variables: str) -> None:
     subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | variables)
 
 
-def install(python: Path, *arguments: str | Path) -> None:
+def install(python: Path, *arguments: str | Path, **variables: str) -> None:
     run(sys.executable, "-m", "uv", "pip", "install", "--quiet", "--native-tls", "--python", python,
-        *arguments, DS_ACCELERATOR="cpu")  # fmt: skip
+        *arguments, DS_ACCELERATOR="cpu", **variables)  # fmt: skip
 
 
 def with_torch(version: str) -> Path:
@@ -65,7 +69,16 @@ def library_folder(python: Path, library: str, version: str) -> Path:
         # The others depend on PyTorch, which would be installed a second time.
         # DeepSpeed's setup.py imports it too.
         alone = [] if library == "transformers" else ["--no-deps", "--no-build-isolation"]
-        install(python, "--target", folder, *alone, requirement(library, version))
+        with tempfile.TemporaryDirectory() as hooks:
+            Path(hooks, "sitecustomize.py").write_text(WITHOUT_TORCHSCRIPT)
+            install(
+                python,
+                "--target",
+                folder,
+                *alone,
+                requirement(library, version),
+                PYTHONPATH=hooks if library == "deepspeed" else "",
+            )
         (folder / "installed").touch()
     return folder
 

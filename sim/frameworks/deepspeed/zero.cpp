@@ -68,12 +68,12 @@ class Zero final : public FrameworkHooks {
   }
 
   void begin(const Pass& pass) override {
-    if (!reduces_in_hooks(pass)) return;
-    for (const Slot bucket : buckets_) emit_.fill(bucket);
+    if (pass.backward && !stage_.behaviours.zero_buckets_at_first_gradient) fill_buckets();
   }
 
   void gradient(ParamId parameter, BufferId tensor, const Pass& pass) override {
     gradients_.accumulate(parameter, tensor);
+    fill_buckets();
     if (reduces_in_hooks(pass)) add_to_bucket(parameter, pass);
   }
 
@@ -85,7 +85,6 @@ class Zero final : public FrameworkHooks {
   void finish_gradients() override {
     const Pass last{true, true, true};
     if (reduces_in_hooks(last)) return;
-    for (const Slot bucket : buckets_) emit_.fill(bucket);
     for (const ParamId id : stage_.trained) add_to_bucket(id, last);
     epilogue(last);
   }
@@ -94,7 +93,6 @@ class Zero final : public FrameworkHooks {
     for (Partition& partition : partitions_) {
       if (offload_) {
         out_.sync_device();
-        gradients_.drop_all();
         step_on_host(stage_, *partition.optimizer, partition.owned);
         upload_weights(partition);
       } else {
@@ -110,8 +108,12 @@ class Zero final : public FrameworkHooks {
 
   void save(StateDict& state_dict) override {
     for (const Partition& partition : partitions_) state_dict.add_resident(partition.flat);
-    for (const ParamId id : stage_.saved()) {
+    // clone_tensors_for_torch_save copies the frozen weights too, and a tied one for each name.
+    for (const ParamId id : stage_.parameters) {
       if (weights_[index(id)] != no<BufferId>) state_dict.add_resident(weights_[index(id)]);
+      if (!stage_.tied(id)) continue;
+      state_dict.add_resident(
+          out_.declare({stage_.dtypes.kept.bytes(stage_[id]), stage_.label(id, "")}));
     }
     if (!state_dict.settings().optimizer) return;
     for (const Partition& partition : partitions_) {
@@ -143,7 +145,9 @@ class Zero final : public FrameworkHooks {
     }
     const auto share = [&](Dtype dtype) {
       return emit_.slot(
-          {partition.owned * size_of(dtype), unscoped("gradient partition"), Category::gradients});
+          {(level_ > 0 ? std::max(partition.touched, partition.owned) : partition.owned) *
+               size_of(dtype),
+           unscoped("gradient partition"), Category::gradients});
     };
     partition.reduced = share(weight_);
     partition.sum = share(accumulation_dtype(stage_));
@@ -158,6 +162,11 @@ class Zero final : public FrameworkHooks {
     partition.optimizer.emplace(stage_, std::move(tensors), offload_ ? Tier::cpu : Tier::none,
                                 state_dtype(stage_));
     partitions_.push_back(std::move(partition));
+  }
+
+  /// Stage 1 allocates them too in the micro-batches that do not reduce, and keeps them.
+  void fill_buckets() {
+    for (const Slot bucket : buckets_) emit_.fill(bucket);
   }
 
   [[nodiscard]] bool accumulates_on_host() const {
@@ -240,7 +249,7 @@ class Zero final : public FrameworkHooks {
     partition.in_bucket.push_back(id);
     if (!contiguous_ || elements > capacity_) return;
     emit_.pointwise(2 * elements * size_of(gradient_), stage_.label(id, "copy to bucket"));
-    if (level_ == 2) emit_.drop(gradients_[id]);
+    emit_.drop(gradients_[id]);  // It becomes a view of the bucket.
   }
 
   // reduce_ipg_grads, average_tensor. By default the whole bucket is all-reduced, as a flat copy.
@@ -264,7 +273,7 @@ class Zero final : public FrameworkHooks {
     const Count owned = ceil_div(partition.waiting, partition.axis.size);
     if (offload_) {
       offload_bucket(partition, pass);
-    } else if (level_ == 2) {
+    } else if (level_ == 2 || contiguous_) {
       emit_.fill(partition.reduced, stream_);
       emit_.pointwise(2 * owned * size_of(weight_), unscoped("keep partition"), stream_,
                       ceil_div(std::ssize(partition.in_bucket), partition.axis.size));
@@ -283,11 +292,14 @@ class Zero final : public FrameworkHooks {
     const Behaviours& behaviours = stage_.behaviours;
     Count largest = 0;
     for (const ParamId id : partition.in_bucket) largest = std::max(largest, stage_[id].elements);
-    // Whichever rank owns the largest gradient widens it for its norm.
-    const BufferId widened =
-        out_.alloc({pass.boundary ? std::min(largest, partition.owned) * size_of(Dtype::fp64) : 0,
-                    unscoped("fp64 gradient"), Category::buffers},
-                   stream_);
+    // Whichever rank owns the largest gradient widens its part for the norm. The overflow check
+    // takes the whole gradient: an fp32 copy, its magnitudes and three tensors of flags.
+    const Bytes for_norm = std::min(largest, partition.owned) * size_of(Dtype::fp64);
+    const Bytes for_check =
+        behaviours.zero_checks_overflow_in_fp32 ? largest * (2 * size_of(Dtype::fp32) + 3) : 0;
+    const BufferId widened = out_.alloc({pass.boundary ? std::max(for_norm, for_check) : 0,
+                                         unscoped("fp64 gradient"), Category::buffers},
+                                        stream_);
     const auto share = [&](Count of_all) {
       return static_cast<Count>(__int128_t{partition.waiting} * of_all / partition.elements);
     };
@@ -308,6 +320,7 @@ class Zero final : public FrameworkHooks {
     if (stream_ != Stream::compute) out_.sync_device();
     for (const Slot bucket : buckets_) emit_.drop(bucket);
     emit_[accumulating_] = !pass.boundary;
+    if (offload_) gradients_.drop_all();
     if (offload_ || level_ == 0) return;
     for (const Partition& partition : partitions_) {
       // Stage 1 keeps the gradients that it owns and lets the others go.
@@ -353,7 +366,7 @@ class Zero final : public FrameworkHooks {
     };
     BufferId flat = no<BufferId>;
     if (partition.master != no<BufferId>) {
-      const Bytes bytes = level_ == 0 ? wide : emit_.bytes(partition.sum);
+      const Bytes bytes = level_ == 0 ? wide : owned * size_of(accumulation_dtype(stage_));
       // FP16_Optimizer.step widens every gradient, and then flattens the copies.
       std::vector<BufferId> widened;
       if (level_ == 0 && stage_.scenario.workload.optimizer_impl == OptimizerImpl::fused) {

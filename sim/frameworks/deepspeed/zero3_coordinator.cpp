@@ -179,6 +179,10 @@ void Coordinator::start_fetch(std::vector<ParamId> members, const MeshAxis& axis
     target = params_[index(fetch.members.front())].whole.buffer;
   }
   if (offloaded > 0) {
+    if (fetch.members.size() == 1 && axis.size > 1) {
+      fetch.uploaded =
+          out.alloc({offloaded, {label.scope, "uploaded shard"}, Category::gathered}, stream_);
+    }
     emit_.on_host(TransferKind::nvme_read, on_nvme, {label.scope, "swap in weights"});
     emit_.upload(offloaded, host_space(stage_), {label.scope, "upload weights"}, stream_);
     out.sync(stream_);
@@ -213,6 +217,7 @@ void Coordinator::await(ParamId id) {
                     std::ssize(fetch.members));
     out.free(fetch.flat);
   }
+  if (fetch.uploaded != no<BufferId>) out.free(fetch.uploaded);
   const EventId ready = out.record(stream_);
   throttle_.push(ready);
   out.wait(Stream::compute, ready);

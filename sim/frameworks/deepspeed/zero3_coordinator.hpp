@@ -37,6 +37,7 @@ class Coordinator {
   struct Fetch {
     std::vector<ParamId> members;
     BufferId flat = no<BufferId>;
+    BufferId uploaded = no<BufferId>;  ///< A single parameter's shard, which the handle holds.
     EventId done{};
   };
   /// One use of a parameter in the trace.

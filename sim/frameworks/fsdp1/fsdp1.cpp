@@ -95,8 +95,12 @@ class Fsdp1 final : public FrameworkHooks {
         out_.move(cut, shard);
         continue;
       }
-      out_.alloc(shard);
-      if (offload_) {
+      if (!offload_) {
+        out_.alloc(shard);
+      } else {
+        Buffer pageable = emit_.buffer(shard);
+        pageable.space = Space::pageable;
+        unpinned_.push_back(out_.alloc(pageable));
         emit_.download(bytes / shard_.size, Space::pageable, label(unit, "offload weights"),
                        Stream::compute);
       }
@@ -108,9 +112,14 @@ class Fsdp1 final : public FrameworkHooks {
   void lazy_initialise() override {
     for (int unit = 0; unit < std::ssize(handles_); ++unit) {
       const Handle& handle = handles_[unit];
-      if (offload_ && !unit_at(unit).trained.empty()) {
-        out_.alloc({emit_.bytes(handle.gradient), label(unit, "gradient shard"),
-                    Category::gradients, Space::pinned});
+      if (offload_) {  // Even a frozen unit, or one that only runs inference, gets a gradient.
+        out_.alloc(handle.shard);
+        Buffer gradient{emit_.bytes(handle.gradient), label(unit, "gradient shard"),
+                        Category::gradients, Space::pageable};
+        const BufferId zeros = out_.alloc(gradient);
+        gradient.space = Space::pinned;
+        out_.alloc(gradient);
+        out_.free(zeros);
       }
       if (shard_.size == 1) continue;
       for (const Dtype dtype : {handle.compute, handle.kept}) {
@@ -118,6 +127,7 @@ class Fsdp1 final : public FrameworkHooks {
                               Category::gathered}));
       }
     }
+    for (const BufferId shard : unpinned_) out_.free(shard);
   }
 
   void begin(const Pass& /*pass*/) override {
@@ -150,7 +160,7 @@ class Fsdp1 final : public FrameworkHooks {
   void exit(ModuleId module, Visit visit, const Pass& pass) override {
     for (const int unit : units_.of(module)) {
       if (visit == Visit::backward) {
-        post_backward(unit, pass);
+        finish_backward(unit, pass);
       } else if (!in_backward_[unit]) {
         if (reshards_ && module != root_module) reshard(unit);
         ready_[unit] = false;
@@ -165,6 +175,7 @@ class Fsdp1 final : public FrameworkHooks {
   // _post_backward_final_callback
   void end(const Pass& pass) override {
     if (!pass.backward) return;
+    run_late_backward(pass);
     out_.wait(Stream::compute, Stream::gather);
     for (int unit = 0; unit < std::ssize(handles_); ++unit) {
       if (frees_in_backward(pass)) reshard(unit);
@@ -337,6 +348,22 @@ class Fsdp1 final : public FrameworkHooks {
     limiter_.push(handle.freed);
   }
 
+  /// Autograd runs nodes in the reverse order of their making. A prefetched layer's views of its
+  /// flat parameter were made before the previous layer ran, so its gradient comes a layer late.
+  void finish_backward(int unit, const Pass& pass) {
+    const bool is_layer = stage_.weights.modules[index(unit_at(unit).module)].layer;
+    if (is_layer || unit_at(unit).module == root_module) run_late_backward(pass);
+    if (options_.forward_prefetch && is_layer && !unit_at(unit).trained.empty()) {
+      late_ = unit;
+    } else {
+      post_backward(unit, pass);
+    }
+  }
+
+  void run_late_backward(const Pass& pass) {
+    if (const int unit = std::exchange(late_, -1); unit >= 0) post_backward(unit, pass);
+  }
+
   // _post_backward_hook
   void post_backward(int unit, const Pass& pass) {
     const bool trains = !unit_at(unit).trained.empty();
@@ -469,7 +496,9 @@ class Fsdp1 final : public FrameworkHooks {
   Gradients gradients_;
   Throttle limiter_;
   std::vector<Handle> handles_;
+  std::vector<BufferId> unpinned_;  ///< Offloaded shards, until the first forward pins them.
   std::optional<OptimizerStep> optimizer_;
+  int late_ = -1;  ///< Within one backward, the layer whose flat gradient is still to come.
   // By unit, within one pass.
   std::vector<bool> in_backward_;
   std::vector<bool> ready_;  ///< Unsharded or prefetched, and not used yet.

@@ -58,6 +58,7 @@ class Fsdp2 final : public FrameworkHooks {
   // fully_shard moves its unit to the device and then shards it; meta tensors stay meta.
   void initialise() override {
     Loader loader(stage_);
+    if (stage_.behaviours.fsdp2_holds_loaded_weights) loader.hold();
     for (const Unit& unit : units_.all()) {
       std::vector<BufferId> wholes;
       for (const ParamId id : unit.parameters) {
@@ -70,6 +71,7 @@ class Fsdp2 final : public FrameworkHooks {
       for (const ParamId id : unit.parameters) out_.alloc(params_[index(id)].shard);
       for (const BufferId whole : wholes) out_.free(whole);
     }
+    loader.release_held();
   }
 
   void enter(ModuleId module, Visit visit, const Pass& /*pass*/) override {

@@ -14,7 +14,8 @@ from reference.counting import device, operators
 from reference.counting.device import Counter, Transfer, transfers
 
 Json = dict[str, Any]
-STEP_PHASES = ("forward", "backward", "optimizer")
+# On an H100, for the script's thread and for autograd's. `max_memory_allocated` counts it.
+CUBLAS_WORKSPACE = 32 << 20
 # Where a framework's own Python is.
 FRAMEWORK_FOLDERS = ("/deepspeed/", "/distributed/", "/nn/parallel/")
 PLUMBING = ("_ops.py", "nvtx.py", "eval_frame.py", "_compile.py", "_contextlib.py", "_device.py",
@@ -82,7 +83,7 @@ class Meter:
         self.steady_peaks: dict[str, int] = {}
         self.calls: collections.Counter[str] = collections.Counter()
         self.step: list[Transfer] = []
-        self.launches = 0
+        self.launches = self.host_before_saving = 0
 
     def enter(self, phase: str) -> None:
         """Ends the present phase."""
@@ -92,6 +93,8 @@ class Meter:
         if self.steady:
             self.steady_peaks[self.phase] = max(self.steady_peaks.get(self.phase, 0), gpu)
         self.phase = phase
+        if phase == "checkpoint":  # Only the first rank builds the state dict.
+            self.host_before_saving = Counter.HOST.live()
         if self.blocks:
             self.blocks.phase = f"steady {phase}" if self.steady else phase
 
@@ -133,13 +136,22 @@ class Meter:
         self.print_trace()
         if self.blocks and self.live:
             self.blocks.report()
+        workspaces = CUBLAS_WORKSPACE * (2 if "backward" in self.gpu_peaks else 1)
         measured = {
             "peak_tensor_bytes": max(self.steady_peaks.values()),
-            "job_peak_tensor_bytes": max(self.gpu_peaks.values()),
+            "job_peak_tensor_bytes": max(
+                peak + (0 if phase == "init" else workspaces)
+                for phase, peak in self.gpu_peaks.items()
+            ),
         }
         # Scalars, flags and batches are no part of the model, so small totals are left out.
-        if (host := max(self.host_peaks.values())) > 16 << 20:
-            measured["host_tensor_bytes"] = host * ranks_in_node
+        host = max(
+            peak
+            + (ranks_in_node - 1) * (self.host_before_saving if phase == "checkpoint" else peak)
+            for phase, peak in self.host_peaks.items()
+        )
+        if host > ranks_in_node * (16 << 20):
+            measured["host_tensor_bytes"] = host
         for kind in ("all_gather", "reduce_scatter", "all_reduce", "to_device", "to_host"):
             sizes = [
                 transfer.size

@@ -75,6 +75,7 @@ class Checkpoint:
         """The model from its config alone, made under `place`."""
         self.folder.cleanup()
         with place, ExitStack() as stack:
+            stack.enter_context(patch.object(transformers.PreTrainedModel, "init_weights", nothing))
             for name in ("normal_", "uniform_", "kaiming_uniform_"):
                 stack.enter_context(patch.object(nn.init, name, lambda tensor, *_a, **_k: tensor))
             model = AutoModel.from_config(config_of(self.settings), **self.arguments)

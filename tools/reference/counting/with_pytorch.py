@@ -23,7 +23,6 @@ from reference.counting.settings import Json, Settings
 
 SHARDING = {"full": "FULL_SHARD", "grad_op": "SHARD_GRAD_OP", "none": "NO_SHARD",
             "hybrid": "HYBRID_SHARD", "hybrid_grad_op": "_HYBRID_SHARD_ZERO2"}  # fmt: skip
-PREFETCH = {"pre": "BACKWARD_PRE", "post": "BACKWARD_POST"}
 
 
 def optimizer_of(model: nn.Module, settings: Settings) -> torch.optim.Optimizer:
@@ -77,8 +76,9 @@ def with_fsdp1(settings: Settings) -> Wrapped:
     bare = Checkpoint(settings).model(torch.device("meta"))
     options, half = dict(settings.options), settings.compute_dtype
     if "backward_prefetch" in options:
-        name = PREFETCH.get(options["backward_prefetch"])
-        options["backward_prefetch"] = name and fsdp.BackwardPrefetch[name]
+        options["backward_prefetch"] = getattr(
+            fsdp.BackwardPrefetch, options["backward_prefetch"], None
+        )
     if settings.strategy["sharding"].startswith("hybrid"):
         node, world = settings.ranks_in_node, settings.world_size
         groups = range(node), range(0, world, node)

@@ -14,7 +14,7 @@ from reference.counting import with_deepspeed
 from reference.counting.meter import Meter
 from reference.counting.models import Checkpoint, batch_of, checkpointing_arguments, with_adapters
 from reference.counting.settings import Json, Settings
-from reference.counting.with_pytorch import PREFETCH, SHARDING
+from reference.counting.with_pytorch import SHARDING
 
 
 class Phases(transformers.TrainerCallback):
@@ -52,8 +52,8 @@ def fsdp_arguments(settings: Settings) -> Json:
             "SHARDING_STRATEGY": SHARDING[sharding],
             "USE_ORIG_PARAMS": options.get("use_orig_params", False),
             "FORWARD_PREFETCH": options.get("forward_prefetch", False),
-            "BACKWARD_PREFETCH": PREFETCH.get(
-                options.get("backward_prefetch", "pre"), "NO_PREFETCH"
+            "BACKWARD_PREFETCH": options.get("backward_prefetch", "BACKWARD_PRE").replace(
+                "none", "NO_PREFETCH"
             ),
             "SYNC_MODULE_STATES": settings.strategy["init"] == "rank0",
         }

@@ -61,7 +61,7 @@ def draw_fsdp(d: Draw, framework: str, nodes: int) -> Json:
         choices: Json = {
             "use_orig_params": True,
             "forward_prefetch": True,
-            "backward_prefetch": d.pick("post", "none"),
+            "backward_prefetch": d.pick("BACKWARD_POST", "none"),
         }
         strategy["options"] = {name: value for name, value in choices.items() if d.random() < 0.3}
     return strategy
@@ -73,7 +73,7 @@ def draw_workload(d: Draw, kind: str, framework: str, trainer: str) -> Json:
     workload: Json = {
         "mode": mode,
         "micro_batch": d.pick(1, 1, 2, 4),
-        "seq_len": d.pick(512, 1024, 2048),
+        "seq_len": d.pick(512, 1024, 2040),
         "precision": d.pick("bf16-mixed", d.choice(halves) if framework == "deepspeed" else "bf16"),
         "attention": "eager"
         if kind in (*EAGER_ONLY, "gemma2")
@@ -115,7 +115,9 @@ def draw_case(kind: str, name: str) -> Json:
         strategy |= draw_deepspeed(d, workload["mode"] == "train")
     elif framework != "ddp":
         strategy |= draw_fsdp(d, framework, nodes)
-    if software["trainer"] != "none" or d.random() < 0.2:
+    # FSDP1 unties weights that it materialises from the meta device, so scripts load those.
+    unties = framework == "fsdp1" and model["tie_word_embeddings"]
+    if software["trainer"] != "none" or unties or d.random() < 0.2:
         strategy["init"] = "full"
     if software["trainer"] != "none" and framework != "ddp":  # Trainer decides these itself.
         strategy |= {"no_sync": True, "sharding": strategy["sharding"].replace("hybrid", "full")}
@@ -123,4 +125,8 @@ def draw_case(kind: str, name: str) -> Json:
     cluster = {"gpu": "H100-SXM-80GB", "nodes": nodes, "gpus_per_node": gpus}
     scenario = {"model": model, "software": software, "cluster": cluster, "workload": workload,
                 "strategy": strategy}  # fmt: skip
-    return {"id": name, "family": "frameworks", "source": "tools/reference", "scenario": scenario}
+    case = {"id": name, "family": "frameworks", "source": "tools/reference", "scenario": scenario}
+    if strategy.get("zero_stage") in (1, 2) and "save" not in workload:
+        # The last rank owns the head, whose gradient comes while the activations are all live.
+        case["oracle"] = {"rank": nodes * gpus - 1}
+    return case
