@@ -31,6 +31,8 @@ returns_fp32_logits:
 repeats_kv_for_sdpa:
   - {transformers: "<4.54", source: "ran; integrations/sdpa_attention.py, use_gqa_in_sdpa"}
   - {torch: "<2.5", source: "scaled_dot_product_attention has enable_gqa from 2.5 on"}
+checkpoints_round_units:
+  - {transformers: "<4.52", source: "ran 4.46 and 4.57; GradientCheckpointingLayer came with 4.52"}
 maps_checkpoint:
   - trainer: [none, transformers, trl, llamafactory, axolotl, swift, openrlhf, verl]
     transformers: ">=4.43"
@@ -61,11 +63,19 @@ zero_stages_weights:
   - {deepspeed: ">=0.17", source: "ran; param_buffer_of_bit16_for_cpu_offload_groups"}
 zero_accumulates_in_partition:
   - {deepspeed: ">=0.20", source: "ran; _get_cpu_offload_accumulator_slice"}
-zero_offloads_last_sum:
+zero_offloads_every_sum:
   - {deepspeed: ">=0.19", source: "ran; async_accumulate_grad_in_cpu_via_gpu"}
 zero_checks_overflow_in_fp32:
   - {deepspeed: ">=0.13.3, <0.19.6", source: "ran; _has_inf_or_nan"}
+zero_checks_bf16_overflow:
+  - {deepspeed: "<0.17.1", source: "ran; check_grad_overflow came with 0.17.1"}
 zero_reduces_to_owners:
   - {deepspeed: "<0.12.4", source: "average_tensor; use_multi_rank_bucket_allreduce came with 0.12.4"}
+zero0_takes_bf16_optimizer:
+  - {deepspeed: ">=0.12.5, <0.18.5", source: "ran; engine.py, _do_optimizer_sanity_check"}
 zero3_pins_masters:
   - {deepspeed: ">=0.20", source: "ran; stage3.py, _create_fp32_partitions"}
+zero3_keeps_adapter_dtype:
+  - {deepspeed: ">=0.20", source: "ran; engine.py, _configure_distributed_model"}
+zero3_keeps_embedding:
+  - {deepspeed: "<0.19.3", source: "ran; parameter_offload.py, release_backward_leftovers"}

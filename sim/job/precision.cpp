@@ -17,7 +17,7 @@ Dtypes dtypes_of(const Scenario& scenario) {
   const Dtype loaded = scenario.strategy.load_dtype.value_or(mixed ? Dtype::fp32 : low);
   dtypes.loaded = {loaded, loaded, adapters};
   if (casts) {
-    dtypes.kept = all_low;
+    dtypes.kept = {low, low, scenario.behaviours.casts_adapters ? low : adapters};
   } else if (mixed) {
     dtypes.kept = {Dtype::fp32, loaded, adapters};  // Only what is trained needs a master.
   } else {

@@ -32,6 +32,10 @@ struct Behaviours {
   bool reentrant_checkpointing = false;
   /// A hook on each frozen layer holds the layer's input until backward ends.
   bool holds_frozen_layer_inputs = false;
+  /// A linear layer saves its input even if its weight is frozen.
+  bool frozen_linears_save_inputs = false;
+  /// A framework that casts the model casts its adapters too.
+  bool casts_adapters = true;
   /// Matmuls add weight gradients straight into the framework's buffer.
   bool gradients_in_place = false;
   /// The scales of a quantised weight are part of it, and so are sharded with it.
@@ -59,6 +63,8 @@ struct Behaviours {
   bool returns_fp32_logits = false;
   /// Grouped keys and values are copied for every query head before sdpa.
   bool repeats_kv_for_sdpa = false;
+  /// The model checkpoints a layer's call, and so its FSDP wrapper too.
+  bool checkpoints_round_units = false;
   /// `zero_grad` fills the gradients with zeros instead of freeing them.
   bool zero_grad_keeps_memory = false;
   /// Weights that need no conversion stay in the checkpoint's mapped file.
@@ -83,14 +89,23 @@ struct Behaviours {
   bool zero_stages_weights = false;
   /// With offload, they accumulate in one host buffer of the partition's size.
   bool zero_accumulates_in_partition = false;
-  /// With offload, they download the running sum of the last micro-batch too.
-  bool zero_offloads_last_sum = false;
+  /// With offload, ZeRO-2 downloads the running sum after every micro-batch, and ZeRO-1 keeps
+  /// none. Earlier releases download only the first, and give ZeRO-1 a sum too.
+  bool zero_offloads_every_sum = false;
   /// With offload, they look for infinities in an fp32 copy of each gradient.
   bool zero_checks_overflow_in_fp32 = false;
+  /// They make that check in bf16 too, not only in fp16.
+  bool zero_checks_bf16_overflow = false;
   /// They reduce each slice of a bucket to its owner, instead of all-reducing it.
   bool zero_reduces_to_owners = false;
+  /// Stage 0 in bf16 runs BF16_Optimizer, which shards the optimizer's state.
+  bool zero0_takes_bf16_optimizer = false;
   /// ZeRO-3 pins offloaded master weights.
   bool zero3_pins_masters = false;
+  /// Under zero.Init, adapters stay in their own dtype instead of the model's.
+  bool zero3_keeps_adapter_dtype = false;
+  /// ZeRO-3 leaves the embedding gathered after backward.
+  bool zero3_keeps_embedding = false;
 };
 
 }  // namespace shardsim

@@ -1,10 +1,15 @@
 #include "sim/software/host_work.hpp"
 
+#include <cmath>
+
 namespace shardsim {
 
 HostWork read_host_work(const Library& library) {
   const Value table = library.resolve(PresetKind::table, Value::text("host-work"));
-  const auto count = [&](std::string_view name) { return table.at(name).as_count(0, 1'000'000); };
+  const double calls_per_operation = table.at("calls_per_operation").as_real(0.01, 1000);
+  const auto count = [&](std::string_view name) {
+    return static_cast<Count>(std::llround(table.at(name).as_real(0, 1e6) / calls_per_operation));
+  };
   return {.micro_batch = count("micro_batch"),
           .step = count("step"),
           .optimizer_tensor = count("optimizer_tensor"),

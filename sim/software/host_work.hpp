@@ -4,7 +4,7 @@
 
 namespace shardsim {
 
-/// The host's work around the kernels, in units of one eager operator's dispatch.
+/// The host's work around the kernels, in small operations of `host_op_us` each.
 /// tables/host-work.yaml gives and explains each count.
 struct HostWork {
   Count micro_batch = 0, step = 0, optimizer_tensor = 0;

@@ -59,6 +59,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"shifts_logits", &Behaviours::shifts_logits},
     {"returns_fp32_logits", &Behaviours::returns_fp32_logits},
     {"repeats_kv_for_sdpa", &Behaviours::repeats_kv_for_sdpa},
+    {"checkpoints_round_units", &Behaviours::checkpoints_round_units},
     {"zero_grad_keeps_memory", &Behaviours::zero_grad_keeps_memory},
     {"maps_checkpoint", &Behaviours::maps_checkpoint},
     {"followers_fill_weights", &Behaviours::followers_fill_weights},
@@ -71,10 +72,14 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"zero_uploads_masters", &Behaviours::zero_uploads_masters},
     {"zero_stages_weights", &Behaviours::zero_stages_weights},
     {"zero_accumulates_in_partition", &Behaviours::zero_accumulates_in_partition},
-    {"zero_offloads_last_sum", &Behaviours::zero_offloads_last_sum},
+    {"zero_offloads_every_sum", &Behaviours::zero_offloads_every_sum},
     {"zero_checks_overflow_in_fp32", &Behaviours::zero_checks_overflow_in_fp32},
+    {"zero_checks_bf16_overflow", &Behaviours::zero_checks_bf16_overflow},
     {"zero_reduces_to_owners", &Behaviours::zero_reduces_to_owners},
+    {"zero0_takes_bf16_optimizer", &Behaviours::zero0_takes_bf16_optimizer},
     {"zero3_pins_masters", &Behaviours::zero3_pins_masters},
+    {"zero3_keeps_adapter_dtype", &Behaviours::zero3_keeps_adapter_dtype},
+    {"zero3_keeps_embedding", &Behaviours::zero3_keeps_embedding},
 });
 
 }  // namespace

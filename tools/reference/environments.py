@@ -29,7 +29,12 @@ SUPPORT = ["einops", "hjson", "msgpack", "ninja", "numpy", "packaging", "psutil"
            "pydantic", "pyyaml", "setuptools", "torchvision", "tqdm", "wheel"]  # fmt: skip
 
 # The setup.py of DeepSpeed 0.16 and before compiles TorchScript, which later PyTorch lacks.
-WITHOUT_TORCHSCRIPT = "import torch; torch.jit.script = lambda function: function"
+WITHOUT_TORCHSCRIPT = """
+import importlib.util
+if importlib.util.find_spec("torch"):
+    import torch
+    torch.jit.script = lambda function: function
+"""
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ def with_torch(version: str) -> Path:
         print(f"Installing torch {version} into {folder}", file=sys.stderr)
         run(sys.executable, "-m", "venv", "--without-pip", folder)
         install(python, requirement("torch", version), *SUPPORT)
+        # Some releases of DeepSpeed import Triton if it is there, and it fails without a GPU.
+        run(sys.executable, "-m", "uv", "pip", "uninstall", "--quiet", "--python", python, "triton")
         (folder / "installed").touch()
     return python
 

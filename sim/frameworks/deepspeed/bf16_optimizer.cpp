@@ -125,7 +125,8 @@ class Bf16Optimizer final : public FrameworkHooks {
 bool takes_bf16_optimizer(const PipelineStage& stage) {
   const Strategy& strategy = stage.scenario.strategy;
   if (!stage.training() || stage.dtypes.kept.trainable != Dtype::bf16) return false;
-  if (strategy.zero_stage == 0) return strategy.pp > 1;
+  if (strategy.zero_stage == 0)
+    return strategy.pp > 1 || stage.behaviours.zero0_takes_bf16_optimizer;
   return strategy.zero_stage == 1 && strategy.offload.optimizer == Tier::none &&
          deepspeed::accumulation_dtype(stage) == Dtype::fp32;
 }

@@ -27,7 +27,7 @@ Dtype master_dtype(const PipelineStage& stage) {
 }
 
 Dtype accumulation_dtype(const PipelineStage& stage) {
-  return stage.options.grad_accum_dtype.value_or(stage.dtypes.kept.trainable);
+  return stage.options.grad_accum_dtype.value_or(gradient_dtype(stage.scenario));
 }
 
 std::optional<Dtype> state_dtype(const PipelineStage& stage) {

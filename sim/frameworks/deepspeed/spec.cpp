@@ -78,7 +78,13 @@ std::vector<NamedStrategy> deepspeed_strategies() {
           named("deepspeed_stage_3_offload_nvme", "3", "nvme", "nvme")};
 }
 
-void set_deepspeed_behaviours(const Scenario& /*scenario*/, Behaviours& behaviours) {
+void set_deepspeed_behaviours(const Scenario& scenario, Behaviours& behaviours) {
+  // zero.Init replaces F.linear with zero/linear.py's LinearFunctionForZeroStage3.
+  const Strategy& strategy = scenario.strategy;
+  const bool under_zero_init =
+      strategy.zero_stage == 3 && (strategy.init == Init::sharded || strategy.init == Init::rank0);
+  behaviours.frozen_linears_save_inputs = under_zero_init;
+  behaviours.casts_adapters = !(under_zero_init && behaviours.zero3_keeps_adapter_dtype);
   // DeepSpeed's own checkpoint function is reentrant.
   if (!behaviours.loop_chooses_checkpointing) behaviours.reentrant_checkpointing = true;
   behaviours.pins_offloaded_activations = false;  // cpu_checkpointing calls `.to("cpu")`.

@@ -170,7 +170,8 @@ class Zero final : public FrameworkHooks {
   }
 
   [[nodiscard]] bool accumulates_on_host() const {
-    return level_ == 2 && stage_.scenario.workload.grad_accum > 1;
+    return stage_.scenario.workload.grad_accum > 1 &&
+           (level_ == 2 || !stage_.behaviours.zero_offloads_every_sum);
   }
   /// Stage 2 reduces during every backward; stage 1 during the last, and only with
   /// overlap_comm.
@@ -295,20 +296,23 @@ class Zero final : public FrameworkHooks {
     // Whichever rank owns the largest gradient widens its part for the norm. The overflow check
     // takes the whole gradient: an fp32 copy, its magnitudes and three tensors of flags.
     const Bytes for_norm = std::min(largest, partition.owned) * size_of(Dtype::fp64);
-    const Bytes for_check =
-        behaviours.zero_checks_overflow_in_fp32 ? largest * (2 * size_of(Dtype::fp32) + 3) : 0;
+    const bool checks = behaviours.zero_checks_overflow_in_fp32 &&
+                        (weight_ == Dtype::fp16 || behaviours.zero_checks_bf16_overflow);
+    const Bytes for_check = checks ? largest * (2 * size_of(Dtype::fp32) + 3) : 0;
     const BufferId widened = out_.alloc({pass.boundary ? std::max(for_norm, for_check) : 0,
                                          unscoped("fp64 gradient"), Category::buffers},
                                         stream_);
     const auto share = [&](Count of_all) {
       return static_cast<Count>(__int128_t{partition.waiting} * of_all / partition.elements);
     };
+    // micro_step_id counts the times that the buckets were allocated.
+    const bool is_first =
+        level_ == 2 ? emit_[accumulating_] == 0 : behaviours.zero_buckets_at_first_gradient;
     if (accumulates_on_host()) {
       offload_gradients(
           stage_,
           share(behaviours.zero_accumulates_in_partition ? partition.owned : partition.touched),
-          {.upload_sum = emit_[accumulating_] != 0,
-           .download_sum = !pass.boundary || behaviours.zero_offloads_last_sum},
+          {.upload_sum = !is_first, .download_sum = is_first || behaviours.zero_offloads_every_sum},
           stream_);
     }
     offload_gradients(stage_, share(partition.owned), {.to_masters = pass.boundary}, stream_);

@@ -38,7 +38,12 @@ class Zero3 final : public FrameworkHooks {
   }
 
   void exit(ModuleId module, Visit visit, const Pass& /*pass*/) override {
-    coordinator_.exit(module);
+    // The hook after a module's backward hangs on its inputs. Token ids have no gradient, so the
+    // embedding stays gathered until the next forward or the update.
+    const bool has_hook = visit != Visit::backward || !stage_.behaviours.zero3_keeps_embedding ||
+                          module != stage_[stage_.parameters.front()].module ||
+                          stage_.tape.stage_input != no<model::TensorId>;
+    coordinator_.exit(module, has_hook);
     if (module == root_module && (visit == Visit::backward || !stage_.training())) {
       coordinator_.finish_trace();
     }

@@ -75,7 +75,8 @@ void Coordinator::restart() {
   // What an evaluation prefetched for a backward that never came.
   for (const ParamId id : stage_.parameters) await(id);
   emit_[following_] = emit_[traced_];
-  emit_[visit_] = emit_[requested_] = 0;
+  // reset_step forgets what is still gathered, so that counts against no budget.
+  emit_[visit_] = emit_[requested_] = emit_[live_elements_] = 0;
   throttle_.clear();
 }
 
@@ -119,10 +120,11 @@ void Coordinator::prefetch() {
 }
 
 // __params_to_release. Until there is a trace, everything goes after each use.
-void Coordinator::exit(ModuleId module) {
+void Coordinator::exit(ModuleId module, bool has_hook) {
   emit_.out.host_ops(stage_.host_work.zero3_hook);
   const std::int64_t visit = open_.back();
   open_.pop_back();
+  if (!has_hook) return;
   const std::vector<ParamId>& used = stage_.read_by(module);
   for (std::size_t i = 0; i < used.size(); ++i) {
     if (emit_[following_] != 0) {
@@ -138,17 +140,20 @@ void Coordinator::exit(ModuleId module) {
 }
 
 void Coordinator::gather(const std::vector<ParamId>& ids) {
-  std::vector<ParamId> dense, experts, nearby;
+  std::vector<ParamId> dense, adapters, experts, nearby;
   for (const ParamId id : ids) {
     if (!absent(id)) continue;
     emit_[live_elements_] += stored_elements(stage_, id);
     if (emit_.live(params_[index(id)].secondary)) {
       nearby.push_back(id);
+    } else if (stage_.dtypes.kept.of(stage_[id]) != stage_.dtypes.kept.frozen) {
+      adapters.push_back(id);  // Each dtype has an all-gather of its own.
     } else {
       (stage_[id].expert ? experts : dense).push_back(id);
     }
   }
   start_fetch(std::move(dense), stage_.mesh.data(), false);
+  start_fetch(std::move(adapters), stage_.mesh.data(), false);
   start_fetch(std::move(experts), stage_.mesh.data(true), false);
   start_fetch(std::move(nearby), stage_.mesh.data_block("hpZ", options_.zero_hpz_partition_size),
               true);

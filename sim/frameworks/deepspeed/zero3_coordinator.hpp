@@ -19,8 +19,8 @@ class Coordinator {
   void finish_trace();
   /// fetch_sub_module
   void enter(ModuleId module);
-  /// release_sub_module
-  void exit(ModuleId module);
+  /// release_sub_module, if the module `has_hook`.
+  void exit(ModuleId module, bool has_hook);
   /// Before the optimizer's step.
   void release_all();
   /// After it.

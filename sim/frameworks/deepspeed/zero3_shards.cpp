@@ -62,7 +62,10 @@ Buffer Shards::shard_buffer(Bytes bytes, Label label, Tier tier) const {
 void Shards::partition(ParamId id, BufferId whole) {
   const Label label = stage_.label(id, "weight shard");
   const Buffer shard = shard_buffer(bytes(id), label, tier(id));
+  const BufferId unpinned = emit_.out.alloc(
+      {shard.space == Space::pinned ? shard.bytes : 0, label, shard.category, Space::pageable});
   weights_[index(id)] = emit_.out.alloc(shard);
+  emit_.out.free(unpinned);
   if (tier(id) != Tier::none) emit_.download(shard.bytes, Space::pageable, label, Stream::compute);
   if (tier(id) == Tier::nvme) emit_.on_host(TransferKind::nvme_write, shard.bytes, label);
   emit_.out.free(whole);

@@ -152,7 +152,7 @@ class Fsdp1 final : public FrameworkHooks {
         unshard(units_.next_in_forward(unit));
       }
       if (visit == Visit::backward && options_.backward_prefetch == BackwardPrefetch::pre) {
-        unshard(units_.next_in_backward(unit));
+        prefetch_after(unit);
       }
     }
   }
@@ -164,6 +164,10 @@ class Fsdp1 final : public FrameworkHooks {
       } else if (!in_backward_[unit]) {
         if (reshards_ && module != root_module) reshard(unit);
         ready_[unit] = false;
+      } else if (gathers_again_after_recompute(module)) {
+        reshard(unit);
+        unshard(unit);
+        out_.wait(Stream::compute, Stream::gather);
       }
     }
   }
@@ -281,6 +285,15 @@ class Fsdp1 final : public FrameworkHooks {
     return offload_ && shard_.size == 1 && handles_[unit].kept == handles_[unit].compute;
   }
 
+  /// A reentrant checkpoint round the wrapper repeats FSDP's whole forward, resharding included.
+  /// Bare loops usually checkpoint inside it instead, with apply_activation_checkpointing.
+  [[nodiscard]] bool gathers_again_after_recompute(ModuleId module) const {
+    const Behaviours& behaviours = stage_.behaviours;
+    return reshards_ && stage_.weights.modules[index(module)].layer &&
+           behaviours.checkpoints_round_units && behaviours.reentrant_checkpointing &&
+           behaviours.loop_chooses_checkpointing;
+  }
+
   void run_hook(int unit) {
     out_.host_ops(stage_.host_work.fsdp1_hook +
                   stage_.host_work.fsdp1_parameter * std::ssize(unit_at(unit).parameters));
@@ -335,6 +348,12 @@ class Fsdp1 final : public FrameworkHooks {
     out_.free(input);
   }
 
+  /// _get_handle_to_prefetch passes over a unit whose backward has begun.
+  void prefetch_after(int unit) {
+    const int next = units_.next_in_backward(unit);
+    if (next >= 0 && !in_backward_[next]) unshard(next);
+  }
+
   // _reshard, _free_unsharded_flat_param
   void reshard(int unit) {
     const Handle& handle = handles_[unit];
@@ -353,7 +372,11 @@ class Fsdp1 final : public FrameworkHooks {
   void finish_backward(int unit, const Pass& pass) {
     const bool is_layer = stage_.weights.modules[index(unit_at(unit).module)].layer;
     if (is_layer || unit_at(unit).module == root_module) run_late_backward(pass);
-    if (options_.forward_prefetch && is_layer && !unit_at(unit).trained.empty()) {
+    // A reentrant checkpoint runs a backward of its own, which reaches the flat parameter at once.
+    const bool is_reentrant =
+        stage_.behaviours.reentrant_checkpointing &&
+        stage_.scenario.workload.checkpointing.kind != Checkpointing::Kind::none;
+    if (options_.forward_prefetch && is_layer && !is_reentrant && !unit_at(unit).trained.empty()) {
       late_ = unit;
     } else {
       post_backward(unit, pass);
@@ -370,7 +393,7 @@ class Fsdp1 final : public FrameworkHooks {
     if (trains) flatten_gradients(unit);
     if (frees_in_backward(pass)) reshard(unit);
     if (options_.backward_prefetch == BackwardPrefetch::post) {
-      unshard(units_.next_in_backward(unit));
+      prefetch_after(unit);
     }
     if (trains && pass.reduces) reduce(unit);
   }

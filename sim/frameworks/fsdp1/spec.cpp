@@ -40,7 +40,8 @@ void set_fsdp1_behaviours(const Scenario& scenario, Behaviours& behaviours) {
   if (workload.lora && !behaviours.loop_chooses_checkpointing)
     behaviours.reentrant_checkpointing = true;
   // fsdp/_runtime_utils.py, _register_post_backward_reshard_only_hook
-  behaviours.holds_frozen_layer_inputs = workload.lora && wraps;
+  behaviours.holds_frozen_layer_inputs =
+      workload.lora && wraps && behaviours.checkpoints_round_units;
   // fsdp/_wrap_utils.py, _override_module_mixed_precision
   behaviours.fp32_batch_norm_units = is_mixed(workload.precision) && wraps;
 }

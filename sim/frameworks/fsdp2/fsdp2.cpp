@@ -132,7 +132,11 @@ class Fsdp2 final : public FrameworkHooks {
                           stage_.label(id, "full tensor"), axis);
       }
     };
-    for (const ParamId id : stage_.parameters) add(params_[index(id)].shard, id);
+    for (const ParamId id : stage_.parameters) {
+      add(params_[index(id)].shard, id);
+      // A tied weight is gathered for each of its names.
+      if (stage_.tied(id) && !state_dict.settings().sharded) add(params_[index(id)].shard, id);
+    }
     if (!state_dict.settings().optimizer) return;
     for (std::size_t i = 0; i < optimizer_->state().size(); ++i) {
       add(optimizer_->state()[i], stage_.trained[optimizer_->owner(i)]);

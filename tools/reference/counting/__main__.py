@@ -6,12 +6,14 @@ Each record runs in a forked process, as one rank of its job.
 from __future__ import annotations
 
 import json
+import multiprocessing
 import os
 import sys
 import traceback
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
-from typing import Any, TextIO
+from typing import Any
 
 LIBRARIES = ("torch", "transformers", "peft", "accelerate", "deepspeed")
 
@@ -33,7 +35,7 @@ def import_libraries() -> None:
     reference.counting.with_deepspeed.deepspeed.utils.logger.setLevel("ERROR")
 
 
-def measure(record: dict[str, Any]) -> dict[str, Any]:
+def measure(record: dict[str, Any], rank: int) -> dict[str, Any]:
     from reference.counting import collectives, with_pytorch
     from reference.counting.loop import Loop
     from reference.counting.meter import Meter
@@ -45,13 +47,13 @@ def measure(record: dict[str, Any]) -> dict[str, Any]:
     settings = Settings(record)
     if settings.framework != "single":
         os.environ.update(
-            RANK=str(settings.rank),
+            RANK=str(rank),
             WORLD_SIZE=str(settings.world_size),
-            LOCAL_RANK=str(settings.rank % settings.ranks_in_node),
+            LOCAL_RANK=str(rank % settings.ranks_in_node),
             MASTER_ADDR="localhost",  # The libraries require these two, and nothing connects.
             MASTER_PORT="0",
         )
-        collectives.start(settings.rank, settings.world_size)
+        collectives.start(rank, settings.world_size)
     meter = Meter(*(flag in sys.argv for flag in ("--trace", "--live", "--calls")))
     wrappers = {
         "single": with_pytorch.with_ddp,
@@ -67,32 +69,45 @@ def measure(record: dict[str, Any]) -> dict[str, Any]:
             Loop(settings, wrappers[settings.framework](settings), meter).run()
         else:
             raise ValueError(f"cannot measure the trainer {settings.trainer}")
-    return meter.figures(settings.ranks_in_node)
+    return meter.figures(
+        settings.ranks_in_node, has_scratch=settings.workload["attention"] == "eager"
+    )
 
 
-def measure_in_child(line: str, results: TextIO) -> int:
-    record = json.loads(line)
+def measure_rank(record: dict[str, Any], rank: int) -> dict[str, Any] | None:
     try:
-        record |= measure(record)
+        return measure(record, rank)
     except Exception:  # noqa: BLE001 (one bad record should not lose the rest)
         print(f"{record['id']} cannot be measured:", file=sys.stderr)
         traceback.print_exc(limit=-6)
-        return 1
-    record["software"] = {name: version(name).partition("+")[0] for name in LIBRARIES}
-    print(json.dumps(record), file=results, flush=True)
-    return 0
+        return None
+
+
+def measure_ranks(record: dict[str, Any]) -> dict[str, Any] | None:
+    """With several ranks, each figure is the largest of theirs."""
+    ranks = record.get("oracle", {}).get("rank", 0)
+    results = []
+    for rank in ranks if isinstance(ranks, list) else [ranks]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+            if not (result := process.submit(measure_rank, record, rank).result()):
+                return None
+        results.append(result)
+    figures = [result["measured"] for result in results]
+    largest = {name: max(each.get(name, 0) for each in figures) for name in figures[0]}
+    software = {name: version(name).partition("+")[0] for name in LIBRARIES}
+    return record | results[0] | {"measured": largest, "software": software}
 
 
 def main() -> int:
-    results = os.fdopen(os.dup(1), "w")
+    output = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The libraries print on standard output.
     import_libraries()
     status = 0
     for line in sys.stdin.readlines():
-        if child := os.fork():
-            status |= os.waitpid(child, 0)[1] != 0
+        if record := measure_ranks(json.loads(line)):
+            print(json.dumps(record), file=output, flush=True)
         else:
-            os._exit(measure_in_child(line, results))
+            status = 1
     return status
 
 

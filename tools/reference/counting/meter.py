@@ -92,9 +92,9 @@ class Meter:
             peaks[self.phase] = max(peaks.get(self.phase, 0), peak)
         if self.steady:
             self.steady_peaks[self.phase] = max(self.steady_peaks.get(self.phase, 0), gpu)
-        self.phase = phase
-        if phase == "checkpoint":  # Only the first rank builds the state dict.
+        if self.phase != phase == "checkpoint":  # Only the first rank builds the state dict.
             self.host_before_saving = Counter.HOST.live()
+        self.phase = phase
         if self.blocks:
             self.blocks.phase = f"steady {phase}" if self.steady else phase
 
@@ -130,7 +130,7 @@ class Meter:
             print("-" * 20, file=sys.stderr)
         transfers.clear()
 
-    def figures(self, ranks_in_node: int) -> Json:
+    def figures(self, ranks_in_node: int, has_scratch: bool) -> Json:
         """`measured` and `notes` of a record."""
         self.enter(self.phase)
         self.print_trace()
@@ -144,6 +144,8 @@ class Meter:
                 for phase, peak in self.gpu_peaks.items()
             ),
         }
+        if has_scratch:  # CUDA's kernels would add memory that is no tensor.
+            del measured["job_peak_tensor_bytes"]
         # Scalars, flags and batches are no part of the model, so small totals are left out.
         host = max(
             peak

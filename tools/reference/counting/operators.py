@@ -159,6 +159,10 @@ def register() -> torch.library.Library:
 
 
 registered = register()
+# Older releases have no default for operators without a derivative, such as the collectives.
+fallback = torch.library.Library("_", "IMPL", "AutogradPrivateUse1")
+if not torch._C._dispatch_has_backend_fallback(torch._C.DispatchKey.AutogradPrivateUse1):
+    fallback.fallback(torch.library.fallthrough_kernel)
 
 
 class SkipHostArithmetic(TorchDispatchMode):

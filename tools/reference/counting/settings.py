@@ -42,7 +42,6 @@ class Settings:
         self.world_size: int = cluster.get("nodes", 1) * self.ranks_in_node
         # How to measure, beyond the scenario.
         how = record.get("oracle", {})
-        self.rank: int = how.get("rank", 0)
         self.steps: int = how.get("steps", 3)
         self.gpu_bytes: int = how.get("gpu_gib", 80) << 30
 

@@ -69,7 +69,10 @@ def draw_fsdp(d: Draw, framework: str, nodes: int) -> Json:
 
 def draw_workload(d: Draw, kind: str, framework: str, trainer: str) -> Json:
     mode = "train" if trainer != "none" else d.pick(*["train"] * 10, "eval", "generate")
-    halves = ("bf16-mixed", "fp16-mixed" if trainer == "none" else "bf16-mixed")
+    halves = (
+        "bf16-mixed",
+        "fp16-mixed" if trainer == "none" and "moe" not in kind else "bf16-mixed",
+    )
     workload: Json = {
         "mode": mode,
         "micro_batch": d.pick(1, 1, 2, 4),
@@ -89,7 +92,9 @@ def draw_workload(d: Draw, kind: str, framework: str, trainer: str) -> Json:
     if d.random() < 0.25:
         targets = ARCHITECTURES[kind][1]
         workload["lora"] = {"rank": d.pick(16, 64), "targets": d.sample(targets, d.randint(1, 3))}
-        if workload["precision"] == "bf16" and d.flag():
+        if workload["precision"] == "bf16" and framework == "fsdp1":
+            workload["lora"]["dtype"] = "bf16"  # A flat parameter has one dtype.
+        elif workload["precision"] == "bf16" and d.flag():
             workload["autocast"] = "bf16"
     if trainer == "none":
         workload["keep_outputs"] = d.random() < 0.15
@@ -127,6 +132,6 @@ def draw_case(kind: str, name: str) -> Json:
                 "strategy": strategy}  # fmt: skip
     case = {"id": name, "family": "frameworks", "source": "tools/reference", "scenario": scenario}
     if strategy.get("zero_stage") in (1, 2) and "save" not in workload:
-        # The last rank owns the head, whose gradient comes while the activations are all live.
-        case["oracle"] = {"rank": nodes * gpus - 1}
+        # These ranks differ most: one owns the embedding, and the other the head.
+        case["oracle"] = {"rank": sorted({0, nodes * gpus - 1})}
     return case
