@@ -79,3 +79,5 @@ zero3_keeps_adapter_dtype:
   - {deepspeed: ">=0.20", source: "ran; engine.py, _configure_distributed_model"}
 zero3_keeps_embedding:
   - {deepspeed: "<0.19.3", source: "ran; parameter_offload.py, release_backward_leftovers"}
+zero3_recounts_at_forward:
+  - {deepspeed: ">=0.15.4", source: "ran; parameter_offload.py, _start_of_forward_hook"}

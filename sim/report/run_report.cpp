@@ -189,6 +189,18 @@ std::string usage_line(const char* what, const analysis::Usage& usage) {
       usage.verdict == Verdict::fits ? "" : fmt::format(": {}", name_of(usage.verdict)));
 }
 
+/// Says so where an offloaded optimizer leaves cores idle.
+std::string threads_line(const analysis::Setup& setup) {
+  const ClusterSettings& cluster = setup.scenario.cluster;
+  const int ranks = std::min(setup.cluster.gpus_per_node(), setup.cluster.world_size());
+  const int share = cluster.cpu_cores.value_or(1) / ranks,
+            threads = cluster.threads_per_rank.value_or(share);
+  if (setup.scenario.strategy.offload.optimizer == Tier::none || threads >= share) return {};
+  return paragraph(
+      "  ", fmt::format("The CPU optimizer has {} of each rank's {} cores; set OMP_NUM_THREADS={}",
+                        threads, share, share));
+}
+
 std::string step_lines(const Summary& summary, bool takes_tokens) {
   const analysis::StepTime& time = summary.time;
   const auto part = [&](const char* name, double seconds) {
@@ -252,7 +264,7 @@ std::string run_report(const analysis::Setup& setup, const Summary& summary) {
          (summary.oom ? failing_verdict(*summary.oom) : fitting_verdict(summary)) + "\n" +
          gpu_memory(summary) + usage_line("Host RAM", summary.host) +
          usage_line("NVMe use", summary.nvme) + (summary.fits() ? "\n" : "") +
-         step_lines(summary, setup.model.facts().takes_tokens) +
+         step_lines(summary, setup.model.facts().takes_tokens) + threads_line(setup) +
          (summary.pipeline ? pipeline_lines(*summary.pipeline, summary.step_time_s) : "") +
          (summary.fits() ? range_line(summary) : "");
 }

@@ -106,6 +106,8 @@ struct Behaviours {
   bool zero3_keeps_adapter_dtype = false;
   /// ZeRO-3 leaves the embedding gathered after backward.
   bool zero3_keeps_embedding = false;
+  /// ZeRO-3 restarts its count of gathered elements at each forward, not only after backward.
+  bool zero3_recounts_at_forward = false;
 };
 
 }  // namespace shardsim

@@ -80,6 +80,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"zero3_pins_masters", &Behaviours::zero3_pins_masters},
     {"zero3_keeps_adapter_dtype", &Behaviours::zero3_keeps_adapter_dtype},
     {"zero3_keeps_embedding", &Behaviours::zero3_keeps_embedding},
+    {"zero3_recounts_at_forward", &Behaviours::zero3_recounts_at_forward},
 });
 
 }  // namespace

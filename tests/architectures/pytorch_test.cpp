@@ -1,4 +1,4 @@
-// The figures that tools/torch_reference.py measured on real PyTorch code.
+// The figures that tools/reference measured on real PyTorch code.
 #include <algorithm>
 #include <cmath>
 

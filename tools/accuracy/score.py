@@ -40,6 +40,13 @@ FIGURES: dict[str, tuple[str, int]] = {
     "activation_bytes": ("activation_bytes", 1),
     "peak_tensor_bytes": ("peak_tensor_bytes", 1),
     "oom_requested_bytes": ("oom.requested_bytes", 1),
+    "job_peak_tensor_bytes": ("peak_allocated_bytes", 1),
+    "host_tensor_bytes": ("host_tensor_bytes", 1),
+    "all_gather_count": ("transfers.all_gather.count", 1),
+    **{
+        f"{kind}_bytes": (f"transfers.{kind}.bytes", 1)
+        for kind in ("all_gather", "reduce_scatter", "all_reduce", "to_device", "to_host")
+    },
 }
 # Right-or-wrong checks: a run that fitted, one that did not, and where the latter failed.
 VERDICTS = ("fits", "fails", "fails_where")
@@ -56,6 +63,13 @@ class Check:
 
 def load(paths: Iterable[Path]) -> list[Json]:
     return [json.loads(line) for path in paths for line in path.read_text().splitlines() if line]
+
+
+def scenario_of(case: Json) -> Json:
+    """With the case's versions, where its scenario has none."""
+    names = ("torch", "transformers", "deepspeed", "accelerate", "peft", "trl", "date")
+    versions = {name: value for name, value in case.get("software", {}).items() if name in names}
+    return {"software": versions, **case["scenario"]}
 
 
 def simulate(binary: Path, scenario: Json, *flags: str) -> Json:
@@ -113,7 +127,7 @@ def compare(case: Json, summary: Json) -> Iterator[Check]:
 
 def run_cases(binary: Path, cases: list[Json]) -> list[Check]:
     with ThreadPoolExecutor(2) as pool:
-        summaries = list(pool.map(lambda case: simulate(binary, case["scenario"]), cases))
+        summaries = list(pool.map(lambda case: simulate(binary, scenario_of(case)), cases))
     return [check for case, summary in zip(cases, summaries) for check in compare(case, summary)]
 
 

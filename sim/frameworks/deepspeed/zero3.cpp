@@ -33,7 +33,11 @@ class Zero3 final : public FrameworkHooks {
   }
 
   void enter(ModuleId module, Visit visit, const Pass& /*pass*/) override {
-    if (module == root_module && visit == Visit::forward) coordinator_.restart();
+    if (module == root_module && visit == Visit::forward) {
+      coordinator_.restart();
+      if (stage_.behaviours.zero3_recounts_at_forward || !stage_.training())
+        coordinator_.forget_gathered();
+    }
     coordinator_.enter(module);
   }
 
@@ -76,6 +80,7 @@ class Zero3 final : public FrameworkHooks {
     out_.sync(stream_);
     throttle_.clear();
     coordinator_.restart();
+    coordinator_.forget_gathered();
     emit_[accumulating_] = !pass.boundary;
   }
 

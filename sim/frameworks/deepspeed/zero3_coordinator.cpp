@@ -72,13 +72,21 @@ void Coordinator::read_trace() {
 }
 
 void Coordinator::restart() {
-  // What an evaluation prefetched for a backward that never came.
-  for (const ParamId id : stage_.parameters) await(id);
+  // _clean_inflight_param_registry: what an evaluation prefetched for a backward that never came.
+  std::vector<ParamId> in_flight;
+  for (const ParamId id : stage_.parameters) {
+    if (emit_[params_[index(id)].fetch] != 0) in_flight.push_back(id);
+  }
+  for (const ParamId id : in_flight) {
+    await(id);
+    release(id);
+  }
   emit_[following_] = emit_[traced_];
-  // reset_step forgets what is still gathered, so that counts against no budget.
-  emit_[visit_] = emit_[requested_] = emit_[live_elements_] = 0;
+  emit_[visit_] = emit_[requested_] = 0;
   throttle_.clear();
 }
+
+void Coordinator::forget_gathered() { emit_[live_elements_] = 0; }
 
 void Coordinator::finish_trace() { emit_[traced_] = 1; }
 
@@ -253,10 +261,13 @@ void Coordinator::release_all() {
 
 void Coordinator::gather_persistent() {
   emit_.out.wait(stream_, Stream::compute);
-  // _allgather_params_coalesced issues one all-gather for each.
+  // _allgather_params_coalesced issues one all-gather for each, and the coordinator counts none.
+  const Count counted = emit_[live_elements_];
   for (const ParamId id : stage_.parameters) {
     if (params_[index(id)].persistent) gather({id});
   }
+  for (const ParamId id : stage_.parameters) await(id);
+  emit_[live_elements_] = counted;
   restart();
 }
 

@@ -15,6 +15,9 @@ class Coordinator {
 
   /// The model's forward starts, and with it the trace.
   void restart();
+  /// reset_step: what is gathered now no longer counts against `stage3_max_live_parameters`, and
+  /// releasing it makes the count negative.
+  void forget_gathered();
   /// A whole pass has been seen, so the next can prefetch.
   void finish_trace();
   /// fetch_sub_module
