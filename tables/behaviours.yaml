@@ -31,6 +31,8 @@ returns_fp32_logits:
 repeats_kv_for_sdpa:
   - {transformers: "<4.54", source: "ran; integrations/sdpa_attention.py, use_gqa_in_sdpa"}
   - {torch: "<2.5", source: "scaled_dot_product_attention has enable_gqa from 2.5 on"}
+experts_save_sorted_rows:
+  - {transformers: ">=5.26", source: "ran; integrations/moe.py, _unsort"}
 checkpoints_round_units:
   - {transformers: "<4.52", source: "ran 4.46 and 4.57; GradientCheckpointingLayer came with 4.52"}
 maps_checkpoint:
@@ -76,7 +78,9 @@ zero0_takes_bf16_optimizer:
 zero3_pins_masters:
   - {deepspeed: ">=0.20", source: "ran; stage3.py, _create_fp32_partitions"}
 zero3_keeps_adapter_dtype:
-  - {deepspeed: ">=0.20", source: "ran; engine.py, _configure_distributed_model"}
+  - {deepspeed: ">=0.19.2", source: "ran; engine.py, _cast_module_mixed_precision"}
+zero3_reduces_in_adapter_dtype:
+  - {deepspeed: ">=0.20", source: "ran 0.19.6 and 0.20.3"}
 zero3_keeps_embedding:
   - {deepspeed: "<0.19.3", source: "ran; parameter_offload.py, release_backward_leftovers"}
 zero3_recounts_at_forward:

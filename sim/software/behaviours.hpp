@@ -63,6 +63,8 @@ struct Behaviours {
   bool returns_fp32_logits = false;
   /// Grouped keys and values are copied for every query head before sdpa.
   bool repeats_kv_for_sdpa = false;
+  /// A mixture of experts saves its experts' output twice: sorted by expert, and by token.
+  bool experts_save_sorted_rows = false;
   /// The model checkpoints a layer's call, and so its FSDP wrapper too.
   bool checkpoints_round_units = false;
   /// `zero_grad` fills the gradients with zeros instead of freeing them.
@@ -104,6 +106,8 @@ struct Behaviours {
   bool zero3_pins_masters = false;
   /// Under zero.Init, adapters stay in their own dtype instead of the model's.
   bool zero3_keeps_adapter_dtype = false;
+  /// Their gradients are then reduced and accumulated in that dtype too.
+  bool zero3_reduces_in_adapter_dtype = false;
   /// ZeRO-3 leaves the embedding gathered after backward.
   bool zero3_keeps_embedding = false;
   /// ZeRO-3 restarts its count of gathered elements at each forward, not only after backward.

@@ -59,6 +59,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"shifts_logits", &Behaviours::shifts_logits},
     {"returns_fp32_logits", &Behaviours::returns_fp32_logits},
     {"repeats_kv_for_sdpa", &Behaviours::repeats_kv_for_sdpa},
+    {"experts_save_sorted_rows", &Behaviours::experts_save_sorted_rows},
     {"checkpoints_round_units", &Behaviours::checkpoints_round_units},
     {"zero_grad_keeps_memory", &Behaviours::zero_grad_keeps_memory},
     {"maps_checkpoint", &Behaviours::maps_checkpoint},
@@ -79,6 +80,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"zero0_takes_bf16_optimizer", &Behaviours::zero0_takes_bf16_optimizer},
     {"zero3_pins_masters", &Behaviours::zero3_pins_masters},
     {"zero3_keeps_adapter_dtype", &Behaviours::zero3_keeps_adapter_dtype},
+    {"zero3_reduces_in_adapter_dtype", &Behaviours::zero3_reduces_in_adapter_dtype},
     {"zero3_keeps_embedding", &Behaviours::zero3_keeps_embedding},
     {"zero3_recounts_at_forward", &Behaviours::zero3_recounts_at_forward},
 });

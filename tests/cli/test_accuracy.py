@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 METRICS = [
     "step_time_s",
     "peak_allocated_gib",
@@ -10,6 +12,16 @@ METRICS = [
     "peak_device_gib",
     "fits",
     "fails",
+]
+
+# The columns of the table in docs/frameworks.md, each with its bound.
+FRAMEWORK_FIGURES = [
+    (["peak_tensor_bytes"], 0.03),
+    (["job_peak_tensor_bytes"], 0.03),
+    (["host_tensor_bytes"], 0.05),
+    (["all_gather_bytes", "reduce_scatter_bytes", "all_reduce_bytes"], 0.03),
+    (["to_device_bytes", "to_host_bytes"], 0.03),
+    (["all_gather_count"], 0.05),
 ]
 
 
@@ -25,7 +37,9 @@ def published(root):
 
 
 def test_no_error_on_measured_runs_is_above_the_published_one(shardsim):
-    found = shardsim.json("validate", *shardsim.root.glob("scenarios/cases/measured/*.jsonl"), timeout=900)
+    found = shardsim.json(
+        "validate", *shardsim.root.glob("scenarios/cases/measured/*.jsonl"), timeout=900
+    )
     assert [check["id"] for check in found["checks"] if check["refusal"]] == []
     groups = {"all": found["all"]} | found["frameworks"]
     figures = list(published(shardsim.root))
@@ -46,6 +60,20 @@ def test_every_public_failure_is_found_in_its_place(shardsim):
     exact = {"fits", "fails", "fails_where", "parameters"}
     assert exact <= {check["metric"] for check in checks}
     assert [check["id"] for check in checks if check["metric"] in exact and check["error"]] == []
+
+
+@pytest.mark.parametrize("file", ["frameworks.jsonl", "frameworks-drawn.jsonl"])
+def test_the_real_frameworks_are_followed_as_closely_as_published(shardsim, file):
+    page = (shardsim.root / "docs/frameworks.md").read_text(encoding="utf-8")
+    row = next(line for line in page.splitlines() if line.startswith(f"| `{file}`"))
+    checks = shardsim.json("validate", shardsim.root / "scenarios/cases" / file)["checks"]
+    cells = re.findall(r"(\d+) of (\d+) \((\d+)%\)", row)
+    for (metrics, bound), cell in zip(FRAMEWORK_FIGURES, cells, strict=True):
+        close, count, largest = map(int, cell)
+        errors = [abs(check["error"]) for check in checks if check["metric"] in metrics]
+        assert len(errors) == count, metrics
+        assert sum(error <= bound for error in errors) >= close, metrics
+        assert round(100 * max(errors)) <= largest, metrics
 
 
 def test_figures_that_are_not_predicted_are_named_and_left_out(shardsim):

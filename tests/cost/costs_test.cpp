@@ -166,7 +166,8 @@ TEST_CASE("ranks share PCIe uplinks, host memory, cores and disks") {
   CHECK(shared_rate(node, {{0}, {1}}, Kind::upload) == near(pcie4 / 2));
   CHECK(shared_rate(node, {{0}, {2}, {4}, {6}}, Kind::download) == near(100.0 / 4));
   CHECK(shared_rate(node, {{0}}, Kind::upload_pageable) < pcie4 / 2);
-  CHECK(shared_rate(node, {{0}, {7}}, Kind::host_fused_adam) == near(10 * 4.0 / 2));
+  // Each of the eight ranks has its share of the ten cores, even while the others are idle.
+  CHECK(shared_rate(node, {{0}, {7}}, Kind::host_fused_adam) == near(10 * 4.0 / 8));
   CHECK(shared_rate(node, {{0}, {7}}, Kind::nvme_read) == near(4));
   CHECK(shared_rate(node, {{0}}, Kind::nvme_write) == near(4));
 }

@@ -50,7 +50,10 @@ Resident resident(const analysis::Run& run) {
   Resident total;
   for (const auto& [id, is_live] : live) {
     const program::Buffer& buffer = program.buffers[id];
-    if (!is_live) continue;
+    // Neither the process itself nor a scratch copy of one weight grows with the model.
+    if (!is_live || buffer.category == Category::workspace ||
+        std::string_view(buffer.label.name) == "gradient scratch")
+      continue;
     const double share = ratio(buffer.bytes, P);
     if (buffer.space == Space::nvme) {
       total.nvme += share;
@@ -72,12 +75,15 @@ TEST_CASE("ZeRO keeps the bytes that its stage and offload imply") {
     int accumulation;
     double gpu, host;
   };
-  const Row row = GENERATE(values<Row>({
+  // A rank keeps the gradient of every weight that its partition touches, whole. The first rank's
+  // ends in the first layer's down_proj.
+  constexpr double touched = 2.0 * (4096 * 1024 + layer - 2 * 1024) / P;
+  const Row row = GENERATE_COPY(values<Row>({
       {0, "{}", 1, 16, 0},
-      {1, "{}", 1, 2 + 14.0 / N, 0},  // Until they are reduced, the gradients are whole.
-      {2, "{}", 1, 2 + 14.0 / N, 0},
+      {1, "{}", 1, 2 + 12.0 / N + touched, 0},  // Until they are reduced, the gradients are whole.
+      {2, "{}", 1, 2 + 12.0 / N + touched, 0},
       {3, "{}", 1, 16.0 / N, 0},
-      {1, "{optimizer: cpu}", 1, 4, 18.0 / N},
+      {1, "{optimizer: cpu}", 1, 2, 18.0 / N},
       {2, "{optimizer: cpu}", 1, 2, 18.0 / N},
       {2, "{optimizer: cpu}", 2, 2, 20.0 / N},
       {3, "{optimizer: cpu}", 1, 2.0 / N, 18.0 / N},
@@ -103,11 +109,12 @@ TEST_CASE("stage 1 with bf16 weights and fp32 accumulation holds whole gradients
 }
 
 TEST_CASE("stage 1 accumulates whole gradients in grad_accum_dtype under offload too") {
-  const Resident found =
-      resident(run(base(), {{"strategy",
-                             "{framework: deepspeed, zero_stage: 1, offload: {optimizer: cpu}, "
-                             "options: {grad_accum_dtype: fp32}}"}}));
-  CHECK(found.gpu == about(2 + 4));
+  const analysis::Run job =
+      run(base(), {{"strategy",
+                    "{framework: deepspeed, zero_stage: 1, offload: {optimizer: cpu}, "
+                    "options: {grad_accum_dtype: fp32, reduce_bucket_size: 5e6}}"}});
+  const engine::MemorySample& peak = job.result.classes[0].phases[index(Phase::backward)].at_peak;
+  CHECK(ratio(peak.by_category[index(Category::gradients)], P) == Approx(4).epsilon(0.05));
 }
 
 TEST_CASE("a bf16 pipeline in stage 0 shards its optimizer") {
@@ -147,7 +154,7 @@ TEST_CASE("stage 1 holds whole gradients through backward, and stage 2 does not"
     const engine::MemorySample& peak = job.result.classes[0].phases[index(Phase::backward)].at_peak;
     return ratio(peak.by_category[index(Category::gradients)], P);
   };
-  CHECK(gradients("1") == Approx(2).epsilon(0.05));
+  CHECK(gradients("1") == Approx(2 + 2.0 / N).epsilon(0.05));  // And the partition that it keeps.
   CHECK(gradients("2") < 2.0 / N + 0.2);
 }
 
@@ -164,11 +171,12 @@ TEST_CASE("pinning rounds each host buffer up to a power of two") {
     return summary(base(), {{"strategy",
                              "{framework: deepspeed, zero_stage: 2, offload: {optimizer: cpu}}"},
                             {"strategy.options.pin_memory", pin}})
-        .host.peak;
+        .host_tensor_bytes;
   };
   // P/N is 17.8 million: the two fp32 buffers take 128 MiB each and the staging 64 MiB.
-  CHECK(ratio(host("false"), P) == about(18));
-  CHECK(ratio(host("true"), N * 320 * MiB + 8 * P) == about(1));
+  const Bytes scratch = Bytes{N} * 8 * MiB;  // For the largest weight.
+  CHECK(ratio(host("false") - scratch, P) == about(18));
+  CHECK(ratio(host("true") - scratch, Bytes{N} * 320 * MiB + 8 * P) == about(1));
 }
 
 TEST_CASE("the other frameworks keep what their precision implies") {
@@ -235,7 +243,7 @@ TEST_CASE("no_sync reduces once a step instead of once a micro-batch") {
   const auto [framework, kind, size] = GENERATE(
       table<const char*, TransferKind, Bytes>({{"ddp", TransferKind::all_reduce, 4},
                                                {"fsdp1", TransferKind::reduce_scatter, 2},
-                                               {"fsdp2", TransferKind::reduce_scatter, 2}}));
+                                               {"fsdp2", TransferKind::reduce_scatter, 4}}));
   for (const bool skips : {true, false}) {
     const analysis::Run job = run(base(), {{"strategy.framework", framework},
                                            {"workload.grad_accum", "3"},
@@ -258,6 +266,7 @@ TEST_CASE("FSDP gathers layers twice when fully sharded, and the root once") {
 TEST_CASE("hybrid sharding shards within a node and all-reduces the shards between nodes") {
   const analysis::Run job = run(base(), {{"cluster.nodes", "4"},
                                          {"strategy.framework", GENERATE("fsdp1", "fsdp2")},
+                                         {"strategy.reduce_dtype", "bf16"},
                                          {"strategy.sharding", "hybrid"}});
   CHECK(resident(job).gpu == about(16.0 / N));
   CHECK(moved(job, TransferKind::all_reduce) == 2 * P / N + 4);  // And the gradient norm.
@@ -329,14 +338,14 @@ TEST_CASE("each way of loading costs the GPU and the host what it must") {
                                                    {"strategy.init", init},
                                                    {"workload.precision", "fp32"}});
     return std::pair{ratio(job.phases[index(Phase::init)]->allocated, 4 * P),
-                     ratio(job.host.peak, 4 * P)};
+                     ratio(job.host_tensor_bytes, 4 * P)};
   };
   const double shards = 1.0 / N, unit = ratio(layer, P);
   CHECK(load("fsdp2", "sharded").first == Approx(shards).epsilon(0.1));
   CHECK(load("fsdp2", "sharded").second == 0);
   CHECK(load("fsdp1", "rank0").second == about(1));
   CHECK(load("fsdp1", "full").second == about(N));
-  CHECK(load("fsdp1", "full").first == Approx(shards * 7 * unit + 2 * unit).epsilon(0.03));
+  CHECK(load("fsdp1", "full").first == Approx(shards * 8 * unit + 2 * unit).epsilon(0.03));
   CHECK(load("fsdp1", "device").first == Approx(1 + unit).epsilon(0.02));
 }
 
@@ -352,19 +361,22 @@ TEST_CASE("kept logits exist twice on every GPU, unless they are moved off in ti
   CHECK(ratio(peak({}) - without, 2 * logits) == Approx(1).epsilon(0.03));
   CHECK(ratio(peak({{"workload.eval.accumulation_steps", "5"}}) - without, 2 * logits / 4) ==
         Approx(1).epsilon(0.06));
-  CHECK(ratio(summary(evaluated, {{"workload.eval.accumulation_steps", "5"}}).host.peak,
+  CHECK(ratio(summary(evaluated, {{"workload.eval.accumulation_steps", "5"}}).host_tensor_bytes,
               N * 2 * logits) == about(1));
 }
 
 TEST_CASE("a full state dict lands on every GPU, on every rank's host, or on one") {
-  const Value sharded = with(base(), {{"strategy.framework", GENERATE("fsdp1", "fsdp2")}});
+  // FSDP1 also keeps each unit's flat parameter on the host, beside its clones.
+  const auto [framework, copies] = GENERATE(table<const char*, int>({{"fsdp1", 2}, {"fsdp2", 1}}));
+  const Value sharded = with(base(), {{"strategy.framework", framework}});
   const auto saved = [&](const char* save) { return summary(sharded, {{"workload.save", save}}); };
   const analysis::Summary on_gpu = saved("{to_cpu: false, rank0_only: false}");
   CHECK(ratio(on_gpu.phases[index(Phase::save)]->allocated, P) >= 4 + 12.0 / N);
-  CHECK(ratio(saved("{to_cpu: true, rank0_only: false}").host.peak, 4 * P) == about(N));
-  CHECK(ratio(saved("{to_cpu: true, rank0_only: true}").host.peak, 4 * P) == about(1));
-  CHECK(ratio(saved("{to_cpu: true, rank0_only: true, optimizer: true}").host.peak, 12 * P) ==
-        about(1));
+  CHECK(ratio(saved("{to_cpu: true, rank0_only: false}").host_tensor_bytes, 4 * P) ==
+        about(N * copies));
+  CHECK(ratio(saved("{to_cpu: true, rank0_only: true}").host_tensor_bytes, 4 * P) == about(copies));
+  CHECK(ratio(saved("{to_cpu: true, rank0_only: true, optimizer: true}").host_tensor_bytes,
+              4 * P) == about(copies + 2));
 }
 
 TEST_CASE("what a framework rejects is refused, with the key and a remedy") {

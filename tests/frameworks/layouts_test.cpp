@@ -27,7 +27,7 @@ TEST_CASE("a full state dict holds the whole model, however its layers are split
   CAPTURE(axis);
   const analysis::Summary found = summary(
       small_mixtral(8, fmt::format("framework: fsdp2, {}", axis)), {{"workload.save", "true"}});
-  CHECK(ratio(found.host.peak, 4 * found.parameters) == Approx(1).epsilon(0.001));
+  CHECK(ratio(found.host_tensor_bytes, 4 * found.parameters) == Approx(1).epsilon(0.001));
 }
 
 TEST_CASE("a script that loads the model loads all of it before splitting it") {
@@ -37,7 +37,7 @@ TEST_CASE("a script that loads the model loads all of it before splitting it") {
   const analysis::Summary on_hosts = summary(job, {{"strategy.init", "full"}});
   const Bytes model = 4 * on_hosts.parameters;
   // Stages load side by side, and the smallest may start to let go first.
-  CHECK(ratio(on_hosts.host.peak, 8 * model) == Approx(1).epsilon(0.01));
+  CHECK(ratio(on_hosts.host_tensor_bytes, 8 * model) == Approx(1).epsilon(0.01));
   const analysis::Summary on_gpus = summary(job, {{"strategy.init", "device"}});
   CHECK(ratio(on_gpus.phases[index(Phase::init)].value_or(analysis::Peaks{}).allocated, model) ==
         Approx(1).epsilon(0.05));

@@ -23,7 +23,7 @@ Value draw(const Value& schema, std::mt19937_64& random) {
     const double low = least->as_real(0, 1e19), high = schema.at("maximum").as_real(0, 1e19);
     return Value::real(std::min(high, low + static_cast<double>(random() % 4)));
   }
-  return schema.at("type").as_text() == "boolean" ? Value::boolean(random() % 2 == 0) : Value();
+  return schema.at("type") == Value::text("boolean") ? Value::boolean(random() % 2 == 0) : Value();
 }
 
 /// Sets keys from anywhere in the table, without regard to what goes together.

@@ -122,12 +122,13 @@ TEST_CASE("under LoRA only the adapters get gradients") {
         2 * tokens * (layer_weights + 2 * adapters) + attention_flops * 5 / 2);
 }
 
-TEST_CASE("FSDP1's hooks hold a frozen layer's input and its gradient to the end of backward") {
+TEST_CASE("checkpointed from outside, FSDP1 holds a frozen layer's input and its gradient") {
   const Job job{"llama", "lora: {rank: 4}, checkpointing: full, model.vocab_size: 128", 8};
   const auto peak = [](const Ledger& ledger) { return ledger.backward.peak; };
   const Bytes gradients = 4 * 4 * (3 * hidden + kv_heads * head_size);
   CHECK(job.with("strategy.framework: fsdp2").per_layer(peak) == stream_bytes);
-  CHECK(job.with("strategy.framework: fsdp1").per_layer(peak) == 2 * stream_bytes + gradients);
+  CHECK(job.with("strategy.framework: fsdp1, software.transformers: 4.46").per_layer(peak) ==
+        2 * stream_bytes + gradients);
 }
 
 TEST_CASE("NF4 takes 4.127 bits a weight and int8 a scale a row, and neither touches the head") {

@@ -83,4 +83,4 @@ if __name__ == "__main__":
             NEWEST | dict(zip(["transformers"], sys.argv[1:], strict=False)), False
         )
         variables = os.environ | chosen.variables | {"DS_ACCELERATOR": "cpu"}
-        os.execve(chosen.python, [chosen.python, "-u", __file__, "--inside"], variables)
+        os.execve(chosen.python, [str(chosen.python), "-u", __file__, "--inside"], variables)

@@ -3,17 +3,18 @@
 # Written by fit_constants (docs/accuracy.md); do not edit.
 version: 1
 step_time:
-  all: {low: 0.81, high: 1.38, measurements: 837}
-  ddp: {low: 0.8, high: 1.43, measurements: 52}
-  deepspeed: {low: 0.75, high: 1.6, measurements: 32}
-  fsdp1: {low: 0.83, high: 1.38, measurements: 199}
+  all: {low: 0.8, high: 1.39, measurements: 861}
+  ddp: {low: 0.83, high: 1.36, measurements: 52}
+  deepspeed: {low: 0.75, high: 1.54, measurements: 42}
+  fsdp1: {low: 0.88, high: 1.37, measurements: 199}
   megatron: {low: 0.86, high: 1.29, measurements: 384}
-  offload: {low: 0.68, high: 1.82, measurements: 61}
-  single: {low: 0.87, high: 1.26, measurements: 76}
+  offload: {low: 0.69, high: 1.83, measurements: 75}
+  single: {low: 0.89, high: 1.2, measurements: 76}
 allocated:
-  all: {low: 0.94, high: 1.36, measurements: 264}
-  offload: {low: 0.66, high: 1.47, measurements: 26}
-  single: {low: 0.97, high: 1.27, measurements: 61}
+  all: {low: 0.92, high: 1.12, measurements: 217}
+  offload: {low: 0.63, high: 1.39, measurements: 28}
+  single: {low: 0.97, high: 1.13, measurements: 61}
 device:
-  all: {low: 0.93, high: 1.22, measurements: 212}
-  offload: {low: 0.86, high: 1.25, measurements: 35}
+  all: {low: 0.9, high: 1.26, measurements: 266}
+  megatron: {low: 0.97, high: 1.37, measurements: 116}
+  offload: {low: 0.67, high: 1.26, measurements: 36}

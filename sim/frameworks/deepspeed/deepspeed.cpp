@@ -27,7 +27,9 @@ Dtype master_dtype(const PipelineStage& stage) {
 }
 
 Dtype accumulation_dtype(const PipelineStage& stage) {
-  return stage.options.grad_accum_dtype.value_or(gradient_dtype(stage.scenario));
+  return stage.options.grad_accum_dtype.value_or(stage.behaviours.zero3_reduces_in_adapter_dtype
+                                                     ? gradient_dtype(stage.scenario)
+                                                     : stage.dtypes.kept.trainable);
 }
 
 std::optional<Dtype> state_dtype(const PipelineStage& stage) {

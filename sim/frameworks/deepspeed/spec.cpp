@@ -50,6 +50,9 @@ void resolve_deepspeed_defaults(Scenario& scenario, const Platform& platform) {
   } else {
     strategy.no_sync = false;
   }
+  if (!strategy.reduce_dtype && !scenario.behaviours.zero3_reduces_in_adapter_dtype) {
+    strategy.reduce_dtype = compute_dtype(scenario.workload.precision);
+  }
   check_deepspeed_offload(scenario);
 }
 

@@ -110,7 +110,7 @@ class Fsdp1 final : public FrameworkHooks {
 
   // init_flat_param_attributes makes each buffer and frees its storage at once.
   void lazy_initialise() override {
-    for (int unit = 0; unit < std::ssize(handles_); ++unit) {
+    for (auto unit = static_cast<int>(handles_.size()); unit-- > 0;) {  // The root comes first.
       const Handle& handle = handles_[unit];
       if (offload_) {  // Even a frozen unit, or one that only runs inference, gets a gradient.
         out_.alloc(handle.shard);
@@ -491,7 +491,9 @@ class Fsdp1 final : public FrameworkHooks {
     };
     const auto close = [&](int unit, BufferId whole) {
       for (const ParamId id : unit_at(unit).parameters) {
-        state_dict.add_gathered(stage_.dtypes.kept.bytes(stage_[id]), stage_.label(id, ""));
+        // A tied weight is cloned for each of its names.
+        const Bytes bytes = stage_.dtypes.kept.bytes(stage_[id]);
+        state_dict.add_gathered(stage_.tied(id) ? 2 * bytes : bytes, stage_.label(id, ""));
       }
       // The module's views keep the host's copy, unless the original parameters take their place.
       if (emit_.buffer(whole).space == Space::pageable && !options_.use_orig_params) {

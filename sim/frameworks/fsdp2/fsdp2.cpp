@@ -68,7 +68,13 @@ class Fsdp2 final : public FrameworkHooks {
           wholes.push_back(loader.place(id, stage_.dtypes.kept));
         }
       }
-      for (const ParamId id : unit.parameters) out_.alloc(params_[index(id)].shard);
+      for (const ParamId id : unit.parameters) {
+        const Buffer shard = emit_.buffer(params_[index(id)].shard);
+        const BufferId unpinned = out_.alloc({shard.space == Space::pinned ? shard.bytes : 0,
+                                              shard.label, shard.category, Space::pageable});
+        out_.alloc(params_[index(id)].shard);
+        out_.free(unpinned);
+      }
       for (const BufferId whole : wholes) out_.free(whole);
     }
     loader.release_held();

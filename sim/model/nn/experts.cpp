@@ -143,8 +143,15 @@ Tensor MixtureOfExperts::run_as_transformers(const Tensor& tokens, const Tensor&
     y = down_(y);
     y = masked_fill(y, dropped);
   }
+  const bool unsorts_first = trace.behaviours().experts_save_sorted_rows;
+  if (unsorts_first) {  // index_copy saves its source.
+    Op op({&y});
+    op.save(y);
+    y = op.finish(compute("unsorted rows", KernelClass::strided, y.shape, y.dtype, {&y}),
+                  pass_gradient);
+  }
   Tensor weighted = y * row_weights;
-  weighted = embedding(weighted, indices(trace, count));
+  if (!unsorts_first) weighted = embedding(weighted, indices(trace, count));
   const Tensor summed = sum(reshape(weighted, {tokens.size(0), options_.top_k, -1}), 1);
   return to(reshape(summed, tokens.shape), tokens.dtype);
 }

@@ -28,11 +28,14 @@ def import_libraries() -> None:
 
     # DeepSpeed 0.16 and before compile TorchScript as they load, which later PyTorch lacks.
     torch.jit.script = lambda function, *_args, **_kwargs: function
-    import reference.counting.with_trainer
+    import deepspeed
+    import transformers
 
-    reference.counting.with_trainer.transformers.logging.set_verbosity_error()
-    reference.counting.with_trainer.transformers.logging.disable_progress_bar()
-    reference.counting.with_deepspeed.deepspeed.utils.logger.setLevel("ERROR")
+    import reference.counting.with_trainer  # noqa: F401
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    deepspeed.utils.logger.setLevel("ERROR")
 
 
 def measure(record: dict[str, Any], rank: int) -> dict[str, Any]:

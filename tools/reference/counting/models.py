@@ -113,7 +113,7 @@ def with_adapters(model: nn.Module, settings: Settings) -> nn.Module:
 
 def layer_classes(model: nn.Module) -> set[type]:
     names = {
-        name for part in model.modules() for name in getattr(part, "_no_split_modules", 0) or ()
+        name for part in model.modules() for name in getattr(part, "_no_split_modules", None) or ()
     }
     return {type(part) for part in model.modules() if type(part).__name__ in names}
 

@@ -50,10 +50,10 @@ def with_ddp(settings: Settings) -> Wrapped:
         model = nn.parallel.DistributedDataParallel(bare, **settings.options)
 
     def save() -> Json:
-        state = bare.state_dict()
+        state = dict(bare.named_parameters())  # save_pretrained writes a tied weight once.
         if settings.workload["lora"]:
             state = peft.get_peft_model_state_dict(bare)
-        return {name: tensor.cpu() for name, tensor in state.items()}
+        return {name: tensor.detach().cpu() for name, tensor in state.items()}
 
     job = Wrapped(model, updater(optimizer_of(model, settings), clipper(model)), save)
     if settings.framework == "ddp" and settings.strategy["no_sync"] is not False:
