@@ -25,11 +25,12 @@ zero_grad_keeps_memory:
 
 # ----------------------------------------------------------------------------------- transformers
 shifts_logits:
-  - {transformers: "<4.49", source: "ran; loss/loss_utils.py, ForCausalLMLoss"}
-returns_fp32_logits:
-  - {transformers: ">=4.31, <4.46", source: "models/llama/modeling_llama.py, LlamaForCausalLM.forward"}
+  - {trainer: &may_use_transformers [none, transformers, trl, llamafactory, axolotl, swift, openrlhf, verl, lightning],
+     transformers: "<4.49", source: "ran; loss/loss_utils.py, ForCausalLMLoss"}
+models_have_own_loss:
+  - {trainer: *may_use_transformers, transformers: "<4.46", source: "models/llama/modeling_llama.py, LlamaForCausalLM.forward"}
 repeats_kv_for_sdpa:
-  - {transformers: "<4.54", source: "ran; integrations/sdpa_attention.py, use_gqa_in_sdpa"}
+  - {trainer: *may_use_transformers, transformers: "<4.54", source: "ran; integrations/sdpa_attention.py, use_gqa_in_sdpa"}
   - {torch: "<2.5", source: "scaled_dot_product_attention has enable_gqa from 2.5 on"}
 experts_save_sorted_rows:
   - {transformers: ">=5.26", source: "ran; integrations/moe.py, _unsort"}

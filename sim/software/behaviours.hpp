@@ -59,8 +59,9 @@ struct Behaviours {
   bool upcasts_outputs = false;
   /// The causal loss copies all logits but the last, instead of shifting the labels.
   bool shifts_logits = false;
-  /// The model's forward replaces its logits with an fp32 copy.
-  bool returns_fp32_logits = false;
+  /// Each model computes its own loss. Llama's relatives replace their logits with an fp32 copy,
+  /// and the others do not upcast them.
+  bool models_have_own_loss = false;
   /// Grouped keys and values are copied for every query head before sdpa.
   bool repeats_kv_for_sdpa = false;
   /// A mixture of experts saves its experts' output twice: sorted by expert, and by token.

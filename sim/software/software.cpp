@@ -57,7 +57,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"autocasts_gathered_weights", &Behaviours::autocasts_gathered_weights},
     {"upcasts_outputs", &Behaviours::upcasts_outputs},
     {"shifts_logits", &Behaviours::shifts_logits},
-    {"returns_fp32_logits", &Behaviours::returns_fp32_logits},
+    {"models_have_own_loss", &Behaviours::models_have_own_loss},
     {"repeats_kv_for_sdpa", &Behaviours::repeats_kv_for_sdpa},
     {"experts_save_sorted_rows", &Behaviours::experts_save_sorted_rows},
     {"checkpoints_round_units", &Behaviours::checkpoints_round_units},

@@ -88,7 +88,8 @@ class DecoderNetwork final : public Net {
                       .vocabulary = d_.vocabulary,
                       .labels = d_.labels,
                       .tied = d_.tied ? embedding_.weight() : no<ParamId>,
-                      .softcap = d_.logit_softcap});
+                      .softcap = d_.logit_softcap,
+                      .llama_style = true});
   }
 
   Output forward(Trace& trace) const override {

@@ -52,7 +52,10 @@ Tensor classification_loss(const Tensor& logits, const Tensor& labels) {
 }
 
 TaskHead::TaskHead(const Scope& parent, Head head, const HeadOptions& options)
-    : head_(head), softcap_(options.softcap), upcast_(options.upcast) {
+    : head_(head),
+      softcap_(options.softcap),
+      upcast_(options.upcast),
+      llama_style_(options.llama_style) {
   const bool named = options.name != HeadOptions{}.name;
   if (head == Head::classification)
     projection_ =
@@ -112,8 +115,9 @@ Output TaskHead::predict_tokens(Tensor hidden) const {
   const bool in_transformers = trace.workload().loss == Loss::standard && ranks == 1 &&
                                !trace.blueprint().megatron_core() && head_ == Head::causal_lm;
   if (in_transformers && behaviours.shifts_logits && logits.size(1) > 1) {
-    const Tensor wide = upcast_ ? to(logits, Dtype::fp32) : logits;
-    if (behaviours.returns_fp32_logits) logits = wide;
+    const bool upcasts = behaviours.models_have_own_loss ? llama_style_ : upcast_;
+    const Tensor wide = upcasts ? to(logits, Dtype::fp32) : logits;
+    if (behaviours.models_have_own_loss) logits = wide;
     const Count tokens = logits.size(1) - 1;
     const Tensor shifted = contiguous(slice(wide, 1, tokens));
     labels = contiguous(slice(labels, 1, tokens));

@@ -18,6 +18,7 @@ struct HeadOptions {
   bool softcap = false;
   /// ForCausalLMLoss calls `logits.float()`; BERT and T5 call CrossEntropyLoss directly.
   bool upcast = true;
+  bool llama_style = false;  ///< See `Behaviours::models_have_own_loss`.
 };
 
 /// The last linear layer and the loss. It takes its labels from the batch.
@@ -40,6 +41,7 @@ class TaskHead {
 
   Head head_ = Head::causal_lm;
   bool softcap_ = false, upcast_ = true;
+  bool llama_style_ = false;
   Linear projection_;
 };
 
