@@ -20,6 +20,8 @@ autocasts_gathered_weights:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; accelerate, Accelerator.prepare_model"}
 upcasts_outputs:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; accelerate, convert_outputs_to_fp32"}
+wraps_adapters_apart:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; Trainer gives peft models peft's wrap policy"}
 zero_grad_keeps_memory:
   - {torch: "<2", source: "optim/optimizer.py: set_to_none is true from 2.0 on"}
 

@@ -57,6 +57,8 @@ struct Behaviours {
   bool autocasts_gathered_weights = false;
   /// Under autocast, the model's outputs are converted to fp32 as forward returns.
   bool upcasts_outputs = false;
+  /// FSDP1 makes each adapter a unit of its own, even with `use_orig_params`.
+  bool wraps_adapters_apart = false;
   /// The causal loss copies all logits but the last, instead of shifting the labels.
   bool shifts_logits = false;
   /// Each model computes its own loss. Llama's relatives replace their logits with an fp32 copy,

@@ -56,6 +56,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"keeps_outputs", &Behaviours::keeps_outputs},
     {"autocasts_gathered_weights", &Behaviours::autocasts_gathered_weights},
     {"upcasts_outputs", &Behaviours::upcasts_outputs},
+    {"wraps_adapters_apart", &Behaviours::wraps_adapters_apart},
     {"shifts_logits", &Behaviours::shifts_logits},
     {"models_have_own_loss", &Behaviours::models_have_own_loss},
     {"repeats_kv_for_sdpa", &Behaviours::repeats_kv_for_sdpa},

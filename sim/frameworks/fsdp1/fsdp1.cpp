@@ -28,8 +28,8 @@ struct Handle {
 /// A flat parameter has one dtype, and one requires_grad unless it keeps the original parameters.
 bool adapters_apart(const PipelineStage& stage) {
   const WeightDtypes& kept = stage.dtypes.kept;
-  return !stage.options.use_orig_params || kept.adapters != kept.frozen ||
-         stage.scenario.workload.quantize != Quantize::none;
+  return stage.behaviours.wraps_adapters_apart || !stage.options.use_orig_params ||
+         kept.adapters != kept.frozen || stage.scenario.workload.quantize != Quantize::none;
 }
 
 class Fsdp1 final : public FrameworkHooks {

@@ -1,6 +1,7 @@
 // FullyShardedDataParallel's options, defaults and advice.
 #include "sim/frameworks/fsdp/settings.hpp"
 #include "sim/frameworks/fsdp1/fsdp1.hpp"
+#include "sim/job/precision.hpp"
 
 namespace shardsim::frameworks {
 namespace {
@@ -42,6 +43,12 @@ void set_fsdp1_behaviours(const Scenario& scenario, Behaviours& behaviours) {
   // fsdp/_runtime_utils.py, _register_post_backward_reshard_only_hook
   behaviours.holds_frozen_layer_inputs =
       workload.lora && wraps && behaviours.checkpoints_round_units;
+  // A frozen weight that shares a flat parameter with an adapter is a view that needs a gradient.
+  const WeightDtypes kept = dtypes_of(scenario).kept;
+  behaviours.frozen_linears_save_inputs =
+      workload.lora && scenario.strategy.options.use_orig_params &&
+      !behaviours.wraps_adapters_apart && kept.adapters == kept.frozen &&
+      workload.quantize == Quantize::none;
   // fsdp/_wrap_utils.py, _override_module_mixed_precision
   behaviours.fp32_batch_norm_units = is_mixed(workload.precision) && wraps;
 }
