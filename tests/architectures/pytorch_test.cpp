@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/scenario/keys.hpp"
 #include "tests/architectures/runs.hpp"
 
 namespace shardsim::test {
@@ -21,7 +22,12 @@ TEST_CASE("parameters, FLOPs and tensor memory are PyTorch's") {
   for (const Value& reference : read_cases(file)) {
     INFO(reference.at("id").as_text());
     const Value& measured = reference.at("measured");
-    const analysis::Summary summary = summary_of(reference.at("scenario"));
+    Value job = reference.at("scenario");
+    for (const auto& version : keys::versions) {
+      if (const Value* measured_with = reference.find_path(version))
+        job = job.with(version, *measured_with);
+    }
+    const analysis::Summary summary = summary_of(job);
     CHECK(error(summary.parameters, measured.at("parameters")) == 0);
     CHECK(error(summary.trainable_parameters, measured.at("trainable_parameters")) == 0);
     if (const Value* flops = measured.find("flops_per_step"))

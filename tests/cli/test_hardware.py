@@ -354,6 +354,9 @@ def test_a_range_holds_its_prediction(shardsim: Shardsim) -> None:
 def test_a_job_is_marginal_until_the_top_of_its_range_fits(
     shardsim: Shardsim, share: float, verdict: str
 ) -> None:
-    high = shardsim.json("run", "-", stdin=json.dumps(JOB))["peak_device_high_bytes"]
+    # The narrower of the two ranges counts, since cache gives way.
+    ranges = yaml.safe_load((shardsim.root / "topologies/constants/residuals.yaml").read_text())
+    top = min(ranges[metric]["all"]["high"] for metric in ("allocated", "device"))
+    high = top * shardsim.json("run", "-", stdin=json.dumps(JOB))["peak_device_bytes"]
     gpu = f"cluster.gpu={{base: A100-SXM-80GB, memory: {int(share * high)}}}"
     assert shardsim.json("run", "-", "--set", gpu, stdin=json.dumps(JOB))["verdict"] == verdict

@@ -333,6 +333,15 @@ def short_of_host_memory(job):
     job["cluster.nvme"] |= {"capacity": "10 MiB"}
 
 
+def short_of_disk(job):
+    job["model"] = job.pick("gpt2", "gemma-2-2b")
+    job["cluster.machine"] = "dgx-a100"
+    job["cluster.nvme"] = {"read": "6 GB/s", "write": "3 GB/s", "capacity": "10 MiB"}
+    job["strategy.framework"], job["strategy.zero_stage"] = "deepspeed", 3
+    job["strategy.offload.optimizer"] = "nvme"
+    job.choose("strategy.offload.params", "cpu", "nvme")
+
+
 def full_size(job):
     """Real widths on real GPUs, where verdicts and buckets of the default sizes matter."""
     draw_cluster(job)
@@ -363,6 +372,7 @@ FAMILIES = {
     "large-state": (14, large_state),
     "mismatch": (40, mismatched),
     "host-limit": (12, short_of_host_memory),
+    "disk-limit": (3, short_of_disk),
     "full-size": (20, full_size),
     "accelerate": (16, imported, draw_accelerate),
     "deepspeed-file": (16, imported, draw_deepspeed_file),
