@@ -35,6 +35,12 @@ def test_fragmentation_fills_a_gpu_that_the_tensors_do_not(example):
     assert unused(after) < unused(before)
 
 
+def test_zero3_releases_the_same_weights_after_an_evaluation_as_before(example):
+    # The reference tool's figure, with DeepSpeed 0.20.3. A step before the evaluation takes 13.0 GiB.
+    job = example("fragmentation-before", "workload.seq_len=512", "workload.steps=null")
+    assert job["peak_allocated_bytes"] == pytest.approx(15_623_426_560, rel=0.01)
+
+
 def test_ddp_doubles_a_model_that_only_runs_inference(example):
     wrapped, alone = example("ddp-inference-before"), example("ddp-inference-after")
     assert wrapped["oom"]["phase"] == "init"

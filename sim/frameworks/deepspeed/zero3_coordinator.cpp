@@ -137,11 +137,13 @@ void Coordinator::exit(ModuleId module, bool has_hook) {
   for (std::size_t i = 0; i < used.size(); ++i) {
     if (emit_[following_] != 0) {
       if (params_[index(used[i])].persistent) continue;
-      const std::int64_t next = uses_[first_use_[visit] + i].next;
-      if (next >= 0) {
-        const Count distance = uses_[next].before - uses_[first_use_[visit + 1]].before;
-        if (next < emit_[requested_] || distance < options_.stage3_max_reuse_distance) continue;
+      Use& use = uses_[first_use_[visit] + i];
+      if (!use.kept) {
+        use.kept = use.next >= 0 && (use.next < emit_[requested_] ||
+                                     uses_[use.next].before - uses_[first_use_[visit + 1]].before <
+                                         options_.stage3_max_reuse_distance);
       }
+      if (*use.kept) continue;
     }
     release(used[i]);
   }

@@ -2,6 +2,7 @@
 // runtime/zero/partitioned_param_coordinator.py and partition_parameters.py.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "sim/frameworks/common.hpp"
@@ -48,6 +49,8 @@ class Coordinator {
     ParamId parameter{};
     std::int64_t next = -1;  ///< Its next use.
     Count before = 0;        ///< The elements of all earlier uses.
+    /// Whether it stays gathered for the next use. DeepSpeed decides once, and caches the answer.
+    std::optional<bool> kept;
   };
 
   void read_trace();
