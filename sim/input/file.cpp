@@ -30,12 +30,13 @@ std::string to_utf8(std::string_view bytes) {
                                 &status);
   }
   const auto length = static_cast<std::int32_t>(bytes.size());
-  ucsdet_setText(detector.getAlias(), bytes.data(), length, &status);
+  const char* const start = bytes.data();
+  ucsdet_setText(detector.getAlias(), start, length, &status);
   const UCharsetMatch* match = ucsdet_detect(detector.getAlias(), &status);
   const bool is_unicode =
       match != nullptr && ucsdet_getConfidence(match, &status) > chance_confidence;
   std::string text;
-  return icu::UnicodeString(bytes.data(), length,
+  return icu::UnicodeString(start, length,
                             is_unicode ? ucsdet_getName(match, &status) : "windows-1252")
       .toUTF8String(text);
 }
