@@ -11,6 +11,7 @@ foreach(kind folder IN ZIP_LISTS presets folders)
     string(APPEND entries "      {PresetKind::${kind}, \"${name}\", R\"preset(${text})preset\"},\n")
   endforeach()
 endforeach()
+file(READ "${ROOT}/models/catalogue.jsonl" catalogue)
 file(WRITE "${OUTPUT}" "#include \"sim/input/presets.hpp\"
 
 namespace shardsim::input {
@@ -20,6 +21,8 @@ const std::vector<PresetText>& preset_texts() {
 ${entries}  };
   return texts;
 }
+
+std::string_view catalogue_text() { return R\"preset(${catalogue})preset\"; }
 
 }  // namespace shardsim::input
 ")

@@ -34,7 +34,7 @@ shardsim_folder(api USES store)
 # is a dependency too, so that removing one is noticed.
 file(GLOB_RECURSE presets CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/models/*.yaml ${PROJECT_SOURCE_DIR}/topologies/*.yaml
-  ${PROJECT_SOURCE_DIR}/tables/*.yaml)
+  ${PROJECT_SOURCE_DIR}/tables/*.yaml ${PROJECT_SOURCE_DIR}/models/*.jsonl)
 file(CONFIGURE OUTPUT presets.txt CONTENT "@presets@" @ONLY)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_presets.cmake)
 add_custom_command(OUTPUT presets.cpp

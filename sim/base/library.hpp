@@ -29,6 +29,9 @@ inline std::string_view preset_name(const Value& document) {
   return is_preset ? std::string_view(*where.source).substr(preset_source.size()) : "";
 }
 
+/// The source of a model's values in models/catalogue.jsonl is this followed by its id.
+inline constexpr std::string_view catalogue_source = "catalogue entry ";
+
 /// Finds presets and files for the folders that may not read them. Safe to share between threads.
 class Library {
  public:
@@ -41,6 +44,9 @@ class Library {
   /// The document that `reference` stands for: itself when it is a mapping, otherwise a preset, or
   /// a path relative to the file that holds the reference. Throws InputError when there is none.
   [[nodiscard]] virtual Value resolve(PresetKind kind, const Value& reference) const = 0;
+  /// The graph that the tracer makes of a `request` (tools/python/shardsim/tracing/request.py).
+  /// Throws InputError, which starts with `unknown` and is laid at its place.
+  [[nodiscard]] virtual Value traced(const Value& request, const Value& unknown) const = 0;
 };
 
 }  // namespace shardsim

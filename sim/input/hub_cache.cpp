@@ -31,14 +31,13 @@ std::optional<std::string> config_in(const fs::path& repository) {
   std::error_code ignored;
   if (fs::exists(repository / "refs/main", ignored)) {
     const std::string revision = read_text(repository / "refs/main");
-    const fs::path config = repository / "snapshots" / trimmed(revision) / "config.json";
-    if (fs::exists(config, ignored)) return config.string();
+    if (auto config = config_in_folder(repository / "snapshots" / trimmed(revision))) return config;
   }
   std::optional<std::string> newest;
   for (const auto& snapshot : fs::directory_iterator(repository / "snapshots", ignored)) {
-    const fs::path config = snapshot.path() / "config.json";
-    if (!fs::exists(config, ignored)) continue;
-    if (!newest || fs::last_write_time(config, ignored) > fs::last_write_time(*newest, ignored)) {
+    const std::optional<std::string> config = config_in_folder(snapshot.path());
+    if (!config) continue;
+    if (!newest || fs::last_write_time(*config, ignored) > fs::last_write_time(*newest, ignored)) {
       newest = config;
     }
   }
@@ -58,6 +57,15 @@ bool is_hub_id(std::string_view name) {
   const std::vector<std::string_view> parts = split(name, '/');
   return parts.size() == 2 && is_hub_word(parts[0]) && is_hub_word(parts[1]) &&
          !name.ends_with(".json") && !name.ends_with(".yaml") && !name.ends_with(".yml");
+}
+
+std::optional<std::string> config_in_folder(const std::string& folder) {
+  std::error_code ignored;
+  for (const char* below : {"config.json", "transformer/config.json", "unet/config.json"}) {
+    const fs::path config = fs::path(folder) / below;
+    if (fs::exists(config, ignored)) return config.string();
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> cached_hub_config(std::string_view id) {

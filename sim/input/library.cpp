@@ -7,9 +7,11 @@
 
 #include "sim/base/ids.hpp"
 #include "sim/base/text.hpp"
+#include "sim/input/catalogue.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/hub_cache.hpp"
 #include "sim/input/presets.hpp"
+#include "sim/input/tracer.hpp"
 #include "sim/input/words.hpp"
 #include "sim/input/yaml.hpp"
 
@@ -67,9 +69,13 @@ std::string likely_presets(PresetKind kind, std::string_view name) {
     if (preset.kind == kind || (kind == PresetKind::topology && preset.kind == PresetKind::gpu))
       names.push_back(preset.name);
   }
+  if (kind == PresetKind::model) {
+    for (const std::string_view id : catalogue_ids()) names.push_back(id);
+    return likely_model(name, names);
+  }
   const std::string_view nearest = nearest_name(name, names);
   std::vector<std::string_view> likely;
-  if (kind != PresetKind::model && (nearest.empty() || edit_distance(name, nearest) > 1))
+  if (nearest.empty() || edit_distance(name, nearest) > 1)
     likely = relatives(std::string(name), names);
   if (likely.empty() && !nearest.empty()) likely = {nearest};
   return likely.empty() ? "" : fmt::format("'{}'", joined(likely, "' or '"));
@@ -83,8 +89,9 @@ std::string likely_presets(PresetKind kind, std::string_view name) {
   if (!likely.empty()) remedy = fmt::format("did you mean {}?", likely);
   if (from_hub) {
     remedy = fmt::format(
-        "nor is it in the Hugging Face cache; fetch it with `hf download {} config.json`{}", name,
-        likely.empty() ? "" : ", or use the preset " + likely);
+        "nor is it in the Hugging Face cache or the built-in catalogue; fetch it with `hf download "
+        "{} config.json`{}",
+        name, likely.empty() ? "" : ", or did you mean " + likely + "?");
   }
   throw InputError(reference.where(), "unknown {} {}: it is no preset and there is no file {}; {}",
                    nouns[index(kind)], excerpt(name), json_string(path), remedy);
@@ -119,15 +126,27 @@ Value StandardLibrary::resolve(PresetKind kind, const Value& reference) const {
   return files_.emplace(path, read(kind, reference, path)).first->second;
 }
 
+Value StandardLibrary::traced(const Value& request, const Value& unknown) const {
+  const std::string key = request.to_string();
+  const std::scoped_lock lock(mutex_);
+  const auto known = files_.find(key);
+  if (known != files_.end()) return known->second;
+  return files_.emplace(key, cached_trace(request, unknown)).first->second;
+}
+
 Value StandardLibrary::read(PresetKind kind, const Value& reference, const std::string& path) {
   std::error_code ignored;
   std::optional<std::string> file;
   if (kind == PresetKind::model && std::filesystem::is_directory(path, ignored)) {
-    file = (std::filesystem::path(path) / "config.json").string();
+    file = config_in_folder(path).value_or((std::filesystem::path(path) / "config.json").string());
   } else if (std::filesystem::exists(path, ignored)) {
     file = path;
   } else if (kind == PresetKind::model) {
     file = cached_hub_config(reference.as_text());
+    if (!file) {
+      if (std::optional<Value> config = catalogue_config(reference.as_text()))
+        return *std::move(config);
+    }
   }
   if (!file) refuse_unknown(kind, reference, path);
   Value document = read_yaml(*file, reference.where());

@@ -7,13 +7,15 @@
 
 namespace shardsim::input {
 
-/// The built-in presets, files, and for models the local Hugging Face cache. It is cheap to make,
-/// and reads each file once in its lifetime, so that all the points of a sweep see the same one.
+/// The built-in presets, files, and for models the local Hugging Face cache, the catalogue and the
+/// tracer. It is cheap to make, and reads each file once in its lifetime, so that all the points of
+/// a sweep see the same one.
 class StandardLibrary : public Library {
  public:
   [[nodiscard]] std::vector<std::string> names(PresetKind kind) const override;
   [[nodiscard]] std::optional<Value> preset(PresetKind kind, std::string_view name) const override;
   [[nodiscard]] Value resolve(PresetKind kind, const Value& reference) const override;
+  [[nodiscard]] Value traced(const Value& request, const Value& unknown) const override;
 
  private:
   [[nodiscard]] static Value read(PresetKind kind, const Value& reference, const std::string& path);

@@ -17,4 +17,7 @@ struct PresetText {
 /// writes this.
 const std::vector<PresetText>& preset_texts();
 
+/// models/catalogue.jsonl, likewise.
+std::string_view catalogue_text();
+
 }  // namespace shardsim::input

@@ -17,9 +17,10 @@ double surplus_of(const PipelineStage& stage) {
   return static_cast<double>(stage.weights.model_elements) / static_cast<double>(own) - 1;
 }
 
-/// A layer graph is built with random weights.
+/// A layer graph, or a traced module of the user's own, is built with random weights.
 bool has_checkpoint(const Scenario& scenario) {
-  return scenario.model.document.find("model_type") != nullptr;
+  const Value& model = scenario.model.document;
+  return model.find("model_type") != nullptr || model.find("_class_name") != nullptr;
 }
 
 /// ZeRO-3 gives no rank but the first any whole weights.

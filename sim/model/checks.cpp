@@ -126,6 +126,10 @@ void warn_of_substitutes(const Scenario& scenario, Facts& facts) {
        "workload.checkpointing has no effect: the model has no blocks to checkpoint");
   warn(facts.takes_tokens && !workload.input_shape.empty(),
        "workload.input_shape has no effect: the model takes tokens, which workload.seq_len counts");
+  warn(!workload.freeze_vision && !facts.takes_images,
+       "workload.freeze_vision has no effect: the model has no vision tower");
+  warn(workload.quantize == Quantize::mxfp4 && facts.experts == 0,
+       "workload.quantize has no effect: mxfp4 stores only a mixture's experts");
   warn(!facts.takes_tokens && workload.seq_len.max > 0,
        "workload.seq_len has no effect: the model takes no tokens; set workload.input_shape");
   warn(workload.attention == Attention::flash && compute_dtype(workload.precision) == Dtype::fp32 &&
@@ -146,6 +150,9 @@ void warn_of_substitutes(const Scenario& scenario, Facts& facts) {
 void check_settings(Blueprint& blueprint) {
   const Scenario& scenario = blueprint.scenario;
   Facts& facts = blueprint.facts;
+  if (scenario.workload.images && !facts.takes_images)
+    throw InputError(scenario.where(keys::images),
+                     "{} has no vision tower to read them; remove this key", facts.architecture);
   check_generation(scenario, facts);
   check_sequence(scenario, facts);
   check_heads(scenario, facts);

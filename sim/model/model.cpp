@@ -8,19 +8,24 @@
 #include "sim/model/fusion.hpp"
 #include "sim/model/ops/ops.hpp"
 #include "sim/model/pipeline.hpp"
+#include "sim/model/traced/traced_net.hpp"
 
 namespace shardsim::model {
 namespace {
 
 constexpr Count usual_seq_len = 2048;
 
+std::unique_ptr<Net> build(const Scope& root, const ModelSettings& model) {
+  return model.graph.is_null() ? build_net(root, model.document) : build_traced(root, model.graph);
+}
+
 void complete_facts(Blueprint& blueprint) {
   Facts& facts = blueprint.facts;
-  facts.layers = static_cast<int>(blueprint.layers.size());
+  facts.layers = static_cast<int>(blueprint.layers.size()) - blueprint.tower_layers;
   for (const ParameterSpec& spec : blueprint.parameters) {
     facts.parameters += spec.total;
     if (facts.parameters > Count{1} << 50) Shape::too_large();
-    if (spec.parameter.trainable) facts.trainable_parameters += spec.total;
+    if (spec.parameter.trainable || spec.unused) facts.trainable_parameters += spec.total;
   }
   if (!facts.takes_tokens) return;
   if (const Count given = blueprint.scenario.workload.seq_len.max; given > 0) facts.seq_len = given;
@@ -94,10 +99,10 @@ void train_or_evaluate(Trace& trace, const Net& net) {
 
 struct Model::Data {
   explicit Data(const Scenario& scenario)
-      : blueprint(scenario), net(build_net(Scope(blueprint, ModuleId{}), scenario.model.document)) {
+      : blueprint(scenario), net(build(Scope(blueprint, ModuleId{}), scenario.model)) {
     complete_facts(blueprint);
     check_settings(blueprint);
-    for (int i = 0; i < blueprint.facts.layers; ++i)
+    for (int i = 0; i < std::ssize(blueprint.layers); ++i)
       blueprint.layers[i].checkpointed = is_checkpointed(blueprint, i);
     stages = divide_into_stages(blueprint, *net);
   }

@@ -19,6 +19,8 @@ struct Facts {
   Count hidden = 0, heads = 0, kv_heads = 0, experts = 0, vocabulary = 0;  ///< 0 where absent.
   Count max_positions = 0;  ///< The limit that learned positions set; 0 when there is none.
   bool takes_tokens = true;
+  bool takes_images = false;  ///< Beside its tokens.
+  bool traced = false;
   bool has_liger_kernels = false;  ///< `use_liger_kernel` replaces this architecture's modules.
   /// What the workload's open keys resolve to.
   Head head = Head::usual;
@@ -41,6 +43,10 @@ struct TraceSettings {
   bool every_layer =
       false;  ///< The plain twin: traces alike layers one by one, to the same effect.
 };
+
+/// Null for a layer graph or an architecture that is built in. For any other config, a text that
+/// says so, at the place of its `model_type`.
+Value why_not_built_in(const Value& document);
 
 /// One row of `show --layers`.
 struct LayerRow {

@@ -55,7 +55,7 @@ std::vector<int> layer_counts(const Blueprint& blueprint) {
   return counts;
 }
 
-/// For each module outside the layers, how many layers run before it.
+/// For each module outside the layers, how many layers come before it. A tower comes before all.
 std::vector<int> positions_of_modules(const Blueprint& blueprint, const Net& net) {
   const std::size_t modules = blueprint.modules.size();
   const ModelPart nowhere{.first_layer = -1,
@@ -66,11 +66,14 @@ std::vector<int> positions_of_modules(const Blueprint& blueprint, const Net& net
   trace.layers().begin_pass();
   net.forward(trace);
 
-  std::vector<int> positions(modules, blueprint.facts.layers);
+  std::vector<int> positions(modules, static_cast<int>(blueprint.layers.size()));
+  for (std::size_t i = 0; i < modules; ++i)
+    if (blueprint.modules[i].in_tower) positions[i] = 0;
   int done = 0;
   for (const ModuleId module : trace.called_modules()) {
     positions[index(module)] = std::min(positions[index(module)], done);
-    done += blueprint.modules[index(module)].module.layer;
+    const ModuleSpec& spec = blueprint.modules[index(module)];
+    if (spec.module.layer) done = spec.layer + 1;
   }
   return positions;
 }
@@ -83,8 +86,9 @@ std::vector<bool> members(const Blueprint& blueprint, const ModelPart& stage,
   for (std::size_t i = member.size() - 1; i > 0; --i) {
     const ModuleSpec& spec = blueprint.modules[i];
     const int layer = spec.layer >= 0 ? spec.layer : positions[i] - 1;
-    const bool runs_here = spec.layer < 0 && positions[i] == blueprint.facts.layers ? stage.last
-                           : layer < 0                                              ? stage.first
+    const bool runs_here = spec.layer < 0 && positions[i] == std::ssize(blueprint.layers)
+                               ? stage.last
+                           : layer < 0 ? stage.first
                                        : layer >= stage.first_layer && layer < stage.end_layer;
     if (runs_here || member[i]) member[i] = member[index(spec.module.parent)] = true;
   }
@@ -176,7 +180,8 @@ Repeat find_repeat(const Blueprint& blueprint, const ModelPart& stage) {
 }  // namespace
 
 std::vector<ModelPart> divide_into_stages(const Blueprint& blueprint, const Net& net) {
-  const std::vector<int> counts = layer_counts(blueprint);
+  std::vector<int> counts = layer_counts(blueprint);
+  counts.front() += blueprint.tower_layers;
   const std::vector<int> positions =
       counts.size() > 1 ? positions_of_modules(blueprint, net) : std::vector<int>();
   std::vector<ModelPart> stages;

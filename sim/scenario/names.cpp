@@ -137,7 +137,8 @@ const Spellings<Autocast>& spellings(Autocast) {
 
 const Spellings<Quantize>& spellings(Quantize) {
   using enum Quantize;
-  static const Spellings<Quantize> table{{"none", none}, {"nf4", nf4}, {"int8", int8}};
+  static const Spellings<Quantize> table{{"none", none}, {"nf4", nf4}, {"int8", int8},
+                                         {"int4", int4}, {"fp8", fp8}, {"mxfp4", mxfp4}};
   return table;
 }
 

@@ -14,7 +14,8 @@ namespace shardsim {
 
 struct ModelSettings {
   std::string name;  ///< For reports.
-  Value document;    ///< A Hugging Face config or a layer graph.
+  Value document;    ///< A Hugging Face config, a layer graph or a traced graph.
+  Value graph;       ///< The traced graph that stands for `document`; null for a built-in model.
 };
 
 // ------------------------------------------------------------------------------------- cluster
@@ -66,7 +67,7 @@ enum class OptimizerImpl : std::uint8_t { foreach, fused, loop };
 enum class Attention : std::uint8_t { eager, sdpa, flash };
 enum class Kernels : std::uint8_t { eager, compiled, fused };
 enum class Loss : std::uint8_t { standard, fused, chunked, fused_linear };
-enum class Quantize : std::uint8_t { none, nf4, int8 };
+enum class Quantize : std::uint8_t { none, nf4, int8, int4, fp8, mxfp4 };
 
 constexpr bool is_mixed(Precision precision) { return precision >= Precision::bf16_mixed; }
 
@@ -97,6 +98,11 @@ struct Lora {
   Dtype dtype = Dtype::fp32;
 };
 
+struct Images {
+  Count per_sample = 1;
+  Count height = 0, width = 0;  ///< 0: the vision tower's usual size.
+};
+
 struct Evaluation {
   Count micro_batch = 1;
   Count samples = 1;  ///< Over all ranks.
@@ -121,6 +127,8 @@ struct Workload {
   Count new_tokens = 0;
   std::optional<Count> target_len;
   std::vector<Count> input_shape;  ///< Empty: the model's own.
+  std::optional<Images> images;
+  bool freeze_vision = true;
   Head head = Head::usual;
   Precision precision = Precision::bf16_mixed;
   /// Unset: as `precision` and the framework imply.

@@ -269,7 +269,7 @@ StateBytes state_bytes(const analysis::Setup& setup, const ParallelLayout& d) {
   const auto all = static_cast<double>(facts.parameters);
   const auto trained =
       static_cast<double>(workload.mode == Mode::train ? facts.trainable_parameters : 0);
-  const double frozen = workload.quantize == Quantize::none ? low : 0.5;
+  const double frozen = workload.quantize == Quantize::none ? low : 0.5;  // At the least.
   const double weights = (trained * kept + (all - trained) * frozen) / weight_ranks;
   const double optimizer = trained * state / state_ranks;
   const auto on = [&](Tier tier) {

@@ -13,8 +13,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDERS = [ROOT / name for name in ("sim", "tests", "tools")]
-# Three lines round the whole of Catch2.
-EXEMPT = {ROOT / "tests/support/main.cpp"}
+EXEMPT = {
+    ROOT / "tests/support/main.cpp",  # Three lines round the whole of Catch2.
+    ROOT / "tools/reference/counting/device.cpp",  # Needs PyTorch: tools/test-torch checks it.
+}
 
 
 def sources_of(unit: Path) -> set[Path]:

@@ -21,6 +21,7 @@ Command validate_command();
 // Input
 Command show_command();
 Command list_command();
+Command trace_command();
 
 std::vector<Command> commands() {
   std::vector<Command> all;
@@ -43,6 +44,7 @@ std::vector<Command> commands() {
   // Input
   all.push_back(show_command());
   all.push_back(list_command());
+  all.push_back(trace_command());
   return all;
 }
 

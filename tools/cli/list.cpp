@@ -1,5 +1,7 @@
 #include <array>
 
+#include "sim/base/text.hpp"
+#include "sim/input/catalogue.hpp"
 #include "sim/input/scenario/reference.hpp"
 #include "sim/report/json.hpp"
 #include "tools/cli/command.hpp"
@@ -22,7 +24,7 @@ std::string in_columns(const std::vector<std::string>& names) {
 }
 
 Exit list(const Arguments& arguments) {
-  const std::vector<std::string_view> kinds{"models", "machines", "gpus", "keys", "schema"};
+  const std::vector<std::string_view> kinds{"models", "machines", "gpus", "ids", "keys", "schema"};
   constexpr std::array presets{PresetKind::model, PresetKind::topology, PresetKind::gpu};
   const std::string_view only =
       arguments.has("KIND") ? kinds[arguments.value("KIND").as_choice(kinds)] : "";
@@ -30,6 +32,15 @@ Exit list(const Arguments& arguments) {
   if (only == "keys" || only == "schema") {
     print(only == "keys" && !json ? key_reference()
                                   : report::to_json(scenario_schema(), true) + '\n');
+    return Exit::success;
+  }
+  if (only == "ids") {
+    Value::List ids;
+    for (const std::string_view id : input::catalogue_ids())
+      ids.push_back(Value::text(std::string(id)));
+    print((json ? report::to_json(Value().with("ids", Value::list(std::move(ids))), true)
+                : joined(input::catalogue_ids(), "\n")) +
+          '\n');
     return Exit::success;
   }
   Value listing;
@@ -52,7 +63,9 @@ Command list_command() {
   return {.name = "list",
           .summary = "List the built-in models, machines and GPUs, or the keys of a scenario",
           .example = "shardsim list\nshardsim list schema",
-          .options = {{"KIND", "", "models, machines, gpus, keys, or schema for their JSON Schema"},
+          .options = {{"KIND", "",
+                       "models, ids (of Hugging Face models), machines, gpus, keys, or schema for "
+                       "their JSON Schema"},
                       {"--json", "", "Print JSON"}},
           .run = list};
 }

@@ -1,6 +1,7 @@
 // The fits behind topologies/constants. docs/accuracy.md gives the commands.
 #pragma once
 
+#include "sim/input/library.hpp"
 #include "sim/study/calibrate/fit.hpp"
 
 namespace shardsim::fit {
@@ -14,6 +15,9 @@ class Overlay final : public Library {
   [[nodiscard]] std::vector<std::string> names(PresetKind kind) const override;
   [[nodiscard]] std::optional<Value> preset(PresetKind kind, std::string_view name) const override;
   [[nodiscard]] Value resolve(PresetKind kind, const Value& reference) const override;
+  [[nodiscard]] Value traced(const Value& request, const Value& unknown) const override {
+    return input::standard_library().traced(request, unknown);
+  }
 
  private:
   std::string file_;

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <span>
 
+#include "sim/analysis/simulate.hpp"
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
 #include "sim/import/hardware/node_report.hpp"
@@ -37,6 +38,9 @@ class PresetsOnly final : public input::StandardLibrary {
       throw InputError(reference.where(), "no such preset");
     }
     return StandardLibrary::resolve(kind, reference);
+  }
+  [[nodiscard]] Value traced(const Value& /*request*/, const Value& unknown) const override {
+    throw InputError(unknown.where(), "no tracer");
   }
 };
 
@@ -107,6 +111,23 @@ void read_model(const std::string& text) {
   ensure(model::Model(scenario).facts().parameters >= 0, "no count overflows");
 }
 
+/// A traced graph, which is played in several ways and simulated.
+void read_graph(const std::string& text) {
+  const PresetsOnly library;
+  const Value graph = input::parse_yaml(text);
+  for (const char* job :
+       {"{workload: {precision: bf16, micro_batch: 2}}",
+        "{workload: {precision: bf16, checkpointing: full, lora: {targets: all-linear}}}",
+        "{workload: {precision: bf16}, cluster: {world_size: 2}, strategy: {framework: fsdp2}}",
+        "{workload: {precision: bf16}, cluster: {world_size: 2}, strategy: {framework: deepspeed, "
+        "zero_stage: 3}}"}) {
+    const Value document = input::parse_yaml(job)
+                               .with("model", graph)
+                               .with("cluster.gpu", Value::text("H100-SXM-80GB"));
+    analysis::simulate(analysis::prepare(parse_scenario(document, library), library));
+  }
+}
+
 /// The `cluster` of a scenario, with any topology and GPU documents inside it.
 void read_topology(const std::string& text) {
   build_cluster(with_any_model(Value().with("cluster", input::parse_yaml(text))));
@@ -163,6 +184,7 @@ Target target_named(std::string_view name) {
         {"configuration", read_configuration},
         {"launch", read_launch},
         {"model", read_model},
+        {"graph", read_graph},
         {"topology", read_topology},
         {"node_report", read_node_report},
         {"measurements", read_measurements},

@@ -1,11 +1,11 @@
-# The Python package. `plot` and `report` need only its sources; the rest needs the extension.
+# The Python package. `plot`, `report` and `trace` need only its sources; the rest needs the extension.
 
 # build/python is importable as it stands, and follows edits to the sources.
 set(package ${PROJECT_BINARY_DIR}/python/shardsim)
 file(MAKE_DIRECTORY ${package}/bin)
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/shardsim
   shardsim/*.py shardsim/*.pyi shardsim/py.typed)
-foreach(entry IN LISTS entries ITEMS pictures)
+foreach(entry IN LISTS entries ITEMS pictures tracing)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/shardsim/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/shardsim ${package}/bin/shardsim SYMBOLIC)

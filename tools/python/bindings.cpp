@@ -9,6 +9,7 @@
 #include "sim/api/job.hpp"
 #include "sim/api/portable_sweep.hpp"
 #include "sim/base/version.hpp"
+#include "sim/input/catalogue.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/hub_cache.hpp"
 #include "sim/input/library.hpp"
@@ -127,7 +128,12 @@ class Job {
 };
 
 bool is_absent_hub_model(const std::string& name) {
-  return input::is_hub_id(name) && !input::cached_hub_config(name);
+  return input::is_hub_id(name) && !input::cached_hub_config(name) &&
+         std::ranges::count(input::catalogue_ids(), name) == 0;
+}
+
+bool resembles_catalogue_model(const std::string& name) {
+  return input::catalogue_config(name).has_value();
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -150,6 +156,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   module.attr("__version__") = shardsim::version();
 
   module.def("is_absent_hub_model", &is_absent_hub_model);
+  module.def("resembles_catalogue_model", &resembles_catalogue_model);
   module.def("simulate_points", &shardsim::api::simulate_packed, no_gil);
   nb::class_<Job>(module, "Job")
       .def(nb::init<const std::string&>())

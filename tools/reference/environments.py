@@ -53,7 +53,7 @@ def run(*command: str | Path, **variables: str) -> None:
 
 
 def install(python: Path, *arguments: str | Path, **variables: str) -> None:
-    run(sys.executable, "-m", "uv", "pip", "install", "--quiet", "--native-tls", "--python", python,
+    run(sys.executable, "-m", "uv", "pip", "install", "--quiet", "--system-certs", "--python", python,
         *arguments, DS_ACCELERATOR="cpu", **variables)  # fmt: skip
 
 
@@ -112,7 +112,9 @@ def environment(versions: dict[str, str], with_device: bool) -> Environment:
         python = with_torch(versions["torch"])
         folders = [library_folder(python, *pin) for pin in versions.items() if pin[0] != "torch"]
         variables = {
-            "PYTHONPATH": os.pathsep.join(map(str, [HERE.parent, *folders])),
+            "PYTHONPATH": os.pathsep.join(
+                map(str, [HERE.parent, HERE.parent / "python", *folders])
+            ),
             "OMP_NUM_THREADS": "1",
             "HF_HUB_OFFLINE": "1",
         }

@@ -18,9 +18,9 @@ void visit_top(Scenario& scenario, KeyVisitor& key) {
   Value unread;
   key("version", version, Version{}, "The version of this format.");
   key("model", scenario.model.document, Reference{},
-      "A preset, a `config.json` or its folder, a Hugging Face id in the local cache, a layer "
-      "graph, "
-      "or a mapping of either kind. In a mapping, `base` names a model that the other keys change.",
+      "A preset, a Hugging Face id, a `config.json` or its folder, a layer graph, a traced graph, "
+      "or a mapping of one of these. In a mapping, `base` names a model that the other keys "
+      "change.",
       "required");
   key(keys::accelerate, unread, Reference{"a path or a mapping"},
       "An accelerate configuration to import.");
@@ -102,7 +102,10 @@ void visit_step(Workload& w, KeyVisitor& key) {
   key(keys::loss, w.loss, Choice<Loss>{},
       "`fused` is one kernel over stored logits, `chunked` upcasts a chunk at a time, and "
       "`fused_linear` never stores logits.");
-  key(keys::quantize, w.quantize, Choice<Quantize>{}, "How frozen weights are stored.");
+  key(keys::quantize, w.quantize, Choice<Quantize>{},
+      "How frozen weights are stored. `nf4` and `int8` are bitsandbytes', and `int4` is GPTQ or "
+      "AWQ.",
+      "as the config's `quantization_config` says");
   key(keys::routing_imbalance, w.routing_imbalance, Real{1, 1024},
       "In a mixture of experts, the busiest expert rank's tokens over the mean.");
 
@@ -148,6 +151,21 @@ void visit_lora(Workload& w, KeyVisitor& key) {
       "architecture's own, or `lm_head`.");
   key(keys::lora_dropout, lora.dropout, Real{0, 1}, "Dropout on the adapters' input.");
   key(keys::lora_dtype, lora.dtype, Choice<Dtype>{3}, "The adapters' dtype.");
+}
+
+void visit_images(Workload& w, KeyVisitor& key) {
+  key.always();
+  key(keys::images, w.images, Presence{},
+      "Images in each sample of a vision-language model. `seq_len` includes their tokens.");
+  key(keys::freeze_vision, w.freeze_vision, Flag{},
+      "The vision tower is neither trained nor given adapters.");
+  Images spare;
+  Images& images = present_or(w.images, spare);
+  key.only(w.images.has_value(), "with `images`");
+  key(keys::images_per_sample, images.per_sample, Whole{1, 256}, "How many.");
+  key(keys::images_height, images.height, Whole{0, 16'384},
+      "Pixels, before the model's processor resizes them. 0 is the vision tower's usual size.");
+  key(keys::images_width, images.width, Whole{0, 16'384}, "Likewise.");
 }
 
 void visit_evaluation(Workload& w, KeyVisitor& key) {
@@ -319,6 +337,7 @@ void visit_keys(Scenario& scenario, KeyVisitor& key) {
   visit_cluster(scenario.cluster, key);
   visit_step(scenario.workload, key);
   visit_lora(scenario.workload, key);
+  visit_images(scenario.workload, key);
   visit_evaluation(scenario.workload, key);
   visit_save(scenario.workload, key);
   visit_strategy(scenario.strategy, key);

@@ -1,7 +1,10 @@
 #include "sim/input/scenario/model_reference.hpp"
 
+#include <filesystem>
+
 #include "sim/base/text.hpp"
 #include "sim/input/scenario/key_index.hpp"
+#include "sim/model/traced/variant.hpp"
 
 namespace shardsim {
 namespace {
@@ -76,6 +79,10 @@ ModelSettings follow(const Value& reference, const Library& library, int depth) 
   const Value* base = document.find("base");
   if (!base) return {model_name(reference, document), document};
   ModelSettings model = follow(*base, library, depth + 1);
+  if (model::is_traced_graph(model.document) && document.entries().size() > 1) {
+    throw InputError(base->where(),
+                     "a traced graph cannot be changed; change the model and trace it again");
+  }
   if (!reference.is_map()) model.name = model_name(reference, document);
   model.document = changed(model.document, document.without("base"));
   return model;
@@ -89,6 +96,11 @@ ModelSettings resolve_model(const Value& reference, const Library& library) {
 
 Value named_document(const ModelSettings& model) {
   const Value& document = model.document;
+  // A graph is too long to show, so one that has a file of its own is named by it.
+  if (const Where& file = document.where(); model::is_traced_graph(document) && file.source &&
+                                            file.key.empty() &&
+                                            std::filesystem::exists(*file.source))
+    return Value::text(std::filesystem::absolute(*file.source));
   if (!preset_name(document).empty() || model_name(document, document) == model.name)
     return document;
   return document.with(name_key(document), Value::text(model.name));

@@ -3,6 +3,7 @@
 #include "sim/base/text.hpp"
 #include "sim/frameworks/registry.hpp"
 #include "sim/input/scenario/key_table.hpp"
+#include "sim/input/scenario/model_defaults.hpp"
 #include "sim/input/scenario/model_reference.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
@@ -189,6 +190,7 @@ Scenario parse_scenario(const Value& document, const Library& library) {
   resolve_cluster(scenario, library);
   if (const Value* sweep = reader.find("sweep")) scenario.sweep = *sweep;
   read_warnings(reader, scenario);
+  complete_model(scenario, library);
   resolve_auto_sizes(reader, scenario);
   if (!scenario.given.contains(keys::overlap_comm)) {
     scenario.strategy.options.overlap_comm = scenario.strategy.zero_stage == 3;

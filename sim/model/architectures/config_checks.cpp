@@ -14,7 +14,6 @@ namespace {
 
 /// Keys that change memory or time when they are switched on, and what happens instead.
 constexpr auto unmodelled = std::to_array<std::pair<const char*, std::string_view>>({
-    {"quantization_config", "weights follow workload.precision and workload.quantize"},
     {"gradient_checkpointing", "set workload.checkpointing instead"},
     {"add_cross_attention", "the layers have self-attention only"},
     {"use_bidirectional_attention", "attention stays causal"},
@@ -139,7 +138,7 @@ void check_unread(const Value& settings, const Config& config, Facts& facts) {
   const bool by_hand = settings.find("transformers_version") == nullptr;
   for (const auto& [key, value] : settings.entries()) {
     if (value.is_null() || key == "model_type" || key == "name" || key == "_name_or_path" ||
-        config.was_read(key))
+        key == "quantization_config" || config.was_read(key))
       continue;
     const std::string_view meant = is_positive(value) ? size_meant(key, settings, config) : "";
     if (by_hand && !meant.empty())

@@ -76,25 +76,27 @@ std::string without_digits(std::string_view name) {
   return letters;
 }
 
-const Architecture& find_architecture(const Value& type) {
+const Architecture* find_architecture(const Value& type) {
+  if (type.is_null()) return nullptr;
   const std::string written = type.as_text();
   std::string_view name = written;
   for (const auto& [spelling, usual] : spellings)
     if (same_name(spelling, name)) name = usual;
+  for (const Architecture& architecture : architectures)
+    if (same_name(architecture.name, name)) return &architecture;
+  return nullptr;
+}
+
+std::string not_built_in(const std::string& written) {
   std::vector<std::string_view> names;
-  for (const Architecture& architecture : architectures) {
-    if (same_name(architecture.name, name)) return architecture;
-    names.push_back(architecture.name);
-  }
+  names.reserve(architectures.size());
+  for (const Architecture& architecture : architectures) names.push_back(architecture.name);
   std::string_view nearest = nearest_name(written, names);
   // Another generation is another architecture.
   if (same_name(without_digits(nearest), without_digits(written))) nearest = {};
-  throw InputError(type.where(),
-                   "{} is not a supported model_type{}; these are: {}. Describe any other model as "
-                   "a layer graph (docs/layer-graphs.md)",
-                   excerpt(written),
-                   nearest.empty() ? "" : fmt::format(" (did you mean '{}'?)", nearest),
-                   joined(names));
+  return fmt::format("{} is not a built-in architecture{}, so it has to be traced",
+                     excerpt(written),
+                     nearest.empty() ? "" : fmt::format(" (did you mean '{}'?)", nearest));
 }
 
 /// The `text_config` of a multimodal model. It inherits the keys that transformers reads from the
@@ -120,6 +122,16 @@ Value language_model(const Value& document, Facts& facts) {
 
 }  // namespace
 
+Value why_not_built_in(const Value& written) {
+  const Value document = with_plain_keys(written);
+  const Value type =
+      document.find("model_type") ? document.at("model_type") : document.get("_class_name");
+  if (type.is_null() || find_architecture(type) ||
+      find_architecture(document.get("text_config.model_type")))
+    return {};
+  return Value::text(not_built_in(type.as_text()), type.where());
+}
+
 std::unique_ptr<Net> build_net(const Scope& root, const Value& written) {
   Facts& facts = root.facts();
   const Value document = with_plain_keys(written);
@@ -137,7 +149,9 @@ std::unique_ptr<Net> build_net(const Scope& root, const Value& written) {
     warn_about_unmodelled(Config(document), facts);
     settings = language_model(document, facts);
   }
-  const Architecture& architecture = find_architecture(settings.at("model_type"));
+  const Value& type = settings.at("model_type");
+  if (!find_architecture(type)) throw InputError(type.where(), "{}", not_built_in(type.as_text()));
+  const Architecture& architecture = *find_architecture(type);
   const Config config(settings);
 
   warn_about_unmodelled(config, facts);

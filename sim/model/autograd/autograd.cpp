@@ -218,7 +218,7 @@ void Autograd::hand_over(Value& value) {
   Tensor gradient = std::move(value.gradient);
   TensorId given = no<TensorId>;
   if (!trace_.settings().gradients_in_place) {
-    ensure(static_cast<bool>(gradient), "a parameter that backward reaches gets a gradient");
+    if (!gradient) gradient = filled(trace_, value.shape, value.dtype, "gradient");
     if (gradient.storage->references > 1) gradient = clone(gradient);
     given = trace_.give_away(std::move(gradient));
     TapeTensor& described = trace_.tape().tensors[index(given)];

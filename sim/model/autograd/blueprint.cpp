@@ -1,10 +1,13 @@
 #include "sim/model/autograd/blueprint.hpp"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 namespace shardsim::model {
 
-Blueprint::Blueprint(Scenario job) : scenario(std::move(job)), modules(1) {
+Blueprint::Blueprint(Scenario job)
+    : scenario(std::move(job)), quantization(quantization_of(scenario)), modules(1) {
   if (scenario.workload.lora) lora_target_found.resize(scenario.workload.lora->targets.size());
 }
 
@@ -12,7 +15,10 @@ const std::string& Scope::name() const { return blueprint_->modules[index(id_)].
 
 Scope Scope::child(std::string_view name) const {
   const ModuleSpec& parent = blueprint_->modules[index(id_)];
-  ModuleSpec spec{.module = {.parent = id_}, .layer = parent.layer};
+  ModuleSpec spec{.module = {.parent = id_},
+                  .layer = parent.layer,
+                  .in_tower = parent.in_tower,
+                  .frozen = parent.frozen};
   std::string& path = spec.module.name;
   path.reserve(parent.module.name.size() + 1 + name.size());
   if (!parent.module.name.empty()) path.append(parent.module.name).push_back('.');
@@ -27,7 +33,20 @@ Scope Scope::layer(std::string_view name, int variant) const {
   spec.module.layer = true;
   spec.layer = static_cast<int>(blueprint_->layers.size());
   blueprint_->layers.push_back({.module = scope.id(), .variant = variant});
+  blueprint_->tower_layers += spec.in_tower;
   return scope;
+}
+
+Scope Scope::tower(std::string_view name, bool frozen) const {
+  const Scope scope = child(name);
+  blueprint_->modules.back().in_tower = true;
+  blueprint_->modules.back().frozen = frozen;
+  return scope;
+}
+
+void Scope::leave_unused(ParamId first) const {
+  for (ParameterSpec& spec : std::span(blueprint_->parameters).subspan(index(first)))
+    spec.unused = std::exchange(spec.parameter.trainable, false) || spec.unused;
 }
 
 ParamId Scope::parameter(std::string_view name, const Shape& shape) const {
@@ -40,7 +59,7 @@ ParamId Scope::parameter(std::string_view name, const Shape& shape, Count total)
                       .elements = shape.elements(),
                       .whole_elements = std::max(total, shape.elements()),
                       .rows = shape.rank() > 0 ? shape[0] : 1,
-                      .trainable = !workload().lora};
+                      .trainable = !workload().lora && !frozen()};
   return append<ParamId>(blueprint_->parameters, ParameterSpec{std::move(parameter), shape, total});
 }
 
@@ -52,7 +71,7 @@ void Scope::buffer(Bytes bytes) const { blueprint_->buffers.push_back({id_, byte
 
 Count Scope::local(Count count, Count unit) const {
   const int tp = scenario().strategy.tp;
-  return tp == 1 ? count : ceil_div(count, unit * tp) * unit;
+  return tp == 1 || in_tower() ? count : ceil_div(count, unit * tp) * unit;
 }
 
 Head Scope::choose_head(Head usual) const {

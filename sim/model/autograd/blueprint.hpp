@@ -7,6 +7,7 @@
 
 #include "sim/model/autograd/shape.hpp"
 #include "sim/model/model.hpp"
+#include "sim/model/quantization.hpp"
 
 namespace shardsim::model {
 
@@ -17,12 +18,15 @@ struct ModuleSpec {
   Module module;
   int layer = -1;  ///< The number of the layer that it is, or is in.
   ParamId borrowed = no<ParamId>;
+  bool in_tower = false;  ///< Part of an encoder of images or sound, in front of a language model.
+  bool frozen = false;
 };
 
 struct ParameterSpec {
   Parameter parameter;
   Shape shape;      ///< On one rank.
   Count total = 0;  ///< Elements in the whole model; 0 for a repetition that only sharding needs.
+  bool unused = false;  ///< PyTorch counts it as trainable, but it gets no gradient and no state.
 };
 
 struct LayerSpec {
@@ -35,11 +39,13 @@ struct Blueprint {
   explicit Blueprint(Scenario job);
 
   Scenario scenario;
+  Quantization quantization;
   Facts facts;
   std::vector<ModuleSpec> modules;
   std::vector<ParameterSpec> parameters;
   std::vector<ModuleBuffer> buffers;
   std::vector<LayerSpec> layers;
+  int tower_layers = 0;  ///< The first of `layers`. A pipeline keeps them in its first stage.
   std::vector<bool> lora_target_found;
   /// False where layers pass on more than one tensor that has a gradient.
   bool can_pipeline = true;
@@ -62,10 +68,18 @@ class Scope {
   /// return the shape that they take, which lets one be traced for many.
   [[nodiscard]] Scope layer(std::string_view name, int variant) const;
 
+  /// An encoder of images or sound, or what joins it to the language model. It is whole on every
+  /// tensor rank, and is registered before the language model.
+  [[nodiscard]] Scope tower(std::string_view name, bool frozen) const;
+  [[nodiscard]] bool in_tower() const { return blueprint_->modules[index(id_)].in_tower; }
+  [[nodiscard]] bool frozen() const { return blueprint_->modules[index(id_)].frozen; }
+
   /// Whole on every rank; frozen under LoRA. (`Linear` and `Embedding` split theirs.)
   ParamId parameter(std::string_view name, const Shape& shape) const;
   /// `shape` is one rank's part of `total` elements.
   ParamId parameter(std::string_view name, const Shape& shape, Count total) const;
+  /// Marks the parameters from `first` on as ones that no gradient reaches.
+  void leave_unused(ParamId first) const;
   /// Forward reads a parameter that another module registered.
   void borrow(ParamId parameter) const;
   void buffer(Bytes bytes) const;
@@ -75,6 +89,8 @@ class Scope {
   /// The head to build: the workload's, or else `usual`. Recorded in the facts.
   Head choose_head(Head usual) const;
 
+  /// The id that the next parameter will get.
+  [[nodiscard]] ParamId next_parameter() const { return ParamId(blueprint_->parameters.size()); }
   [[nodiscard]] ModuleId id() const { return id_; }
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] Blueprint& blueprint() const { return *blueprint_; }

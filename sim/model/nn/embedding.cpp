@@ -32,10 +32,14 @@ Tensor Embedding::operator()(const Tensor& ids, bool scaled) const {
   rows = leave_tensor_parallel(rows);
   if (scaled) rows = rows * trace.empty({}, rows.dtype, "scale");
 
-  // gradient_checkpointing_enable calls enable_input_require_grads.
+  return enable_input_gradient(std::move(rows));
+}
+
+Tensor enable_input_gradient(Tensor rows) {
+  Trace& trace = rows.trace();
   if (trace.modes.grad && !trace.modes.muted && !rows.requires_grad() &&
       trace.workload().checkpointing.kind != Checkpointing::Kind::none)
-    return trace.autograd().make_leaf(rows);
+    return trace.autograd().make_leaf(std::move(rows));
   return rows;
 }
 

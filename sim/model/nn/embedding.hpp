@@ -26,6 +26,9 @@ class Embedding {
   Kind kind_ = Kind::table;
 };
 
+/// transformers' gradient_checkpointing_enable makes frozen embeddings' output require a gradient.
+Tensor enable_input_gradient(Tensor rows);
+
 /// One rank's rows of a vocabulary, which tensor parallelism pads to a multiple of 128 x tp.
 Count local_vocabulary(const Scope& scope, Count vocabulary);
 

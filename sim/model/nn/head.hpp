@@ -31,6 +31,7 @@ class TaskHead {
   /// `hidden` is [batch, tokens, features]; a classifier also takes pooled [batch, features].
   /// Move it in if Python drops it before the loss.
   Output operator()(Tensor hidden) const;
+  [[nodiscard]] const Linear& projection() const { return projection_; }
 
  private:
   /// Soft-caps and names them.

@@ -14,26 +14,6 @@ namespace {
 constexpr std::array<std::string_view, 9> role_names{
     "", "q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj", "lm_head"};
 
-/// QLoRA's double quantisation (Dettmers et al. 2023): a one-byte scale for each block of 4-bit
-/// weights, and an fp32 scale for each block of those.
-constexpr Count nf4_block = 64, nf4_scale_block = 256;
-
-/// `depth` is the length of a row.
-void quantise(Parameter& weight, Count depth, const Scenario& scenario) {
-  weight.trainable = false;
-  if (scenario.workload.quantize == Quantize::int8) {
-    weight.quantized_bytes = weight.elements;
-    weight.quantization_state = size_of(Dtype::fp32) * weight.elements / depth;
-    return;
-  }
-  const Count blocks = ceil_div(weight.elements, nf4_block);
-  const Bytes scales = blocks + size_of(Dtype::fp32) * ceil_div(blocks, nf4_scale_block);
-  weight.quantized_bytes = ceil_div(weight.elements, 2);
-  // torchao's NF4Tensor holds its scales; bitsandbytes keeps them outside the weight.
-  (scenario.behaviours.scales_inside_quantized_weight ? weight.quantized_bytes
-                                                      : weight.quantization_state) += scales;
-}
-
 /// Transformer Engine's matmuls add into Megatron's gradient buffer, and hand autograd a stand-in
 /// that they keep for good, one for each shape of weight (module/base.py, get_dummy_wgrad). The
 /// projections that `project` runs together are one weight there.
@@ -121,9 +101,11 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
   const Workload& workload = scope.workload();
   const Role role = out.begin()->role;
   id_ = scope.id();
-  split_ = options_.replicated ? Split::none : split_of(role);
+  split_ = options_.replicated || scope.in_tower() ? Split::none : split_of(role);
   options_.is_head = options_.is_head || role == Role::lm_head;
-  quantised_ = workload.quantize != Quantize::none && !options_.is_head;
+  const Quantization& quantization = scope.blueprint().quantization;
+  quantised_ = !options_.is_head && options_.tied == no<ParamId> &&
+               quantization.covers(scope.name(), options_.experts > 0, scope.in_tower());
   fp8_ = workload.precision == Precision::fp8_mixed && !options_.is_head && !quantised_;
 
   Count width = 0, local_width = 0;
@@ -139,14 +121,15 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
     weight_ = options_.transposed ? add_matrix(scope, depth, local_width, total)
                                   : add_matrix(scope, local_width, depth, total);
     if (quantised_)
-      quantise(scope.blueprint().parameters.back().parameter, depth, scope.scenario());
+      quantization.pack(scope.blueprint().parameters.back().parameter, depth,
+                        scope.scenario().behaviours);
   }
   add_gradient_stand_in(scope, local_width, depth, split_ == Split::column && out.size() == 1);
   // Transformer Engine keeps each weight in FP8 by rows and by columns.
   if (fp8_ && scope.blueprint().megatron_core())
     scope.buffer(2 * scope.blueprint().parameters[index(weight_)].parameter.elements);
   if (options_.bias) bias_ = scope.parameter("bias", {local_width}, width);
-  if (workload.lora) add_adapters(scope, in, out);
+  if (workload.lora && !scope.frozen()) add_adapters(scope, in, out);
 }
 
 void Linear::add_adapter(const Scope& scope, std::string_view suffix, Count in, Count out,

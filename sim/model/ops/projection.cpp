@@ -230,7 +230,7 @@ std::array<Tensor, 3> multiply(const Tensor& x, std::span<const Affine> affines,
   return outputs;
 }
 
-// --------------------------------------------------------------------------------- bitsandbytes
+// ------------------------------------------------------------------------------------ quantised
 
 namespace {
 
@@ -238,7 +238,7 @@ namespace {
 Tensor dequantise(Trace& trace, const Product& p) {
   Tensor weight = trace.empty({p.out, p.in}, p.dtype, "dequantised weight");
   const bool nf4 = trace.workload().quantize == Quantize::nf4;
-  const Bytes packed = weight.elements() / (nf4 ? 2 : 1);
+  const Bytes packed = weight.elements() * trace.blueprint().quantization.stored_bits() / 8;
   // The scales of 4-bit weights are themselves dequantised and shifted first.
   trace.launch("dequantize",
                {.dtype = p.dtype,
@@ -262,12 +262,22 @@ Tensor int8_product(const Tensor& x, const Shape& shape, Product p) {
   return to(result, x.dtype);
 }
 
-Tensor nf4_product(const Tensor& x, const Shape& shape, const Product& p) {
+/// transformers' FP8Linear: quantise the input in blocks, and multiply in FP8.
+Tensor fp8_product(const Tensor& x, const Shape& shape, Product p) {
+  const Tensor rows = compute("FP8 input", KernelClass::reduction, x.shape, Dtype::fp8, {&x});
+  Tensor result = x.trace().empty(shape, p.dtype, "linear output");
+  p.fp8 = true;
+  p.launch(x.trace(), p.rows_per_group(), p.out, p.in, size_of(p.dtype));
+  return result;
+}
+
+/// For 4-bit weights of any kind.
+Tensor dequantised_product(const Tensor& x, const Shape& shape, const Product& p) {
   Trace& trace = x.trace();
-  if (p.rows == 1) {  // gemv_4bit reads the packed weight.
+  if (p.rows == 1) {  // One row is multiplied by the packed weight.
     Tensor result = trace.empty(shape, p.dtype, "linear output");
     Kernel kernel = matmul_kernel(trace, p.dtype, 1, 1, p.out, p.in);
-    kernel.bytes = p.out * p.in / 2;
+    kernel.bytes = p.out * p.in * trace.blueprint().quantization.stored_bits() / 8;
     trace.launch("gemv_4bit", kernel, {&x, &result});
     return result;
   }
@@ -279,10 +289,10 @@ Tensor nf4_product(const Tensor& x, const Shape& shape, const Product& p) {
 
 }  // namespace
 
-// autograd/_functions.py: neither kind saves its input, and both dequantise again in backward.
+// As in bitsandbytes' autograd/_functions.py, no kind saves its input, and backward dequantises.
 Tensor multiply_quantised(const Tensor& x, const Affine& affine, bool transposed) {
   Trace& trace = x.trace();
-  const bool nf4 = trace.workload().quantize == Quantize::nf4;
+  const Quantize kind = trace.workload().quantize;
   const Tensor input = to(x, compute_dtype(trace.workload().precision));
   const Product p = describe(input, {&affine, 1}, {.transposed = transposed});
   const Shape shape = input.shape.with(-1, p.out);
@@ -290,7 +300,9 @@ Tensor multiply_quantised(const Tensor& x, const Affine& affine, bool transposed
   {
     const Override dispatch(trace.modes.dispatch, Dispatch::extension);
     Op op({&input});
-    result = nf4 ? nf4_product(input, shape, p) : int8_product(input, shape, p);
+    result = kind == Quantize::int8  ? int8_product(input, shape, p)
+             : kind == Quantize::fp8 ? fp8_product(input, shape, p)
+                                     : dequantised_product(input, shape, p);
     result = op.finish(std::move(result), [p](Backward& b) {
       const Override issuer(b.trace().modes.dispatch, Dispatch::extension);
       const Tensor weight = dequantise(b.trace(), p);

@@ -27,7 +27,7 @@ struct Multiplication {
 std::array<Tensor, 3> multiply(const Tensor& x, std::span<const Affine> affines,
                                const Multiplication& how);
 
-/// bitsandbytes' Linear4bit or Linear8bitLt, as the workload says, on a frozen weight.
+/// The same on a frozen weight, which is quantised as the workload says.
 Tensor multiply_quantised(const Tensor& x, const Affine& affine, bool transposed);
 
 /// For `Kernel::launches`.

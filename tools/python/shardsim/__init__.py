@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from shardsim.api import advise, largest, plan, run, sweep
     from shardsim.pictures.charts import charts
     from shardsim.results import Run, load
+    from shardsim.tracing.api import trace as trace
 
 __all__ = ["InputError", "Run", "advise", "charts", "largest", "load", "plan", "run", "sweep"]
 
@@ -21,6 +22,7 @@ _HOMES = {
     **dict.fromkeys(["advise", "largest", "plan", "run", "sweep"], "api"),
     **dict.fromkeys(["Run", "load"], "results"),
     "charts": "pictures.charts",
+    "trace": "tracing.api",  # Not in __all__, since it needs PyTorch.
 }
 
 if not TYPE_CHECKING:
@@ -32,4 +34,4 @@ if not TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "trace"]

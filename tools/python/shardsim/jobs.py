@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypedDict
@@ -49,6 +50,7 @@ def make_job(scenario: Document | None, sources: Sources) -> _core.Job:
     known = list(Sources.__annotations__)
     if unknown := [name for name in sources if name not in known]:
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}; scenario keys go in set=")
+    os.environ.setdefault("SHARDSIM_PYTHON", sys.executable)  # Traces a model on its first use.
     given = {"scenario": scenario, **dict.fromkeys(known), **sources}
     return _core.Job(to_json(given | {"set": given["set"] or {}}))
 
@@ -64,7 +66,7 @@ def models_named(job: _core.Job, vary: Mapping[str, Any]) -> list[object]:
 
 
 def fetch_configs(models: Iterable[object], scenario: object) -> None:
-    """Puts the config.json of each `org/name` in the Hugging Face cache, unless it is there."""
+    """Puts the config.json of each `org/name` in the Hugging Face cache, unless it is known."""
     folders = [
         Path(),
         *([Path(scenario).parent] if isinstance(scenario, str | os.PathLike) else []),
@@ -79,6 +81,8 @@ def fetch_configs(models: Iterable[object], scenario: object) -> None:
         try:
             huggingface_hub.hf_hub_download(name, "config.json")
         except Exception as error:  # Its network errors have no common base across versions.
+            if _core.resembles_catalogue_model(name):
+                continue
             reason = str(error).strip().split("\n")[0]
             raise InputError(
                 f"model: '{name}' is no file, and its config.json could not be fetched from the "

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from reference.counting.device import GPU, NAME, Transfer, transfers, uncounted
-from reference.cuda_operators import aten, cuda_dropout, cuda_sdpa, cuda_softmax
+from shardsim.tracing.cuda_operators import aten, cuda_dropout, cuda_sdpa, cuda_softmax
 
 SMALL = 1 << 14  # Elements.
 # Their results can be large although their inputs are small, or the CPU lacks their dtypes.

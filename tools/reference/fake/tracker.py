@@ -13,23 +13,11 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.distributed.tensor import DTensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.flop_counter import flop_registry
 
-aten = torch.ops.aten
+from shardsim.tracing.cuda_operators import fake_result, flops_of
+
 ALLOCATION_UNIT = 512
 DEVICE_QUERY = torch.ops.prim.device.default
-NORMS = (aten.native_layer_norm, aten.native_batch_norm)
-
-
-def grouped_mm(a: Tensor, b: Tensor, offs: Tensor, *_: Any) -> Tensor:
-    """The result's shape. PyTorch's own shape function takes only bf16; CUDA takes any dtype."""
-    groups = () if max(a.dim(), b.dim()) == 3 else (offs.size(0),)
-    return a.new_empty(*groups, a.size(-2), b.size(-1))
-
-
-def grouped_mm_flops(a: Tensor, b: Tensor, *_: Any, **__: Any) -> int:
-    """Each row meets one group's matrix. FlopCounterMode has no formula for this operator."""
-    return int(2 * a.size(-2) * a.size(-1) * b.size(-1))
 
 
 class Tracker(TorchDispatchMode):
@@ -103,14 +91,11 @@ class Tracker(TorchDispatchMode):
             return args[0].fake_device
         kwargs = kwargs or {}
         op = func._overloadpacket
-        out = (grouped_mm if self.fake and op is aten._grouped_mm else func)(*args, **kwargs)
+        out = fake_result(func, *args, **kwargs) if self.fake else func(*args, **kwargs)
         if self.trace:
             first = out[0] if isinstance(out, (list, tuple)) and out else out
             self.operator = f"{op.__name__} {list(getattr(first, 'shape', ()))}"
-        if self.fake and op in NORMS:
-            out = (out[0], out[1].float(), out[2].float())  # CUDA keeps statistics in fp32
-        if formula := grouped_mm_flops if op is aten._grouped_mm else flop_registry.get(op):
-            count = formula(*args, **kwargs, out_val=out)
+        if count := flops_of(func, args, kwargs, out):
             self.flops[self.phase] = self.flops.get(self.phase, 0) + count
         self.track(out)
         return out

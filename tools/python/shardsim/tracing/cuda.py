@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
-from transformers import masking_utils
 
-from reference.cuda_operators import HALVES, aten, cuda_dropout, cuda_sdpa, cuda_softmax
+from shardsim.tracing.cuda_operators import (
+    HALVES,
+    aten,
+    cuda_dropout,
+    cuda_rms_norm,
+    cuda_sdpa,
+    cuda_softmax,
+)
 
 # From ATen/autocast_mode.h: the part of CUDA's fp32 lists that the CPU's lacks and models use.
 CUDA_CASTS_INPUTS = ("exp", "log", "log1p", "reciprocal", "rsqrt", "pow.Tensor_Scalar",
                      "pow.Tensor_Tensor", "pow.Scalar", "softplus", "layer_norm", "group_norm",
-                     "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d")  # fmt: skip
+                     "upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d",
+                     "upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d",
+                     "upsample_bicubic2d")  # fmt: skip
 CUDA_SETS_DTYPE = ("softmax.int", "log_softmax.int", "cumsum", "sum", "sum.dim_IntList")
 
 
@@ -59,31 +65,7 @@ def cuda_behaviour(fake: bool) -> Iterator[set[str]]:
         library.impl("dropout", cuda_dropout, "AutogradCPU")
         if fake:  # these CUDA operators have shape functions but no CPU kernels
             library.impl("softmax.int", cuda_softmax, "AutogradCPU")
+            if hasattr(aten, "_fused_rms_norm_backward"):
+                library.impl("rms_norm", cuda_rms_norm, "AutogradCPU")
             library.impl("scaled_dot_product_attention", partial(cuda_sdpa, used), "AutogradCPU")
         yield used
-
-
-@contextmanager
-def known_values() -> Iterator[None]:
-    """Answers the questions that the libraries ask of tensor values, which fake tensors lack."""
-
-    def unpadded(check: Callable[..., bool]) -> Callable[..., bool]:
-        return lambda padding_mask, *args, **kwargs: check(None, *args, **kwargs)
-
-    def rand(
-        *args: Any, _rand: Callable[..., Tensor] = torch.rand, **kwargs: Any
-    ) -> Tensor | float:
-        return 1.0 if args == ([],) else _rand(*args, **kwargs)  # OPT's LayerDrop keeps every layer
-
-    with ExitStack() as stack:
-        for name in ("_ignore_causal_mask_sdpa", "_ignore_bidirectional_mask_sdpa"):
-            stack.enter_context(
-                patch.object(masking_utils, name, unpadded(getattr(masking_utils, name)))
-            )
-        stack.enter_context(
-            patch.object(masking_utils, "find_packed_sequence_indices", lambda _: None)
-        )
-        stack.enter_context(patch.object(torch, "rand", rand))
-        # Regrouping DDP's buckets reads index tensors; it leaves their total size unchanged.
-        stack.enter_context(patch.object(dist.Reducer, "_rebuild_buckets", lambda _: False))
-        yield
