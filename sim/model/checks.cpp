@@ -64,6 +64,27 @@ void check_sequence(const Scenario& scenario, const Facts& facts) {
         longest, generates ? " with new_tokens" : "", facts.max_positions);
 }
 
+void check_images(const Scenario& scenario, Facts& facts) {
+  const Workload& workload = scenario.workload;
+  if (!workload.images) {
+    if (facts.takes_images)
+      facts.warnings.emplace_back(
+          "the samples are taken to be text alone, so the vision tower only holds its weights; if "
+          "they have images, set workload.images");
+    return;
+  }
+  if (!facts.takes_images)
+    throw InputError(scenario.where(keys::images),
+                     "{} has no vision tower that is simulated; remove this key",
+                     facts.architecture);
+  const Count tokens = Shape::product(workload.images->per_sample, facts.image_tokens);
+  if (tokens > facts.seq_len)
+    throw InputError(scenario.where(keys::images),
+                     "a sample's images become {} tokens, more than the {} of workload.seq_len, "
+                     "which includes them; raise it, or use fewer or smaller images",
+                     tokens, facts.seq_len);
+}
+
 void check_experts(const Scenario& scenario, Facts& facts) {
   const int ep = scenario.strategy.ep;
   if (ep > 1 && facts.experts == 0)
@@ -128,6 +149,10 @@ void warn_of_substitutes(const Scenario& scenario, Facts& facts) {
        "workload.input_shape has no effect: the model takes tokens, which workload.seq_len counts");
   warn(!workload.freeze_vision && !facts.takes_images,
        "workload.freeze_vision has no effect: the model has no vision tower");
+  warn(facts.has_scans && workload.kernels != Kernels::fused &&
+           scenario.behaviours.model_code != ModelCode::megatron_core,
+       "the recurrent layers run as transformers' PyTorch fallback; if mamba-ssm or "
+       "flash-linear-attention is installed, set workload.kernels to fused");
   warn(workload.quantize == Quantize::mxfp4 && facts.experts == 0,
        "workload.quantize has no effect: mxfp4 stores only a mixture's experts");
   warn(!facts.takes_tokens && workload.seq_len.max > 0,
@@ -150,9 +175,7 @@ void warn_of_substitutes(const Scenario& scenario, Facts& facts) {
 void check_settings(Blueprint& blueprint) {
   const Scenario& scenario = blueprint.scenario;
   Facts& facts = blueprint.facts;
-  if (scenario.workload.images && !facts.takes_images)
-    throw InputError(scenario.where(keys::images),
-                     "{} has no vision tower to read them; remove this key", facts.architecture);
+  check_images(scenario, facts);
   check_generation(scenario, facts);
   check_sequence(scenario, facts);
   check_heads(scenario, facts);

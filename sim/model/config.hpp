@@ -40,6 +40,9 @@ class Config {
   [[nodiscard]] Count labels() const;
   /// A nested mapping; empty when absent.
   [[nodiscard]] Config section(const Key& key) const;
+  [[nodiscard]] Config with(std::string_view key, Value value) const {
+    return Config(document_.with(key, std::move(value)));
+  }
   /// `whole / parts`, refusing a remainder in the name of `key`, which gave `parts`.
   [[nodiscard]] Count divide(Count whole, Count parts, const Key& key) const;
 

@@ -20,6 +20,8 @@ struct Facts {
   Count max_positions = 0;  ///< The limit that learned positions set; 0 when there is none.
   bool takes_tokens = true;
   bool takes_images = false;  ///< Beside its tokens.
+  Count image_tokens = 0;     ///< That one image of the workload's size becomes.
+  bool has_scans = false;     ///< Gated delta nets or Mamba, which `kernels: fused` speeds up.
   bool traced = false;
   bool has_liger_kernels = false;  ///< `use_liger_kernel` replaces this architecture's modules.
   /// What the workload's open keys resolve to.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from reference.scenarios import frameworks, single_gpu
+from reference.scenarios import frameworks, recent_models, single_gpu
 
 
 def main() -> None:
@@ -23,9 +23,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--count", type=int, default=60)
     parser.add_argument("--fake", action="store_true", help="draw for measure.py --fake")
-    parser.add_argument("--only", nargs="+", choices=single_gpu.KINDS, metavar="MODEL_TYPE")
+    parser.add_argument("--recent", action="store_true", help="the same, of the recent models")
+    parser.add_argument(
+        "--only", nargs="+", choices=single_gpu.KINDS + recent_models.KINDS, metavar="MODEL_TYPE"
+    )
     args = parser.parse_args()
-    family = single_gpu if args.fake else frameworks
+    family = recent_models if args.recent else single_gpu if args.fake else frameworks
     kinds = args.only or family.KINDS
     for index in range(args.count):
         kind = kinds[index % len(kinds)]

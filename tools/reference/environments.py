@@ -27,6 +27,8 @@ NEWEST = {
 # What the libraries that are installed without their dependencies import.
 SUPPORT = ["einops", "hjson", "msgpack", "ninja", "numpy", "packaging", "psutil", "py-cpuinfo",
            "pydantic", "pyyaml", "setuptools", "torchvision", "tqdm", "wheel"]  # fmt: skip
+# Models from outside transformers, which only fake tensors run.
+OTHER_MODELS = {"diffusers": "0.43.0", "monai": "1.6.2", "timm": "1.0.32"}
 
 # The setup.py of DeepSpeed 0.16 and before compiles TorchScript, which later PyTorch lacks.
 WITHOUT_TORCHSCRIPT = """
@@ -75,7 +77,11 @@ def library_folder(python: Path, library: str, version: str) -> Path:
     if not (folder / "installed").exists():
         # The others depend on PyTorch, which would be installed a second time.
         # DeepSpeed's setup.py imports it too.
-        alone = [] if library == "transformers" else ["--no-deps", "--no-build-isolation"]
+        alone = (
+            []
+            if library in ("transformers", "diffusers")
+            else ["--no-deps", "--no-build-isolation"]
+        )
         with tempfile.TemporaryDirectory() as hooks:
             Path(hooks, "sitecustomize.py").write_text(WITHOUT_TORCHSCRIPT)
             install(
@@ -111,6 +117,8 @@ def environment(versions: dict[str, str], with_device: bool) -> Environment:
         fcntl.flock(lock, fcntl.LOCK_EX)
         python = with_torch(versions["torch"])
         folders = [library_folder(python, *pin) for pin in versions.items() if pin[0] != "torch"]
+        if not with_device:
+            folders += [library_folder(python, *pin) for pin in OTHER_MODELS.items()]
         variables = {
             "PYTHONPATH": os.pathsep.join(
                 map(str, [HERE.parent, HERE.parent / "python", *folders])

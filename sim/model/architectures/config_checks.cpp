@@ -24,6 +24,8 @@ constexpr auto unmodelled = std::to_array<std::pair<const char*, std::string_vie
     {"num_nextn_predict_layers", "multi-token prediction is left out, as transformers leaves it"},
     {"layerdrop", "every layer runs"},
     {"chunk_size_feed_forward", "the MLP takes the whole sequence at once"},
+    {"sparse_prediction", "every token is predicted"},
+    {"mtp_num_hidden_layers", "multi-token prediction is left out, as transformers leaves it"},
     {"slow_but_exact", "projections are not computed in slices"},
     {"pruned_heads", "every head runs"},
 });
@@ -37,8 +39,8 @@ bool switched_on(const Value& value) {
     case Value::Kind::integer:
     case Value::Kind::real:
       return value.as_real(-1e18, 1e18) != 0;
-    default:
-      return value.as_bool();
+    default:  // Gemma 4's "vision", for attention among an image's tokens, is modelled.
+      return value.as_text() != "vision" && (value.as_text() == "all" || value.as_bool());
   }
 }
 
@@ -90,6 +92,10 @@ bool is_named_like_size(std::string_view key) {
   });
 }
 
+std::string_view source(const Value& value) {
+  return value.where().source ? std::string_view(*value.where().source) : "";
+}
+
 /// The size that the architecture looked for in vain, and that `key` is a slip for; or empty.
 std::string_view size_meant(std::string_view key, const Value& settings, const Config& config) {
   if (is_size_key(key)) return {};
@@ -125,9 +131,6 @@ void warn_about_unmodelled(const Config& config, Facts& facts) {
 }
 
 void check_unread(const Value& settings, const Config& config, Facts& facts) {
-  const auto source = [](const Value& value) {
-    return value.where().source ? std::string_view(*value.where().source) : "";
-  };
   const auto respelt = [&](const Value& size) {  // Some files give a size under two names.
     return std::ranges::any_of(settings.entries(), [&](const auto& other) {
       return other.second == size && config.was_read(other.first);
@@ -138,7 +141,7 @@ void check_unread(const Value& settings, const Config& config, Facts& facts) {
   const bool by_hand = settings.find("transformers_version") == nullptr;
   for (const auto& [key, value] : settings.entries()) {
     if (value.is_null() || key == "model_type" || key == "name" || key == "_name_or_path" ||
-        key == "quantization_config" || config.was_read(key))
+        key == "quantization_config" || key == "vision_config" || config.was_read(key))
       continue;
     const std::string_view meant = is_positive(value) ? size_meant(key, settings, config) : "";
     if (by_hand && !meant.empty())
@@ -151,6 +154,15 @@ void check_unread(const Value& settings, const Config& config, Facts& facts) {
           fmt::format("the model's {} has no effect on the memory or time of {}; check its name "
                       "against that architecture's config.json",
                       excerpt(key), facts.architecture));
+  }
+}
+
+void warn_about_outer_keys(const Value& document, const Config& outer, Facts& facts) {
+  for (const auto& [key, value] : document.entries()) {
+    if (source(value) != source(document.at("model_type")) && is_size_key(key) &&
+        !outer.was_read(key))
+      facts.warnings.push_back(fmt::format(
+          "the model's {} has no effect; set it under text_config or vision_config", excerpt(key)));
   }
 }
 

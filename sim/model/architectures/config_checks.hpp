@@ -16,6 +16,9 @@ void warn_about_unmodelled(const Config& config, Facts& facts);
 /// warns of other unread keys that could be meant to matter.
 void check_unread(const Value& settings, const Config& config, Facts& facts);
 
+/// Of keys that the scenario set beside a `text_config`, where nothing reads them.
+void warn_about_outer_keys(const Value& document, const Config& outer, Facts& facts);
+
 /// Where the class in `architectures` has another head than the usual one, which was built.
 void warn_about_class(const Value& document, Facts& facts);
 

@@ -62,7 +62,7 @@ class GptNeoX : public Transformer {
     const Call call(x.trace(), block.attention);
     const Tensor fused = block.qkv(x);
     Heads heads = block.qkv.split_interleaved(fused, false);
-    apply_rotary(heads.q, heads.k, angles, true);
+    apply_rotary(heads.q, heads.k, angles, Rotation::joined);
     Attended result = self_attend(heads, {.mask = mask, .dropout = attention_dropout_});
     result.output = block.dense(result.output);
     return result;

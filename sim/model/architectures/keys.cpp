@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/scenario/names.hpp"
+
 namespace shardsim::model {
 
 Count optional_count(const Config& config, const char* key, Count fallback) {
@@ -25,28 +27,69 @@ Count rotated_features(Count head_size, double fraction) {
 
 std::vector<DecoderLayerKind> read_layer_types(const Config& config, int layers,
                                                Count first_sliding, Count period) {
-  const Value* listed = config.find("layer_types");
-  if (listed != nullptr && std::ssize(listed->items()) < layers)
-    throw InputError(listed->where(), "lists {} layers of {}; list them all, or remove the key",
-                     listed->items().size(), layers);
+  const std::span<const Value> listed = per_layer_list(config, "layer_types", layers);
   std::vector<DecoderLayerKind> kinds(layers);
   for (int layer = 0; layer < layers; ++layer) {
     kinds[layer].sliding =
-        listed != nullptr
-            ? listed->items()[layer].as_choice({"full_attention", "sliding_attention"}) == 1
-            : layer >= first_sliding && (period == 0 || (layer + 1) % period != 0);
+        !listed.empty() ? listed[layer].as_choice(
+                              {"full_attention", "sliding_attention", "chunked_attention"}) > 0
+                        : layer >= first_sliding && (period == 0 || (layer + 1) % period != 0);
   }
   return kinds;
 }
 
 ExpertOptions read_experts(const Config& config, const Config::Key& count, ExpertOptions defaults) {
   defaults.experts = config.count(count, defaults.experts);
-  defaults.top_k = config.count("num_experts_per_tok", defaults.top_k);
+  defaults.top_k = config.count({"num_experts_per_tok", "top_k_experts"}, defaults.top_k);
   if (defaults.top_k > defaults.experts)
     throw InputError(config.where("num_experts_per_tok"),
                      "a token cannot choose {} of {} experts; lower num_experts_per_tok",
                      defaults.top_k, defaults.experts);
   return defaults;
+}
+
+void read_shared_experts(const Config& config, const SharedExpertDefaults& defaults,
+                         Decoder& decoder) {
+  ExpertOptions& experts = decoder.experts;
+  experts = read_experts(config, {"n_routed_experts", "num_local_experts", "num_experts"},
+                         defaults.routed);
+  experts.width = config.count("moe_intermediate_size", experts.width);
+  experts.shared_width =
+      experts.width * optional_count(config, "n_shared_experts", defaults.shared);
+  const Count dense = config.count("first_k_dense_replace", defaults.dense_layers, 0);
+  for (int layer = 0; layer < decoder.layers; ++layer)
+    decoder.kinds.push_back({.feed = layer >= dense ? Feed::sparse : Feed::dense});
+}
+
+std::span<const Value> per_layer_list(const Config& config, const Config::Key& key, int layers) {
+  const Value* listed = config.find(key);
+  if (listed == nullptr || listed->items().empty()) return {};
+  if (std::ssize(listed->items()) < layers)
+    throw InputError(listed->where(), "lists {} layers of {}; list them all, or remove the key",
+                     listed->items().size(), layers);
+  return std::span(listed->items()).first(layers);
+}
+
+void read_rotating_layers(const Config& config, std::vector<DecoderLayerKind>& kinds) {
+  const auto layers = static_cast<int>(kinds.size());
+  const std::span<const Value> listed = per_layer_list(config, "no_rope_layers", layers);
+  const Count interval = config.count("no_rope_layer_interval", 4);
+  for (int layer = 0; layer < layers; ++layer)
+    kinds[layer].rotates =
+        listed.empty() ? (layer + 1) % interval != 0 : listed[layer].as_count(0, 1) == 1;
+}
+
+void fall_back_to_eager(const Scope& root, bool has_flash) {
+  Blueprint& blueprint = root.blueprint();
+  Attention& attention = blueprint.scenario.workload.attention;
+  // Megatron and context parallelism bring attention kernels of their own.
+  const bool replaced = blueprint.megatron_core() || blueprint.scenario.strategy.cp > 1;
+  if (attention == Attention::eager || (has_flash && (attention == Attention::flash || replaced)))
+    return;
+  blueprint.facts.warnings.push_back(
+      fmt::format("workload.attention: transformers has no {} for {}, so it runs as eager",
+                  name_of(attention), blueprint.facts.architecture));
+  attention = Attention::eager;
 }
 
 }  // namespace shardsim::model

@@ -1,6 +1,7 @@
 // Config keys that several architectures read alike.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "sim/model/nn/decoder.hpp"
@@ -27,5 +28,22 @@ std::vector<DecoderLayerKind> read_layer_types(const Config& config, int layers,
 
 /// Refuses a `top_k` above the number of experts.
 ExpertOptions read_experts(const Config& config, const Config::Key& count, ExpertOptions defaults);
+
+struct SharedExpertDefaults {
+  ExpertOptions routed;
+  Count shared = 0, dense_layers = 0;
+};
+/// DeepSeek's keys: routed experts beside shared ones, after the first few dense layers.
+void read_shared_experts(const Config& config, const SharedExpertDefaults& defaults,
+                         Decoder& decoder);
+
+/// The items of a list with one for each layer; empty if the key is absent or the list empty.
+std::span<const Value> per_layer_list(const Config& config, const Config::Key& key, int layers);
+
+/// From `no_rope_layers`, where 0 marks a layer that does not rotate, or `no_rope_layer_interval`.
+void read_rotating_layers(const Config& config, std::vector<DecoderLayerKind>& kinds);
+
+/// For models that transformers runs with eager attention only, or with FlashAttention at best.
+void fall_back_to_eager(const Scope& root, bool has_flash);
 
 }  // namespace shardsim::model

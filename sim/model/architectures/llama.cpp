@@ -3,13 +3,13 @@
 
 namespace shardsim::model {
 
-std::unique_ptr<Net> build_llama(const Scope& root, const Config& config) {
+Decoder read_llama(const Config& config) {
   Decoder decoder = read_decoder(
       config,
       {.vocabulary = 32000, .hidden = 4096, .intermediate = 11008, .layers = 32, .heads = 32});
   decoder.qkv_bias = decoder.output_bias = config.flag("attention_bias", false);
   decoder.mlp_bias = config.flag("mlp_bias", false);
-  return build_decoder(root, decoder);
+  return decoder;
 }
 
 }  // namespace shardsim::model

@@ -5,7 +5,7 @@
 namespace shardsim::model {
 namespace {
 
-Decoder read_mistral(const Config& config, Count window) {
+Decoder read_windowed_llama(const Config& config, Count window) {
   Decoder decoder = read_decoder(config, {.vocabulary = 32000,
                                           .hidden = 4096,
                                           .intermediate = 14336,
@@ -18,16 +18,26 @@ Decoder read_mistral(const Config& config, Count window) {
 
 }  // namespace
 
-std::unique_ptr<Net> build_mistral(const Scope& root, const Config& config) {
-  return build_decoder(root, read_mistral(config, 4096));
-}
+Decoder read_mistral(const Config& config) { return read_windowed_llama(config, 4096); }
 
-std::unique_ptr<Net> build_mixtral(const Scope& root, const Config& config) {
-  Decoder decoder = read_mistral(config, 0);
+Decoder read_mixtral(const Config& config) {
+  Decoder decoder = read_windowed_llama(config, 0);
   decoder.experts = read_experts(config, {"num_experts", "num_local_experts"},
                                  {.experts = 8, .top_k = 2, .width = decoder.intermediate});
-  decoder.kinds.assign(decoder.layers, {.sliding = decoder.window > 0, .sparse = true});
-  return build_decoder(root, decoder);
+  return decoder;
+}
+
+Decoder read_ministral3(const Config& config) {
+  Decoder decoder = read_decoder(config, {.vocabulary = 131072,
+                                          .hidden = 4096,
+                                          .intermediate = 14336,
+                                          .layers = 34,
+                                          .heads = 32,
+                                          .kv_heads = 8,
+                                          .head_size = 128});
+  decoder.window = optional_count(config, "sliding_window", 0);
+  decoder.scaled_queries = true;
+  return decoder;
 }
 
 }  // namespace shardsim::model

@@ -4,15 +4,17 @@
 
 namespace shardsim::model {
 
-std::unique_ptr<Net> build_phi3(const Scope& root, const Config& config) {
+Decoder read_phi3(const Config& config) {
   Decoder decoder = read_decoder(
       config,
       {.vocabulary = 32064, .hidden = 3072, .intermediate = 8192, .layers = 32, .heads = 32});
-  decoder.fused_projections = true;
+  decoder.names = {.qkv = "qkv_proj", .mlp = fused_gate_up};
+  decoder.sliced_qkv = true;
+  decoder.rotation = Rotation::joined;
   decoder.residual_dropout = config.fraction("resid_pdrop", 0);
   decoder.rotary_fraction = rotary_fraction(config, "partial_rotary_factor", 1);
   decoder.window = optional_count(config, "sliding_window", 0);
-  return build_decoder(root, decoder);
+  return decoder;
 }
 
 }  // namespace shardsim::model

@@ -1,5 +1,7 @@
 #include "sim/model/architectures/transformer.hpp"
 
+#include "sim/scenario/keys.hpp"
+
 namespace shardsim::model {
 namespace {
 
@@ -28,6 +30,15 @@ Sizes read_sizes(const Config& config, Sizes defaults) {
   sizes.tied = config.flag("tie_word_embeddings", defaults.tied);
   sizes.labels = config.labels();
   return sizes;
+}
+
+Head choose_encoder_head(const Scope& root) {
+  if (root.choose_head(Head::masked_lm) == Head::causal_lm)
+    throw InputError(
+        root.scenario().where(keys::head),
+        "{} has no causal_lm head; use masked_lm, classification or question_answering",
+        root.facts().architecture);
+  return root.facts().head;
 }
 
 Transformer::Transformer(const Scope& root, std::string_view name, const Config& config,

@@ -9,6 +9,7 @@
 #include "sim/model/nn/embedding.hpp"
 #include "sim/model/nn/head.hpp"
 #include "sim/model/nn/norm.hpp"
+#include "sim/model/nn/rotary.hpp"
 
 namespace shardsim::model {
 
@@ -33,6 +34,9 @@ struct Sizes {
 /// Overrides the vocabulary, hidden size, layers, heads, tying and labels, under any spelling that
 /// transformers accepts. What is left at 0 is derived by `Transformer`.
 Sizes read_sizes(const Config& config, Sizes defaults);
+
+/// The workload's head or masked_lm, for an encoder that transformers has no causal head for.
+Head choose_encoder_head(const Scope& root);
 
 /// A body that turns the batch into hidden states, under a `TaskHead`.
 class Transformer : public Net {

@@ -49,6 +49,12 @@ void Scope::leave_unused(ParamId first) const {
     spec.unused = std::exchange(spec.parameter.trainable, false) || spec.unused;
 }
 
+void Scope::leave_unused(ModuleId first) const {
+  const std::vector<ParameterSpec>& all = blueprint_->parameters;
+  const auto inside = [&](const ParameterSpec& spec) { return spec.parameter.module >= first; };
+  leave_unused(ParamId(std::ranges::find_if(all, inside) - all.begin()));
+}
+
 ParamId Scope::parameter(std::string_view name, const Shape& shape) const {
   return parameter(name, shape, shape.elements());
 }

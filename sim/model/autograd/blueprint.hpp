@@ -80,6 +80,8 @@ class Scope {
   ParamId parameter(std::string_view name, const Shape& shape, Count total) const;
   /// Marks the parameters from `first` on as ones that no gradient reaches.
   void leave_unused(ParamId first) const;
+  /// The same from the first parameter of a module on.
+  void leave_unused(ModuleId first) const;
   /// Forward reads a parameter that another module registered.
   void borrow(ParamId parameter) const;
   void buffer(Bytes bytes) const;

@@ -47,7 +47,7 @@ class Trace {
   [[nodiscard]] bool fusing() const { return workload().kernels != Kernels::eager; }
   /// Sequence parallelism, which generation goes without.
   [[nodiscard]] bool splits_sequence() const {
-    return strategy().sequence_parallel && strategy().tp > 1 && !generating();
+    return strategy().sequence_parallel && strategy().tp > 1 && !generating() && !modes.in_tower;
   }
   /// Whether a checkpointed forward is being repeated.
   [[nodiscard]] bool recomputing() const;
@@ -100,8 +100,9 @@ class Trace {
     bool grad = false;
     std::optional<Dtype> autocast;
     Dispatch dispatch = Dispatch::python;
-    bool muted = false;    ///< Shapes only: another stage's work, or past an early stop.
-    bool offloads = true;  ///< Whether `offload.activations` applies.
+    bool muted = false;     ///< Shapes only: another stage's work, or past an early stop.
+    bool offloads = true;   ///< Whether `offload.activations` applies.
+    bool in_tower = false;  ///< Every tensor and context rank does all of the work.
   };
   Modes modes;
   /// What issues a fused operator's kernels: `Override d(modes.dispatch, fused_dispatch())`.

@@ -1,9 +1,11 @@
 #include "sim/model/nn/attention.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "sim/model/autograd/autograd.hpp"
 #include "sim/model/ops/collectives.hpp"
+#include "sim/model/ops/extras.hpp"
 #include "sim/model/ops/fused_attention.hpp"
 #include "sim/model/ops/ops.hpp"
 
@@ -21,11 +23,23 @@ Path path_of(const Trace& trace) {
   const Attention attention = trace.workload().attention;
   if (attention == Attention::eager) return trace.fusing() ? Path::fused_softmax : Path::eager;
   const bool plain_sdpa = attention == Attention::sdpa && !trace.blueprint().megatron_core() &&
-                          trace.strategy().cp == 1;
+                          axis_size(trace, Axis::context) == 1;
   return plain_sdpa ? Path::sdpa : Path::extension;
 }
 
 Tensor token_major(const Tensor& x) { return contiguous(transpose(x, 1, 2)); }
+
+/// The end of modeling_gpt_oss.py's eager_attention_forward.
+Attended weigh_beside_sinks(Tensor& weights, const Tensor& values,
+                            const AttentionOptions& options) {
+  const Tensor sinks = expand(reshape(options.sinks, {1, -1, 1, 1}), weights.shape.with(3, 1));
+  Tensor combined = cat({&weights, &sinks}, 3);
+  const Tensor largest = weights.trace().empty(sinks.shape, Dtype::int64, "argmax");
+  combined = combined - gather(combined, largest);
+  const Tensor probabilities = softmax(combined, combined.dtype);
+  weights = to(dropout(slice(probabilities, 3, weights.size(3)), options.dropout), values.dtype);
+  return {token_major(matmul(weights, values)), weights};
+}
 
 Attended eager_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                          const AttentionOptions& options) {
@@ -41,6 +55,7 @@ Attended eager_attention(const Tensor& q, const Tensor& k, const Tensor& v,
   }
   if (options.bias) weights = weights + options.bias;
   if (options.mask) weights = weights + options.mask;
+  if (options.sinks) return weigh_beside_sinks(weights, values, options);
   weights = options.fp32_softmax ? to(softmax(weights, Dtype::fp32), q.dtype) : softmax(weights);
   weights = dropout(weights, options.dropout);
   return {token_major(matmul(weights, values)), weights};
@@ -86,7 +101,7 @@ Attended sdpa_attention(const Tensor& q, Tensor k, Tensor v, const AttentionOpti
 
 Attended extension_attention(Tensor q, Tensor k, Tensor v, const AttentionOptions& options) {
   Trace& trace = q.trace();
-  const int ranks = trace.strategy().cp;
+  const int ranks = axis_size(trace, Axis::context);
   const bool ulysses = ranks > 1 && trace.strategy().options.cp_comm_type == ContextExchange::a2a;
   // _upad_input gathers the real tokens of a padded batch, and pad_input scatters the result back.
   const bool unpads = trace.workload().padding && options.transformers_flash && ranks == 1;
@@ -114,6 +129,10 @@ Attended extension_attention(Tensor q, Tensor k, Tensor v, const AttentionOption
 Attended core_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                         const AttentionOptions& options) {
   const Path path = path_of(q.trace());
+  if (options.sinks && path != Path::eager) {
+    AttentionOptions in_kernel = options;
+    return core_attention(also_reads(q, std::exchange(in_kernel.sinks, {})), k, v, in_kernel);
+  }
   if (path == Path::extension) return extension_attention(q, k, v, options);
   if (path == Path::sdpa)
     return options.sdpa ? options.sdpa(q, k, v) : sdpa_attention(q, k, v, options);
@@ -150,7 +169,7 @@ Tensor attention_mask(Trace& trace, Dtype dtype, const MaskOptions& options) {
   const Count queries = options.decoder ? trace.target_tokens() : trace.tokens();
   const Count keys = key_length(trace, options);
   const bool slides = options.window > 0 && keys >= options.window;
-  const bool padded = trace.workload().padding;
+  const bool padded = trace.workload().padding || options.per_sample;
   if (!options.always && !slides && !padded && !(eager && options.causal)) return {};
 
   const Shape shape{trace.batch(), 1, queries, keys};
@@ -172,6 +191,40 @@ void extend_cache(Tensor& k, Tensor& v, Count window) {
     trace.rename(*x, "KV cache");
     cached = window > 0 ? slice(*x, 2, std::min(x->size(2), window - 1)) : *x;
   }
+}
+
+Tensor attend_within(const Tensor& q, const Tensor& k, const Tensor& v,
+                     const std::vector<Segments>& all) {
+  // Alike sequences are traced as a few batches, and the loop's other launches added.
+  const Count most_calls = path_of(q.trace()) == Path::extension ? 1 : 4;
+  std::vector<Segments> calls;
+  std::vector<Count> sizes;
+  Count passes = 0;
+  for (const auto& [count, length] : all) {
+    passes += count;
+    for (Count done = 0, each = ceil_div(count, most_calls); done < count; done += each) {
+      calls.push_back({std::min(each, count - done), length});
+      sizes.push_back(calls.back().count * length);
+    }
+  }
+  const auto parts_of = [&](const Tensor& x) { return split(transpose(x, 1, 2), 1, sizes); };
+  const std::array<std::vector<Tensor>, 3> parts{parts_of(q), parts_of(k), parts_of(v)};
+  std::vector<Tensor> outputs(calls.size());
+  std::vector<const Tensor*> joined;
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    const auto batch = [&](const Tensor& x) {
+      return transpose(reshape(x, {calls[i].count, calls[i].length, x.size(2), x.size(3)}), 1, 2);
+    };
+    const Tensor output = core_attention(batch(parts[0][i]), batch(parts[1][i]), batch(parts[2][i]),
+                                         {.causal = false, .transformers_flash = false})
+                              .output;
+    outputs[i] = reshape(output, {1, sizes[i], output.size(2), output.size(3)});
+    joined.push_back(&outputs[i]);
+  }
+  if (most_calls == 1) return outputs.size() == 1 ? outputs[0] : cat(joined, 1);
+  q.trace().host_sync();  // It reads the lengths.
+  const Count kernels = (passes - std::ssize(calls)) * (path_of(q.trace()) == Path::sdpa ? 2 : 8);
+  return loop_launches(cat(joined, 1), kernels, 2 * kernels);
 }
 
 Attended attend(const Tensor& q, const Tensor& k, const Tensor& v,

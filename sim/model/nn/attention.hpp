@@ -3,7 +3,7 @@
 #pragma once
 
 #include <functional>
-#include <string_view>
+#include <vector>
 
 #include "sim/model/autograd/trace.hpp"
 
@@ -16,9 +16,10 @@ Tensor merge_heads(const Tensor& x);
 
 struct MaskOptions {
   bool causal = true;
-  Count window = 0;      ///< A sliding window; 0 for none.
-  bool always = false;   ///< Built for sdpa even where `is_causal` would do.
-  bool decoder = false;  ///< Over `Trace::target_tokens`.
+  Count window = 0;         ///< A sliding window; 0 for none.
+  bool always = false;      ///< Built for sdpa even where `is_causal` would do.
+  bool per_sample = false;  ///< It differs between samples, and so is always built.
+  bool decoder = false;     ///< Over `Trace::target_tokens`.
 };
 /// masking_utils.create_causal_mask and its kin: additive in `dtype` for eager attention, boolean
 /// for sdpa, and `None` wherever the kernel needs none.
@@ -48,6 +49,7 @@ struct AttentionOptions {
   // The shared eager path.
   bool scaled = true;
   bool softcap = false;
+  Tensor sinks;  ///< gpt-oss: one more score for each head, which takes weight but has no value.
   bool fp32_softmax = true;  ///< `softmax(dtype=float32)`; otherwise only autocast upcasts.
   /// The architecture's own code, used instead of the shared path under `attention: eager` (with
   /// eager kernels) and under `attention: sdpa`.
@@ -56,6 +58,15 @@ struct AttentionOptions {
 
 /// Keys and values may have fewer heads than queries, and values another size.
 Attended attend(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options);
+
+/// `count` sequences of one `length` among others that lie end to end.
+struct Segments {
+  Count count = 0, length = 0;
+};
+/// Attention within each sequence of a batch of one, as Qwen-VL's towers run it: one FlashAttention
+/// call, or a Python loop. The result is [1, tokens, heads, size].
+Tensor attend_within(const Tensor& q, const Tensor& k, const Tensor& v,
+                     const std::vector<Segments>& all);
 
 /// F.scaled_dot_product_attention with CUDA's choice among flash, memory-efficient and math.
 /// The result is [batch, heads, tokens, size].
@@ -67,27 +78,5 @@ Tensor scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tens
 void extend_cache(Tensor& k, Tensor& v, Count window);
 /// Copies each head `times` times.
 Tensor repeat_kv(const Tensor& x, Count times);
-
-struct Angles {
-  Tensor cos, sin;  ///< [1, tokens, rotated features]
-};
-
-/// LlamaRotaryEmbedding.
-class Rotary {
- public:
-  Rotary() = default;
-  Rotary(const Scope& parent, std::string_view name, Count features);
-
-  explicit operator bool() const { return features_ != 0; }
-  Angles operator()(Trace& trace, Dtype dtype) const;
-
- private:
-  ModuleId id_{};
-  Count features_ = 0;
-};
-
-/// apply_rotary_pos_emb, replacing `q` and `k`. Features beyond those of `angles` pass through.
-/// With `always_cat`, as in Phi-3 and GPT-NeoX, the two parts are joined even if one is empty.
-void apply_rotary(Tensor& q, Tensor& k, const Angles& angles, bool always_cat = false);
 
 }  // namespace shardsim::model

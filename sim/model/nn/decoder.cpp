@@ -3,126 +3,148 @@
 #include <algorithm>
 #include <array>
 
+#include "sim/model/nn/decoder_layer.hpp"
 #include "sim/model/nn/embedding.hpp"
 #include "sim/model/nn/head.hpp"
-#include "sim/model/nn/self_attention.hpp"
+#include "sim/model/ops/collectives.hpp"
+#include "sim/model/ops/extras.hpp"
 
 namespace shardsim::model {
 namespace {
 
-/// LlamaDecoderLayer
-class DecoderLayer {
- public:
-  DecoderLayer(const Scope& scope, const Decoder& d, DecoderLayerKind kind)
-      : id_(scope.id()), dropout_(d.residual_dropout), attention_(scope, d, kind.sliding) {
-    if (kind.sparse)
-      experts_ = MixtureOfExperts(scope, "mlp", d.hidden, d.activation, d.experts);
-    else
-      mlp_ = GatedMlp(scope, "mlp",
-                      {.hidden = d.hidden,
-                       .width = d.intermediate,
-                       .activation = d.activation,
-                       .bias = d.mlp_bias,
-                       .fused_gate_up = d.fused_projections});
-    before_attention_ = Norm(scope, "input_layernorm", d.hidden, d.norm);
-    (d.sandwich_norms ? after_attention_ : before_mlp_) =
-        Norm(scope, "post_attention_layernorm", d.hidden, d.norm);
-    if (d.sandwich_norms) {
-      before_mlp_ = Norm(scope, "pre_feedforward_layernorm", d.hidden, d.norm);
-      after_mlp_ = Norm(scope, "post_feedforward_layernorm", d.hidden, d.norm);
-    }
-  }
-
-  Tensor operator()(const Tensor& input, const Angles& angles, const Tensor& mask,
-                    const Tensor& positions) const {
-    // A checkpoint holds `position_ids` with the other arguments, although nothing reads it.
-    return run_layer(id_, input, [this, angles, mask, held = positions](const Tensor& x) {
-      auto [y, weights] = attention_(before_attention_(x), angles, mask);
-      if (after_attention_) y = after_attention_(y);
-      y = x + dropout(y, dropout_);
-
-      const Tensor residual = y;
-      y = before_mlp_(y);
-      y = mlp_ ? mlp_(y) : experts_(y);
-      if (after_mlp_) y = after_mlp_(y);
-      return residual + dropout(y, dropout_);
-    });
-  }
-
- private:
-  ModuleId id_;
-  double dropout_;
-  SelfAttention attention_;
-  GatedMlp mlp_;
-  MixtureOfExperts experts_;
-  Norm before_attention_, after_attention_, before_mlp_, after_mlp_;
-};
-
-/// LlamaModel under one of its heads.
+/// LlamaModel under one of its heads, perhaps behind a vision tower.
 class DecoderNetwork final : public Net {
  public:
-  DecoderNetwork(const Scope& root, Decoder decoder) : d_(std::move(decoder)) {
-    const Scope body = root.child("model");
+  DecoderNetwork(const Scope& root, Decoder decoder, std::unique_ptr<Tower> tower)
+      : d_(std::move(decoder)), tower_(std::move(tower)) {
+    const Scope body = root.child(tower_ ? "model.language_model" : "model");
     body_ = body.id();
     embedding_ =
         Embedding(body, "embed_tokens", d_.vocabulary, d_.hidden, Embedding::Kind::vocabulary);
     if (d_.scaled_embedding) body.buffer(size_of(Dtype::fp32));
-
-    layers_.reserve(d_.layers);
-    for (int i = 0; i < d_.layers; ++i) {
-      const DecoderLayerKind kind = d_.kinds[i];
-      const int variant = kind.sliding + 2 * kind.sparse;
-      layers_.emplace_back(body.layer("layers." + std::to_string(i), variant), d_, kind);
-      has_kind_[kind.sliding] = true;
-    }
+    if (d_.per_layer_width > 0) add_per_layer_embedding(body);
+    layers_ = add_layers(body, "layers", d_,
+                         tower_ && root.workload().images ? tower_->deep_features + 1 : 0);
     norm_ = Norm(body, "norm", d_.hidden, d_.norm);
-
-    const auto rotated = static_cast<Count>(static_cast<double>(d_.head_size) * d_.rotary_fraction);
-    const Count features = d_.latent ? d_.latent->rope_size : std::max<Count>(rotated, 1);
-    rotary_ = Rotary(body, "rotary_emb", features);
-    if (d_.rotary_per_kind && has_kind_[0] && has_kind_[1])
-      sliding_rotary_ = Rotary(body, "rotary_emb_local", features);
-
+    add_rotaries(body);
     head_ = TaskHead(root, root.choose_head(Head::causal_lm),
                      {.hidden = d_.hidden,
                       .vocabulary = d_.vocabulary,
                       .labels = d_.labels,
                       .tied = d_.tied ? embedding_.weight() : no<ParamId>,
                       .softcap = d_.logit_softcap,
+                      .scaled = d_.multipliers,
+                      .fp32 = d_.fp32_logits,
                       .llama_style = true});
   }
 
   Output forward(Trace& trace) const override {
-    const Tensor hidden = hidden_states(trace);
+    ImageFeatures images;
+    const Tensor hidden = hidden_states(trace, images);
     return head_(hidden);
   }
 
  private:
-  Tensor hidden_states(Trace& trace) const {
-    const Call call(trace, body_);
-    Tensor embedded = embedding_(trace.input({trace.batch(), trace.tokens()}), d_.scaled_embedding);
-    const Tensor positions = filled(trace, {1, trace.tokens()}, Dtype::int64, "positions");
+  void add_per_layer_embedding(const Scope& body) {
+    const Count width = d_.layers * d_.per_layer_width;
+    per_layer_embedding_ = Embedding(body, "embed_tokens_per_layer", d_.per_layer_vocabulary, width,
+                                     Embedding::Kind::vocabulary);
+    per_layer_projection_ =
+        Linear(body, "per_layer_model_projection", d_.hidden, {Role::none, width});
+    per_layer_norm_ = Norm(body, "per_layer_projection_norm", d_.per_layer_width, d_.norm);
+  }
 
-    // Each is indexed by whether a layer slides.
-    std::array<Tensor, 2> masks;
-    if (has_kind_[0] || d_.mask_per_kind) masks[0] = attention_mask(trace, embedded.dtype);
-    if (has_kind_[1]) masks[1] = attention_mask(trace, embedded.dtype, {.window = d_.window});
-    std::array<Angles, 2> angles{rotary_(trace, embedded.dtype)};
-    angles[1] = sliding_rotary_ ? sliding_rotary_(trace, embedded.dtype) : angles[0];
+  void add_rotaries(const Scope& body) {
+    std::array<Count, 2> head_size{};  // Of the layers that rotate, by whether they slide.
+    for (const DecoderLayerKind& kind : d_.kinds) {
+      if (kind.mixer != Mixer::attention) continue;
+      has_kind_[kind.sliding] = true;
+      if (kind.rotates) head_size[kind.sliding] = kind.head_size;
+    }
+    const auto features = [&](Count size) {
+      const auto rotated = static_cast<Count>(static_cast<double>(size) * d_.rotary_fraction);
+      return d_.latent ? d_.latent->rope_size : std::max<Count>(rotated, 1);
+    };
+    if (const Count size = head_size[0] > 0 ? head_size[0] : head_size[1]; size > 0)
+      rotary_ = Rotary(body, "rotary_emb", features(size));
+    if (d_.rotary_per_kind && head_size[0] > 0 && head_size[1] > 0)
+      sliding_rotary_ = Rotary(body, "rotary_emb_local", features(head_size[1]));
+  }
+
+  /// Puts the images' features in the place of their tokens.
+  Tensor with_images(const Tensor& embedded, ImageFeatures& images) const {
+    Trace& trace = embedded.trace();
+    {
+      const Override whole(trace.modes.in_tower, true);
+      const Override unsplit(trace.sequence_split, false);
+      images = tower_->encode(trace, trace.batch() * trace.workload().images->per_sample);
+    }
+    const Tensor rows = to(cat({&images.rows}, 1), embedded.dtype);
+    trace.host_sync();  // It checks that there are as many features as tokens.
+    images.held.push_back(rows);
+    return masked_scatter(embedded, rows);
+  }
+
+  /// Gemma4TextModel.project_per_layer_inputs
+  Tensor per_layer_inputs(const Tensor& ids, const Tensor& embedded) const {
+    const Shape shape{embedded.size(0), embedded.size(1), d_.layers, d_.per_layer_width};
+    const Tensor looked_up = reshape(per_layer_embedding_(ids, true), shape);
+    Tensor y = scale(per_layer_projection_(embedded));
+    y = per_layer_norm_(reshape(y, shape));
+    return scale(y + looked_up);
+  }
+
+  /// By whether a layer slides.
+  std::array<LayerInputs, 2> layer_inputs(Trace& trace, Dtype dtype, bool has_images) const {
+    std::array<LayerInputs, 2> inputs;
+    auto& [full, sliding] = inputs;
+    full.positions = sliding.positions =
+        filled(trace, {1, trace.tokens()}, Dtype::int64, "positions");
+    const bool per_sample = has_images && tower_->masks_images;
+    if (has_kind_[0] || d_.mask_per_kind)
+      full.mask = attention_mask(trace, dtype, {.per_sample = per_sample});
+    if (has_kind_[1])
+      sliding.mask = attention_mask(trace, dtype, {.window = d_.window, .per_sample = per_sample});
+
+    const Dtype of_angles = d_.rotation >= Rotation::fp32_angles ? Dtype::fp32 : dtype;
+    const Count samples = d_.angles_per_sample ? trace.batch() : 1;
+    if (rotary_) full.angles = rotary_(trace, of_angles, samples, trace.tokens());
+    sliding.angles = sliding_rotary_ ? sliding_rotary_(trace, of_angles) : full.angles;
+    if (d_.scaled_layers) full.shared_kv = sliding.shared_kv = std::make_shared<SharedKv>();
+    return inputs;
+  }
+
+  Tensor hidden_states(Trace& trace, ImageFeatures& images) const {
+    const bool has_images = tower_ && trace.workload().images && trace.pass() == 0;
+    std::optional<Call> call;
+    if (!has_images) call.emplace(trace, body_);
+    const Tensor ids = trace.input({trace.batch(), trace.tokens()});
+    Tensor embedded = embedding_(ids, d_.scaled_embedding || d_.multipliers);
+    if (has_images) {
+      embedded = with_images(embedded, images);
+      call.emplace(trace, body_);
+    }
+    const Tensor per_layer = per_layer_embedding_ ? per_layer_inputs(ids, embedded) : Tensor{};
+    std::array<LayerInputs, 2> inputs = layer_inputs(trace, embedded.dtype, has_images);
+    inputs[0].per_layer = inputs[1].per_layer = per_layer;
 
     // transformers holds `inputs_embeds` to the end.
     Tensor x = trace.blueprint().megatron_core() ? std::move(embedded) : embedded;
-    for (int i = 0; i < d_.layers; ++i)
-      x = layers_[i](x, angles[d_.kinds[i].sliding], masks[d_.kinds[i].sliding], positions);
+    for (int i = 0; i < d_.layers; ++i) {
+      x = layers_[i](x, inputs[d_.kinds[i].sliding]);
+      if (i < std::ssize(images.deep)) x = masked_scatter(x, to(images.deep[i], x.dtype));
+    }
     return norm_(x);
   }
 
   Decoder d_;
+  std::unique_ptr<Tower> tower_;
   ModuleId body_{};
   std::array<bool, 2> has_kind_{};
-  Embedding embedding_;
+  Embedding embedding_, per_layer_embedding_;
+  Linear per_layer_projection_;
   std::vector<DecoderLayer> layers_;
-  Norm norm_;
+  Norm norm_, per_layer_norm_;
   Rotary rotary_, sliding_rotary_;
   TaskHead head_;
 };
@@ -149,22 +171,40 @@ Decoder read_decoder(const Config& config, Decoder defaults) {
   return d;
 }
 
-std::unique_ptr<Net> build_decoder(const Scope& root, const Decoder& decoder) {
-  Decoder d = decoder;
+Decoder completed(Decoder d) {
   if (d.kv_heads == 0 || d.latent) d.kv_heads = d.heads;
   if (d.head_size == 0) d.head_size = d.hidden / d.heads;
   if (d.kinds.empty())
-    d.kinds.assign(d.layers, {.sliding = d.window > 0, .sparse = d.experts.experts > 0});
+    d.kinds.assign(d.layers, {.sliding = d.window > 0,
+                              .feed = d.experts.experts > 0 ? Feed::sparse : Feed::dense});
   ensure(std::ssize(d.kinds) == d.layers, "every layer has a kind");
+  for (DecoderLayerKind& kind : d.kinds) {
+    if (kind.head_size == 0) kind.head_size = d.head_size;
+    if (kind.kv_heads == 0) kind.kv_heads = d.kv_heads;
+    if (kind.intermediate == 0) kind.intermediate = d.intermediate;
+  }
+  return d;
+}
 
+std::unique_ptr<Net> build_decoder(const Scope& root, const Decoder& decoder,
+                                   std::unique_ptr<Tower> tower) {
+  Decoder d = completed(decoder);
   Facts& facts = root.facts();
   facts.hidden = d.hidden;
   facts.heads = d.heads;
   facts.kv_heads = d.kv_heads;
   facts.vocabulary = d.vocabulary;
-  if (std::any_of(d.kinds.begin(), d.kinds.end(), [](auto kind) { return kind.sparse; }))
-    facts.experts = d.experts.experts;
-  return std::make_unique<DecoderNetwork>(root, std::move(d));
+  facts.takes_images = facts.image_tokens > 0;
+  for (const DecoderLayerKind& kind : d.kinds) {
+    if (kind.feed == Feed::sparse || kind.feed == Feed::both) facts.experts = d.experts.experts;
+    facts.has_scans =
+        facts.has_scans || kind.mixer == Mixer::delta_net || kind.mixer == Mixer::mamba;
+  }
+  if (root.scenario().strategy.pp > 1 && (d.per_layer_width > 0 || d.kinds.back().reuses_kv))
+    facts.warnings.emplace_back(
+        "strategy.pp: the time to pass each layer's embeddings, and shared keys and values, "
+        "between stages is left out");
+  return std::make_unique<DecoderNetwork>(root, std::move(d), std::move(tower));
 }
 
 }  // namespace shardsim::model

@@ -5,22 +5,13 @@
 
 #include "sim/model/autograd/op.hpp"
 #include "sim/model/ops/collectives.hpp"
+#include "sim/model/ops/extras.hpp"
 
 namespace shardsim::model {
 namespace {
 
 Tensor indices(Trace& trace, Count count) {
   return filled(trace, {count}, Dtype::int64, "routing indices");
-}
-
-/// The largest `k` of each row.
-Tensor top_k(const Tensor& x, Count k) {
-  Op op({&x});
-  Tensor values = compute("topk", KernelClass::reduction, x.shape.with(-1, k), x.dtype, {&x});
-  op.save(x.trace().empty(values.shape, Dtype::int64, "routing indices"));
-  return op.finish(std::move(values), [](Backward& b) {
-    b.give(0, compute("scatter", KernelClass::strided, b.shape(0), b.dtype(0), {&b.grad()}));
-  });
 }
 
 /// Picks rows, or adds them up, so that there are `count`; backward does the other.
@@ -35,14 +26,40 @@ Tensor rearrange(const Tensor& x, Count count) {
                    [kernel](Backward& b) { b.give(0, kernel(b.grad(), b.shape(0), b.saved(0))); });
 }
 
-/// Megatron's activation kernel multiplies by the routing weights as it goes.
-Tensor weighted_in_kernel(const Tensor& rows, const Tensor& weights) {
-  Op op({&rows, &weights});
-  op.save(weights);
-  return op.finish(rows, [](Backward& b) {
-    b.give(0, b.grad());
-    if (b.needs(1)) b.give(1, b.trace().empty(b.shape(1), b.dtype(1), "routing weight gradient"));
-  });
+/// GptOssExperts._apply_gate
+Tensor clamped_swiglu(const Tensor& both) {
+  const Count width = both.size(-1) / 2;
+  const Tensor gate = clamp(slice(both, -1, width, 2));
+  const Tensor up = clamp(slice(both, -1, width, 2));
+  const Tensor gated = activate(gate, Activation::quick_gelu);
+  return offset(up) * gated;
+}
+
+/// _weighted_sum, of [tokens, top_k, hidden] rows. Training takes a few tokens at a time.
+Tensor weighted_sum(const Tensor& rows, const Tensor& weights) {
+  const auto sum_of = [](const Tensor& some, const Tensor& theirs) {
+    const Tensor weighted = some * theirs;
+    return to(sum(weighted, 1), some.dtype);
+  };
+  constexpr Bytes chunk_bytes = Bytes{1} << 28;
+  constexpr Count most_chunks = 64;
+  const Bytes token =
+      rows.size(1) * rows.size(2) * std::max(size_of(rows.dtype), size_of(weights.dtype));
+  const Count count = rows.size(0),
+              each = std::max({chunk_bytes / token, ceil_div(count, most_chunks), Count{1}});
+  if (count <= each || !(rows.requires_grad() || weights.requires_grad()))
+    return sum_of(rows, weights);
+
+  std::vector<Count> sizes(count / each, each);
+  if (count % each > 0) sizes.push_back(count % each);
+  std::vector<Tensor> parts = split(rows, 0, sizes);
+  const std::vector<Tensor> theirs = split(weights, 0, sizes);
+  std::vector<const Tensor*> sums;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    parts[i] = sum_of(parts[i], theirs[i]);
+    sums.push_back(&parts[i]);
+  }
+  return cat(sums, 0);
 }
 
 /// The rows that the busiest expert rank receives, when each rank sends `rows`.
@@ -60,29 +77,65 @@ MixtureOfExperts::MixtureOfExperts(const Scope& parent, std::string_view name, C
   const Scope scope = parent.child(name);
   id_ = scope.id();
 
-  const Scope router = scope.child("gate");
-  router_id_ = router.id();
-  router_ = router.parameter("weight", {options.experts, hidden});
-  if (options.router_bias) router.buffer(options.experts * size_of(Dtype::fp32));
-
-  const Scope experts = scope.child("experts");
-  experts_id_ = experts.id();
-  const LinearOptions linear{.replicated = scope.scenario().strategy.ep > 1,
-                             .experts = options.experts};
-  gate_up_ =
-      Linear::fused(experts, "gate_up_proj", hidden,
-                    {{Role::gate_proj, options.width}, {Role::up_proj, options.width}}, linear);
-  down_ = Linear(experts, "down_proj", options.width, {Role::down_proj, hidden}, linear);
-
+  router_ = Router(scope, hidden, options.experts, options.top_k, options.routing);
+  if (options.routing == Routing::gemma4) {
+    norm_before_ = Norm(scope, "pre_feedforward_layernorm_2", hidden, NormKind::rms_olmo);
+    norm_after_ = Norm(scope, "post_feedforward_layernorm_2", hidden, NormKind::rms_olmo);
+  }
+  if (options.latent > 0) {
+    to_latent_ = Linear(scope, "fc1_latent_proj", hidden, {Role::none, options.latent});
+    from_latent_ = Linear(scope, "fc2_latent_proj", options.latent, {Role::none, hidden});
+  }
+  add_experts(scope.child("experts"), options.latent > 0 ? options.latent : hidden);
   if (options.shared_width > 0)
-    shared_ = GatedMlp(scope, "shared_experts",
-                       {.hidden = hidden, .width = options.shared_width, .activation = activation});
+    shared_ =
+        FeedForward(scope, options.shared,
+                    {.hidden = hidden, .width = options.shared_width, .activation = activation});
+  if (options.shared_gate)
+    shared_gate_ = Linear(scope, "shared_expert_gate", hidden, {Role::none, 1});
+}
+
+void MixtureOfExperts::add_experts(const Scope& scope, Count hidden) {
+  experts_id_ = scope.id();
+  const int ranks = scope.scenario().strategy.ep;
+  const LinearOptions linear{
+      .replicated = ranks > 1, .adaptable = options_.adaptable, .experts = options_.experts};
+  const Slice gate{Role::gate_proj, options_.width}, up{Role::up_proj, options_.width};
+  up_ = options_.form == ExpertForm::ungated
+            ? Linear(scope, "up_proj", hidden, up, linear)
+            : Linear::fused(scope, "gate_up_proj", hidden, {gate, up}, linear);
+  down_ = Linear(scope, "down_proj", options_.width, {Role::down_proj, hidden}, linear);
+  if (options_.form != ExpertForm::clamped) return;
+
+  const auto add_bias = [&](const char* name, Count local_width, Count width) {
+    const ParamId id = scope.parameter(name, {ceil_div(options_.experts, ranks), local_width},
+                                       options_.experts * width);
+    scope.blueprint().parameters.back().parameter.expert = ranks > 1;
+    return id;
+  };
+  up_bias_ =
+      add_bias("gate_up_proj_bias", 2 * (ranks > 1 ? options_.width : scope.local(options_.width)),
+               2 * options_.width);
+  down_bias_ = add_bias("down_proj_bias", hidden, hidden);
 }
 
 Tensor MixtureOfExperts::operator()(const Tensor& x) const {
+  const Call call(x.trace(), id_);
+  if (shared_gate_) {
+    Tensor shared = shared_(x);
+    const Tensor routed = run_routed(x);
+    shared = sigmoid(shared_gate_(x)) * shared;
+    return routed + shared;
+  }
+  Tensor y = run_routed(x);
+  if (from_latent_) y = from_latent_(y);
+  if (norm_after_) y = norm_after_(y);
+  return shared_ ? y + shared_(x) : y;
+}
+
+Tensor MixtureOfExperts::run_routed(const Tensor& x) const {
   Trace& trace = x.trace();
   const Strategy& strategy = trace.strategy();
-  const Call call(trace, id_);
 
   // Experts that are split by features need every token. Whole ones take each token once.
   const bool whole_experts = strategy.ep > 1;
@@ -90,7 +143,9 @@ Tensor MixtureOfExperts::operator()(const Tensor& x) const {
   Tensor tokens = reshape(x, {1, -1, x.size(-1)});
   const Count count = tokens.size(1);
   if (deals_tokens) tokens = scatter(tokens, 1);
-  Tensor weights = route(tokens);
+  Tensor weights = router_(tokens);
+  if (norm_before_) tokens = norm_before_(tokens);
+  if (to_latent_) tokens = to_latent_(tokens);
   if (!whole_experts) {
     tokens = enter_tensor_parallel(tokens);
     weights = enter_tensor_parallel(weights);
@@ -99,67 +154,89 @@ Tensor MixtureOfExperts::operator()(const Tensor& x) const {
   Tensor y;
   {
     const Call experts(trace, experts_id_);
-    const Tensor rows = reshape(tokens, {-1, x.size(-1)});
-    const bool dispatched = whole_experts || trace.fusing() || trace.blueprint().megatron_core();
-    y = dispatched ? run_dispatched(rows, reshape(weights, {-1, 1}))
-                   : run_as_transformers(rows, reshape(weights, {-1, 1}));
+    const Tensor rows = reshape(tokens, {-1, tokens.size(-1)});
+    const bool dispatched = whole_experts || trace.blueprint().megatron_core();
+    // Liger and torch.compile leave Llama 4's choice of computing every expert as it is.
+    if (options_.routing == Routing::llama4 && !dispatched)
+      y = run_every_expert(rows, weights);
+    else if (dispatched || trace.fusing())
+      y = run_dispatched(rows, reshape(weights, {-1, 1}));
+    else
+      y = run_as_transformers(rows, reshape(weights, {-1, 1}));
   }
   y = reshape(y, tokens.shape);
   if (!whole_experts) y = leave_tensor_parallel(y);
   if (deals_tokens) y = slice(unscatter(y, 1), 1, count);
-  y = reshape(y, x.shape);
-  return shared_ ? y + shared_(x) : y;
+  return reshape(y, x.shape.with(-1, y.size(-1)));
 }
 
-Tensor MixtureOfExperts::route(const Tensor& tokens) const {
-  Trace& trace = tokens.trace();
-  const Call call(trace, router_id_);
-  const bool upcasts = options_.fp32_router && !trace.blueprint().megatron_core();
-  const Tensor input = upcasts ? to(tokens, Dtype::fp32) : tokens;
-  const Tensor weight = trace.parameter(router_);
-  const Tensor logits = linear(input, upcasts ? to(weight, Dtype::fp32) : weight, {});
-  const Tensor probabilities = softmax(logits, Dtype::fp32);
-  Tensor weights = top_k(probabilities, options_.top_k);
-  weights = weights / sum(weights, -1);
-  return options_.cast_weights ? to(weights, logits.dtype) : weights;
+Tensor MixtureOfExperts::activation(const Tensor& x) const {
+  if (options_.form == ExpertForm::ungated) return activate(x, activation_);
+  const bool in_python = options_.form == ExpertForm::clamped && !x.trace().fusing();
+  return in_python ? clamped_swiglu(x) : gated_activation(x, {}, activation_);
+}
+
+// Llama4TextMoe: every expert gets every token, scaled by zero where it was not chosen.
+Tensor MixtureOfExperts::run_every_expert(const Tensor& tokens, const Tensor& weights) const {
+  Tensor rows = repeat_interleave(tokens, 0, options_.experts);
+  rows = rows * pad(reshape(weights, {-1, 1}), 0, rows.size(0));
+  Tensor y;
+  {
+    const Tensor both = up_(rows);
+    y = down_(activation(both));
+  }
+  return to(sum(reshape(y, {options_.experts, -1, y.size(-1)}), 0), y.dtype);
 }
 
 // integrations/moe.py, grouped_mm_experts_forward. Autocast does not know grouped_mm.
 Tensor MixtureOfExperts::run_as_transformers(const Tensor& tokens, const Tensor& weights) const {
   Trace& trace = tokens.trace();
   const Count count = weights.size(0);
+  const bool unsorts_first = trace.behaviours().experts_save_sorted_rows;
   const Tensor order = indices(trace, count);
   Tensor rows = embedding(tokens, indices(trace, count));
-  const Tensor row_weights = embedding(weights, order);
-  const Tensor dropped = filled(trace, {count, 1}, Dtype::boolean, "routing mask");
-  rows = masked_fill(rows, dropped);
+  const Tensor row_weights = unsorts_first ? weights : embedding(weights, order);
+  // Releases that unsort last also blank the rows of other ranks' experts, even if there are none.
+  const Tensor dropped =
+      unsorts_first ? Tensor{} : filled(trace, {count, 1}, Dtype::boolean, "routing mask");
+  if (dropped) rows = masked_fill(rows, dropped);
 
-  Tensor y;
-  {
+  Tensor y, bias;
+  const auto multiply = [&](const Linear& projection, ParamId biases, const Tensor& input) {
     const Override off(trace.modes.autocast, {});
-    y = gate_up_(rows);
-    y = masked_fill(y, dropped);
-    y = gated_activation(y, {}, activation_);
-    y = down_(y);
-    y = masked_fill(y, dropped);
-  }
-  const bool unsorts_first = trace.behaviours().experts_save_sorted_rows;
+    if (biases != no<ParamId>) bias = embedding(trace.parameter(biases), order);
+    y = projection(input);
+    if (bias) y = add_in_place(y, bias);
+    if (dropped) y = masked_fill(y, dropped);
+  };
+  multiply(up_, up_bias_, rows);
+  y = activation(y);
+  multiply(down_, down_bias_, y);
+
+  const Shape by_token{tokens.size(0), options_.top_k, -1};
   if (unsorts_first) {  // index_copy saves its source.
-    Op op({&y});
-    op.save(y);
-    y = op.finish(compute("unsorted rows", KernelClass::strided, y.shape, y.dtype, {&y}),
-                  pass_gradient);
+    {
+      Op op({&y});
+      op.save(y);
+      y = op.finish(compute("unsorted rows", KernelClass::strided, y.shape, y.dtype, {&y}),
+                    [](Backward& b) { b.give(0, clone(b.grad())); });
+    }
+    return to(reshape(weighted_sum(reshape(y, by_token), reshape(weights, by_token)), tokens.shape),
+              tokens.dtype);
   }
   Tensor weighted = y * row_weights;
-  if (!unsorts_first) weighted = embedding(weighted, indices(trace, count));
-  const Tensor summed = sum(reshape(weighted, {tokens.size(0), options_.top_k, -1}), 1);
+  weighted = embedding(weighted, indices(trace, count));
+  const Tensor summed = sum(reshape(weighted, by_token), 1);
   return to(reshape(summed, tokens.shape), tokens.dtype);
 }
 
+// Megatron's kernels add the biases and multiply by the routing weights as they go.
 Tensor MixtureOfExperts::run_local(const Tensor& rows, const Tensor& weights) const {
-  Tensor y = gate_up_(rows);
-  y = gated_activation(y, {}, activation_);
-  return down_(weighted_in_kernel(y, weights));
+  Tensor y = up_(rows);
+  for (const ParamId bias : {up_bias_, down_bias_})
+    if (bias != no<ParamId>) y = also_reads(y, rows.trace().parameter(bias));
+  y = activation(y);
+  return down_(also_reads(y, weights));
 }
 
 // megatron/core/transformer/moe/token_dispatcher.py

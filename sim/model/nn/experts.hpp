@@ -3,19 +3,31 @@
 #include <string_view>
 
 #include "sim/model/nn/mlp.hpp"
+#include "sim/model/nn/router.hpp"
 
 namespace shardsim::model {
 
-struct ExpertOptions {
-  Count experts = 0, top_k = 0;
-  Count width = 0;            ///< Of one expert's MLP.
-  Count shared_width = 0;     ///< Of the shared experts together; 0 for none.
-  bool router_bias = false;   ///< DeepSeek-V3's `e_score_correction_bias`, a buffer.
-  bool fp32_router = false;   ///< DeepSeek upcasts the router's input and weight.
-  bool cast_weights = false;  ///< Qwen3 casts the routing weights back from fp32.
+enum class ExpertForm : std::uint8_t {
+  gated,
+  ungated,  ///< Nemotron-H.
+  clamped   ///< gpt-oss: with biases, and both halves clamped.
 };
 
-/// A router and gated experts as transformers' grouped_mm_experts_forward runs them, with expert
+struct ExpertOptions {
+  Count experts = 0, top_k = 0;
+  Count width = 0;         ///< Of one expert's MLP.
+  Count shared_width = 0;  ///< Of the shared experts together; 0 for none.
+  Routing routing = Routing::mixtral;
+  ExpertForm form = ExpertForm::gated;
+  MlpNames shared{.module = "shared_experts"};
+  bool shared_gate = false;  ///< Qwen weighs its shared expert by a sigmoid.
+  Count latent = 0;          ///< Nemotron 3 projects tokens to this width for its experts.
+  /// Whether peft turns LoRA's targets into the experts' stacked weights, as it does for those that
+  /// transformers 4 kept as linear layers.
+  bool adaptable = true;
+};
+
+/// A router and experts as transformers' grouped_mm_experts_forward runs them, with expert
 /// parallelism as Megatron's token dispatchers do it.
 class MixtureOfExperts {
  public:
@@ -27,17 +39,22 @@ class MixtureOfExperts {
   Tensor operator()(const Tensor& x) const;
 
  private:
-  [[nodiscard]] Tensor route(const Tensor& tokens) const;
+  void add_experts(const Scope& scope, Count hidden);
+  [[nodiscard]] Tensor run_routed(const Tensor& x) const;
+  [[nodiscard]] Tensor activation(const Tensor& x) const;
+  [[nodiscard]] Tensor run_every_expert(const Tensor& tokens, const Tensor& weights) const;
   [[nodiscard]] Tensor run_as_transformers(const Tensor& tokens, const Tensor& weights) const;
   [[nodiscard]] Tensor run_dispatched(const Tensor& tokens, const Tensor& weights) const;
   [[nodiscard]] Tensor run_local(const Tensor& rows, const Tensor& weights) const;
 
-  ModuleId id_ = no<ModuleId>, router_id_{}, experts_id_{};
+  ModuleId id_ = no<ModuleId>, experts_id_{};
   ExpertOptions options_;
   Activation activation_ = Activation::silu;
-  ParamId router_{};
-  Linear gate_up_, down_;
-  GatedMlp shared_;
+  Router router_;
+  Linear up_, down_, to_latent_, from_latent_, shared_gate_;
+  ParamId up_bias_ = no<ParamId>, down_bias_ = no<ParamId>;
+  Norm norm_before_, norm_after_;
+  FeedForward shared_;
 };
 
 }  // namespace shardsim::model

@@ -54,6 +54,8 @@ Tensor classification_loss(const Tensor& logits, const Tensor& labels) {
 TaskHead::TaskHead(const Scope& parent, Head head, const HeadOptions& options)
     : head_(head),
       softcap_(options.softcap),
+      scaled_(options.scaled),
+      fp32_(options.fp32),
       upcast_(options.upcast),
       llama_style_(options.llama_style) {
   const bool named = options.name != HeadOptions{}.name;
@@ -84,6 +86,8 @@ void TaskHead::finish(Tensor& logits) const {
     logits = tanh(logits);
     logits = scale(logits);
   }
+  if (scaled_ && !logits.trace().fusing()) logits = scale(logits);
+  if (fp32_ && !logits.trace().fusing()) logits = to(logits, Dtype::fp32);
   logits.trace().rename(logits, "logits");
 }
 

@@ -16,6 +16,8 @@ struct HeadOptions {
   ParamId tied = no<ParamId>;
   bool bias = false;
   bool softcap = false;
+  bool scaled = false;  ///< Granite divides its logits by a constant.
+  bool fp32 = false;    ///< Nemotron-H returns them in fp32.
   /// ForCausalLMLoss calls `logits.float()`; BERT and T5 call CrossEntropyLoss directly.
   bool upcast = true;
   bool llama_style = false;  ///< See `Behaviours::models_have_own_loss`.
@@ -34,14 +36,14 @@ class TaskHead {
   [[nodiscard]] const Linear& projection() const { return projection_; }
 
  private:
-  /// Soft-caps and names them.
+  /// Scales and names them.
   void finish(Tensor& logits) const;
   [[nodiscard]] Output predict_tokens(Tensor hidden) const;
   [[nodiscard]] Output classify(const Tensor& hidden) const;
   [[nodiscard]] Output answer(const Tensor& hidden) const;
 
   Head head_ = Head::causal_lm;
-  bool softcap_ = false, upcast_ = true;
+  bool softcap_ = false, scaled_ = false, fp32_ = false, upcast_ = true;
   bool llama_style_ = false;
   Linear projection_;
 };

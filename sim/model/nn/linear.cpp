@@ -6,13 +6,15 @@
 #include "sim/base/text.hpp"
 #include "sim/model/nn/embedding.hpp"
 #include "sim/model/ops/collectives.hpp"
+#include "sim/model/ops/extras.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {
 namespace {
 
-constexpr std::array<std::string_view, 9> role_names{
-    "", "q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj", "lm_head"};
+constexpr std::array<std::string_view, 11> role_names{
+    "",        "q_proj",    "k_proj",  "v_proj", "o_proj", "gate_proj",
+    "up_proj", "down_proj", "lm_head", "",       ""};
 
 /// Transformer Engine's matmuls add into Megatron's gradient buffer, and hand autograd a stand-in
 /// that they keep for good, one for each shape of weight (module/base.py, get_dummy_wgrad). The
@@ -39,7 +41,8 @@ void add_gradient_stand_in(const Scope& scope, Count out, Count in, bool may_joi
 
 Split split_of(Role role) {
   if (role == Role::none) return Split::none;
-  return role == Role::o_proj || role == Role::down_proj ? Split::row : Split::column;
+  return role == Role::o_proj || role == Role::down_proj || role == Role::row ? Split::row
+                                                                              : Split::column;
 }
 
 /// Whether `lora.targets` has an entry that `matches`, which is then noted as found.
@@ -129,7 +132,7 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
   if (fp8_ && scope.blueprint().megatron_core())
     scope.buffer(2 * scope.blueprint().parameters[index(weight_)].parameter.elements);
   if (options_.bias) bias_ = scope.parameter("bias", {local_width}, width);
-  if (workload.lora && !scope.frozen()) add_adapters(scope, in, out);
+  if (workload.lora && options_.adaptable && !scope.frozen()) add_adapters(scope, in, out);
 }
 
 void Linear::add_adapter(const Scope& scope, std::string_view suffix, Count in, Count out,
@@ -159,6 +162,7 @@ void Linear::add_adapters(const Scope& scope, Count in, std::initializer_list<Sl
     width += slice.width;
     local_width += local_out(scope, slice);
     const std::string_view role = role_names[index(slice.role)];
+    if (role.empty() || scope.in_tower()) continue;
     if (is_target(scope, [&](const std::string& target) { return target == role; }) && !whole)
       add_adapter(scope, out.size() > 1 ? std::string(".").append(role) : "", in, slice.width,
                   local_out(scope, slice));
@@ -201,6 +205,12 @@ std::vector<Tensor> Linear::in_chunks(const Tensor& x, Count chunks) const {
 }
 
 Tensor Linear::local_product(const Tensor& x) const {
+  if (!options_.clipped) return adapted_product(x);
+  const Tensor y = adapted_product(clamp(x));
+  return clamp(y);
+}
+
+Tensor Linear::adapted_product(const Tensor& x) const {
   Affine weights = affine(x.trace());
   const Tensor later_bias = options_.separate_bias ? std::exchange(weights.bias, {}) : Tensor{};
   // Autocast caches the casts of parameters, and `w.T` is none.

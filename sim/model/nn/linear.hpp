@@ -21,7 +21,10 @@ enum class Role : std::uint8_t {
   gate_proj,
   up_proj,
   down_proj,
-  lm_head
+  lm_head,
+  // Of projections that Llama has no name for.
+  column,
+  row
 };
 
 /// A run of output features.
@@ -36,6 +39,8 @@ struct LinearOptions {
   bool transposed = false;     ///< GPT-2's Conv1D, whose weight is [in, out].
   bool separate_bias = false;  ///< Falcon's `x @ w.T + b`.
   bool replicated = false;     ///< Not split, whatever the role.
+  bool clipped = false;        ///< Gemma 4's encoders clamp its input and its output.
+  bool adaptable = true;       ///< False for a bare parameter that peft finds no layer for.
   bool is_head = false;  ///< A task's output layer: never quantised or in FP8. `lm_head` is one.
   ParamId tied = no<ParamId>;
   /// One matrix for each, over which the input's rows are divided. The caller communicates.
@@ -83,10 +88,11 @@ class Linear {
   [[nodiscard]] Count local_out(const Scope& scope, const Slice& slice) const;
 
   /// Whether `multiply` does all that the layer does.
-  [[nodiscard]] bool plain() const { return adapters_.empty() && !quantised_; }
+  [[nodiscard]] bool plain() const { return adapters_.empty() && !quantised_ && !options_.clipped; }
   [[nodiscard]] Affine affine(Trace& trace) const;
   [[nodiscard]] Multiplication how(Split split) const;
   [[nodiscard]] Tensor local_product(const Tensor& x) const;
+  [[nodiscard]] Tensor adapted_product(const Tensor& x) const;
   [[nodiscard]] Tensor adapt(Tensor result, Tensor x) const;
 
   ModuleId id_ = no<ModuleId>;

@@ -1,38 +1,45 @@
 #include "sim/model/nn/mlp.hpp"
 
+#include "sim/model/ops/collectives.hpp"
+
 namespace shardsim::model {
 
-GatedMlp::GatedMlp(const Scope& parent, std::string_view name, const GatedMlpOptions& options)
-    : activation_(options.activation) {
-  const Scope scope = parent.child(name);
-  const LinearOptions linear{.bias = options.bias};
+FeedForward::FeedForward(const Scope& parent, const MlpNames& names,
+                         const FeedForwardOptions& options)
+    : activation_(options.activation), dropout_(options.dropout) {
+  const Scope scope = parent.child(names.module);
   const Slice gate{Role::gate_proj, options.width}, up{Role::up_proj, options.width};
   id_ = scope.id();
-  if (options.fused_gate_up) {
-    gate_ = Linear::fused(scope, "gate_up_proj", options.hidden, {gate, up}, linear);
+  if (names.up.empty()) {
+    gate_ = Linear::fused(scope, names.gate, options.hidden, {gate, up}, options.linear);
   } else {
-    gate_ = Linear(scope, "gate_proj", options.hidden, gate, linear);
-    up_ = Linear(scope, "up_proj", options.hidden, up, linear);
+    if (!names.gate.empty())
+      gate_ = Linear(scope, names.gate, options.hidden, gate, options.linear);
+    up_ = Linear(scope, names.up, options.hidden, up, options.linear);
   }
-  down_ = Linear(scope, "down_proj", options.width, {Role::down_proj, options.hidden}, linear);
+  down_ =
+      Linear(scope, names.down, options.width, {Role::down_proj, options.hidden}, options.linear);
 }
 
-Tensor GatedMlp::operator()(const Tensor& x) const {
+Tensor FeedForward::operator()(const Tensor& x) const {
   Trace& trace = x.trace();
   const Call call(trace, id_);
   Tensor y;
   if (!up_) {
     const Tensor both = gate_(x);
-    return down_(gated_activation(both, {}, activation_));
+    return down_(dropout(gated_activation(both, {}, activation_), dropout_));
   }
-  if (trace.fusing() || trace.strategy().tp > 1 || trace.blueprint().megatron_core()) {
+  if (!gate_) {
+    y = activate(up_(x), activation_);
+  } else if (trace.fusing() || axis_size(trace, Axis::tensor) > 1 ||
+             trace.blueprint().megatron_core()) {
     const auto [gate, up, none] = project(x, {&gate_, &up_});
     y = gated_activation(gate, up, activation_);
   } else {
     y = activate(gate_(x), activation_);
     y = y * up_(x);
   }
-  return down_(y);
+  return down_(dropout(y, dropout_));
 }
 
 }  // namespace shardsim::model

@@ -7,18 +7,26 @@
 
 namespace shardsim::model {
 
-struct GatedMlpOptions {
-  Count hidden = 0, width = 0;
-  Activation activation = Activation::silu;
-  bool bias = false;
-  bool fused_gate_up = false;  ///< Phi-3's `gate_up_proj`.
+/// The names say which form an MLP has: without `gate` it has no gate, and without `up` one
+/// projection gives both.
+struct MlpNames {
+  std::string_view module = "mlp", gate = "gate_proj", up = "up_proj", down = "down_proj";
 };
 
-/// LlamaMLP: down(activation(gate(x)) * up(x)).
-class GatedMlp {
+inline constexpr MlpNames fused_gate_up{.gate = "gate_up_proj", .up = ""};
+
+struct FeedForwardOptions {
+  Count hidden = 0, width = 0;
+  Activation activation = Activation::silu;
+  LinearOptions linear;
+  double dropout = 0;  ///< Before the last projection.
+};
+
+/// LlamaMLP, down(activation(gate(x)) * up(x)), or down(activation(up(x))).
+class FeedForward {
  public:
-  GatedMlp() = default;
-  GatedMlp(const Scope& parent, std::string_view name, const GatedMlpOptions& options);
+  FeedForward() = default;
+  FeedForward(const Scope& parent, const MlpNames& names, const FeedForwardOptions& options);
 
   explicit operator bool() const { return id_ != no<ModuleId>; }
   Tensor operator()(const Tensor& x) const;
@@ -26,6 +34,7 @@ class GatedMlp {
  private:
   ModuleId id_ = no<ModuleId>;
   Activation activation_ = Activation::silu;
+  double dropout_ = 0;
   Linear gate_, up_, down_;
 };
 

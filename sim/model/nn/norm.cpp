@@ -31,6 +31,13 @@ Tensor gemma_rms_norm(const Tensor& x, const Tensor& weight) {
   return to(y, x.dtype);
 }
 
+Tensor olmo_rms_norm(const Tensor& x, const Tensor& weight) {
+  Tensor y = to(x, Dtype::fp32);
+  y = over_deviation(y, mean_square(y));
+  if (weight) y = y * weight;
+  return to(y, x.dtype);
+}
+
 Tensor t5_rms_norm(const Tensor& x, const Tensor& weight) {
   const Tensor variance = mean_square(to(x, Dtype::fp32));
   Tensor y = over_deviation(x, variance);
@@ -40,10 +47,13 @@ Tensor t5_rms_norm(const Tensor& x, const Tensor& weight) {
 
 }  // namespace
 
-Norm::Norm(const Scope& parent, std::string_view name, Count width, NormKind kind) : kind_(kind) {
+Norm::Norm(const Scope& parent, std::string_view name, Count width, NormKind kind,
+           Count local_width)
+    : kind_(kind) {
   const Scope scope = parent.child(name);
   id_ = scope.id();
-  if (kind != NormKind::layer_plain) weight_ = scope.parameter("weight", {width});
+  if (kind != NormKind::layer_plain && kind != NormKind::rms_plain)
+    weight_ = scope.parameter("weight", {local_width > 0 ? local_width : width}, width);
   if (kind == NormKind::layer) bias_ = scope.parameter("bias", {width});
 }
 
@@ -58,6 +68,7 @@ Tensor Norm::operator()(const Tensor& x) const {
         x, weight, bias,
         {.name = rms ? "rms_norm" : "layer_norm", .statistics = rms ? 1 : 2, .extension = true});
   if (!rms) return layer_norm(x, weight, bias);
+  if (kind_ == NormKind::rms_olmo || kind_ == NormKind::rms_plain) return olmo_rms_norm(x, weight);
   if (kind_ == NormKind::rms_gemma) return gemma_rms_norm(x, weight);
   return kind_ == NormKind::rms ? llama_rms_norm(x, weight) : t5_rms_norm(x, weight);
 }

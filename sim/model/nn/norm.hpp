@@ -12,6 +12,8 @@ enum class NormKind : std::uint8_t {
   layer_plain,    ///< The same without parameters.
   rms,            ///< LlamaRMSNorm: normalises in fp32, casts back, then scales.
   rms_gemma,      ///< Scales by 1 + weight in fp32, then casts back.
+  rms_olmo,       ///< Scales in fp32, then casts back.
+  rms_plain,      ///< Without a weight.
   rms_t5,         ///< Only the variance is in fp32.
 };
 
@@ -19,7 +21,9 @@ enum class NormKind : std::uint8_t {
 class Norm {
  public:
   Norm() = default;
-  Norm(const Scope& parent, std::string_view name, Count width, NormKind kind);
+  /// `local_width` is given where tensor parallelism splits the features.
+  Norm(const Scope& parent, std::string_view name, Count width, NormKind kind,
+       Count local_width = 0);
 
   explicit operator bool() const { return id_ != no<ModuleId>; }
   Tensor operator()(const Tensor& x) const;

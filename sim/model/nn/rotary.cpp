@@ -1,5 +1,6 @@
+#include "sim/model/nn/rotary.hpp"
+
 #include "sim/model/autograd/op.hpp"
-#include "sim/model/nn/attention.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {
@@ -56,29 +57,42 @@ Rotary::Rotary(const Scope& parent, std::string_view name, Count features)
   scope.buffer(frequencies);  // original_inv_freq
 }
 
-Angles Rotary::operator()(Trace& trace, Dtype dtype) const {
+Angles Rotary::operator()(Trace& trace, Dtype dtype, Count samples, Count tokens) const {
   const Call call(trace, id_);
-  const Shape shape{1, trace.tokens(), features_};
+  const Shape shape{samples, 1, tokens, features_};
   if (trace.blueprint().megatron_core()) {  // It computes the table once.
     const Tensor table = trace.external(shape, dtype);
     return {table, table};
   }
   const Override off(trace.modes.autocast, {});
-  const Tensor positions = filled(trace, {1, 1, trace.tokens()}, Dtype::fp32, "positions");
+  const Tensor positions = filled(trace, {1, 1, samples * tokens}, Dtype::fp32, "positions");
   const Tensor product = matmul(trace.external({1, features_ / 2, 1}, Dtype::fp32), positions);
   const Tensor frequencies = transpose(product, 1, 2);
-  const Tensor angles = cat({&frequencies, &frequencies}, -1);
+  const Tensor angles = reshape(cat({&frequencies, &frequencies}, -1), shape);
   const Tensor cos = scale(elementwise("cos", {&angles}));
   const Tensor sin = scale(elementwise("sin", {&angles}));
   return {to(cos, dtype), to(sin, dtype)};
 }
 
-void apply_rotary(Tensor& q, Tensor& k, const Angles& angles, bool always_cat) {
-  const bool partial = always_cat || angles.cos.size(-1) < q.size(-1);
-  const auto apply = q.trace().fusing() ? rotate_fused : partial ? rotate_leading : rotate;
-  Tensor rotated = apply(q, angles);
-  k = apply(k, angles);
-  q = std::move(rotated);
+Tensor rotated(const Tensor& x, const Angles& angles, Rotation rotation) {
+  if (x.trace().fusing()) return rotate_fused(x, angles);
+  const bool partial = angles.cos.size(-1) < x.size(-1);
+  const auto apply = partial || rotation == Rotation::joined || rotation == Rotation::interleaved
+                         ? rotate_leading
+                         : rotate;
+  if (rotation <= Rotation::interleaved) return apply(x, angles);
+  const Tensor input = rotation == Rotation::fp32_angles ? x : to(x, Dtype::fp32);
+  const Tensor result = rotation == Rotation::complex ? input * angles.cos : apply(input, angles);
+  return to(result, x.dtype);
+}
+
+void apply_rotary(Tensor& q, Tensor& k, const Angles& angles, Rotation rotation) {
+  Angles own = angles;
+  if (rotation == Rotation::interleaved && !q.trace().fusing())
+    own = {clone(angles.cos), clone(angles.sin)};
+  Tensor queries = rotated(q, own, rotation);
+  k = rotated(k, own, rotation);
+  q = std::move(queries);
 }
 
 }  // namespace shardsim::model

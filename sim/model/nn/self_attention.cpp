@@ -1,35 +1,61 @@
 #include "sim/model/nn/self_attention.hpp"
 
+#include <algorithm>
+
 #include "sim/model/ops/collectives.hpp"
 
 namespace shardsim::model {
 
-SelfAttention::SelfAttention(const Scope& parent, const Decoder& decoder, bool sliding)
-    : decoder_(&decoder), window_(sliding ? decoder.window : 0) {
-  const Scope scope = parent.child("self_attn");
+SelfAttention::SelfAttention(const Scope& parent, const Decoder& decoder,
+                             const DecoderLayerKind& kind)
+    : decoder_(&decoder), kind_(kind) {
+  const Scope scope = parent.child(decoder.names.attention);
   id_ = scope.id();
-  if (decoder.latent)
+  if (decoder.sinks) sinks_ = scope.parameter("sinks", {scope.local(decoder.heads)}, decoder.heads);
+  if (decoder.latent) {
     add_latent_projections(scope);
-  else
+  } else {
     add_projections(scope);
+    add_norms(scope);
+  }
 }
 
 void SelfAttention::add_projections(const Scope& scope) {
   const Decoder& d = *decoder_;
-  const LinearOptions options{.bias = d.qkv_bias};
-  const Slice q{Role::q_proj, d.heads * d.head_size, d.head_size};
-  const Slice k{Role::k_proj, d.kv_heads * d.head_size, d.head_size};
-  const Slice v{Role::v_proj, k.width, d.head_size};
-  if (!d.fused_projections) {
-    q_ = Linear(scope, "q_proj", d.hidden, q, options);
+  const Count size = kind_.head_size, query_size = d.gated_output ? 2 * size : size;
+  const LinearOptions options{.bias = d.qkv_bias, .clipped = d.clipped_linears};
+  const Slice q{Role::q_proj, d.heads * query_size, query_size};
+  const Slice k{Role::k_proj, kind_.kv_heads * size, size};
+  const Slice v{Role::v_proj, k.width, size};
+  local_queries_ = scope.local(d.heads) * size;
+  const bool fused = !d.names.qkv.empty();
+  if (!fused) q_ = Linear(scope, "q_proj", d.hidden, q, options);
+  if (!fused && !kind_.reuses_kv) {
     k_ = Linear(scope, "k_proj", d.hidden, k, options);
-    v_ = Linear(scope, "v_proj", d.hidden, v, options);
+    if (!kind_.keys_as_values) v_ = Linear(scope, "v_proj", d.hidden, v, options);
   }
-  o_ = Linear(scope, "o_proj", q.width, {Role::o_proj, d.hidden}, {.bias = d.output_bias});
-  if (d.fused_projections) qkv_ = Linear::fused(scope, "qkv_proj", d.hidden, {q, k, v}, options);
-  if (d.qk_norm) {
-    q_norm_ = Norm(scope, "q_norm", d.head_size, d.norm);
-    k_norm_ = Norm(scope, "k_norm", d.head_size, d.norm);
+  if (fused && !d.sliced_qkv)
+    qkv_ = Linear::fused(scope, d.names.qkv, d.hidden, {q, k, v}, options);
+  o_ = Linear(scope, d.names.output, d.heads * size, {Role::o_proj, d.hidden},
+              {.bias = d.output_bias, .clipped = d.clipped_linears});
+  if (d.sliced_qkv) qkv_ = Linear::fused(scope, d.names.qkv, d.hidden, {q, k, v}, options);
+}
+
+void SelfAttention::add_norms(const Scope& scope) {
+  const Decoder& d = *decoder_;
+  const Count size = kind_.head_size;
+  if (d.qk_norm == QkNorm::whole) {
+    q_norm_ = Norm(scope, "q_norm", d.heads * size, d.norm, local_queries_);
+    k_norm_ =
+        Norm(scope, "k_norm", kind_.kv_heads * size, d.norm, scope.local(kind_.kv_heads) * size);
+  } else if (d.qk_norm == QkNorm::after_rotation) {
+    if (kind_.rotates) q_norm_ = Norm(scope, "qk_norm", size, NormKind::rms_plain);
+  } else if (d.qk_norm != QkNorm::none) {
+    q_norm_ = Norm(scope, "q_norm", size, d.norm);
+    if (kind_.reuses_kv) return;
+    k_norm_ = Norm(scope, "k_norm", size, d.norm);
+    if (d.qk_norm == QkNorm::with_values)
+      v_norm_ = Norm(scope, "v_norm", size, NormKind::rms_plain);
   }
 }
 
@@ -56,41 +82,76 @@ void SelfAttention::add_latent_projections(const Scope& scope) {
               {.bias = d.output_bias});
 }
 
-Attended SelfAttention::operator()(const Tensor& x, const Angles& angles,
-                                   const Tensor& mask) const {
+Attended SelfAttention::operator()(const Tensor& x, const LayerInputs& inputs) const {
+  const Decoder& d = *decoder_;
   const Call call(x.trace(), id_);
-  const AttentionOptions options{.mask = mask,
-                                 .window = window_,
-                                 .dropout = decoder_->attention_dropout,
+  const AttentionOptions options{.mask = inputs.mask,
+                                 .causal = d.causal,
+                                 .window = kind_.sliding ? d.window : 0,
+                                 .dropout = d.attention_dropout,
                                  .cached = false,
-                                 .softcap = decoder_->attention_softcap};
-  if (decoder_->latent) return attend_latent(x, angles, options);
+                                 .softcap = d.attention_softcap,
+                                 .sinks = x.trace().parameter(sinks_),
+                                 .fp32_softmax = d.fp32_softmax};
+  if (d.latent) return attend_latent(x, inputs.angles, options);
 
-  Tensor fused;
-  auto [q, k, v] = heads(x, fused);
-  apply_rotary(q, k, angles, decoder_->fused_projections);
-  extend_cache(k, v, window_);
-  return project_output(attend(q, k, v, options));
+  Tensor rest;
+  auto [q, k, v] = heads(x, rest);
+  position(q, k, inputs.angles);
+  if (kind_.reuses_kv) {
+    k = (*inputs.shared_kv)[kind_.sliding][0];
+    v = (*inputs.shared_kv)[kind_.sliding][1];
+  } else if (d.causal) {
+    extend_cache(k, v, options.window);
+  }
+  if (kind_.stores_kv) (*inputs.shared_kv)[kind_.sliding] = {k, v};
+  if (!inputs.segments.empty()) return project_output({attend_within(q, k, v, inputs.segments)});
+  return project_output(attend(q, k, v, options), d.gated_output ? rest : Tensor{});
 }
 
-std::array<Tensor, 3> SelfAttention::heads(const Tensor& x, Tensor& fused) const {
+std::array<Tensor, 3> SelfAttention::heads(const Tensor& x, Tensor& rest) const {
   const Decoder& d = *decoder_;
+  const Count size = kind_.head_size;
   std::array<Tensor, 3> qkv;
+  auto& [q, k, v] = qkv;
   if (qkv_) {
-    fused = qkv_(x);
-    const Count queries = d.heads / x.trace().strategy().tp * d.head_size;
-    const Count keys = (fused.size(-1) - queries) / 2;
-    qkv = {slice(fused, -1, queries), slice(fused, -1, keys), slice(fused, -1, keys)};
+    rest = qkv_(x);
+    const Count keys = (rest.size(-1) - local_queries_) / 2;
+    if (d.sliced_qkv)
+      qkv = {slice(rest, -1, local_queries_), slice(rest, -1, keys), slice(rest, -1, keys)};
+    else
+      std::ranges::move(split(rest, -1, {local_queries_, keys, keys}), qkv.begin());
   } else {
-    qkv = project(x, {&q_, &k_, &v_});
+    qkv = v_ ? project(x, {&q_, &k_, &v_}) : k_ ? project(x, {&q_, &k_}) : project(x, {&q_});
+    if (!v) v = k;
   }
-  for (Tensor& part : qkv) part = reshape(part, {part.size(0), part.size(1), -1, d.head_size});
-  if (q_norm_) {
-    qkv[0] = q_norm_(qkv[0]);
-    qkv[1] = k_norm_(qkv[1]);
+  if (d.gated_output) {
+    const std::vector<Tensor> halves =
+        split(reshape(q, {q.size(0), q.size(1), -1, 2 * size}), -1, {size, size});
+    rest = reshape(halves[1], {q.size(0), q.size(1), -1});
+    q = halves[0];
   }
-  for (Tensor& part : qkv) part = transpose(part, 1, 2);
+  const std::array norms{&q_norm_, &k_norm_, &v_norm_};
+  for (std::size_t i = 0; i < qkv.size() && qkv[i]; ++i) {
+    Tensor& part = qkv[i];
+    const bool normed = *norms[i] && d.qk_norm != QkNorm::after_rotation;
+    if (normed && d.qk_norm == QkNorm::whole) part = (*norms[i])(part);
+    part = reshape(part, {part.size(0), part.size(1), -1, size});
+    if (normed && d.qk_norm != QkNorm::whole) part = (*norms[i])(part);
+    part = transpose(part, 1, 2);
+  }
   return qkv;
+}
+
+void SelfAttention::position(Tensor& q, Tensor& k, const Angles& angles) const {
+  const Decoder& d = *decoder_;
+  if (kind_.rotates && k) apply_rotary(q, k, angles, d.rotation);
+  if (kind_.rotates && !k) q = rotated(q, angles, d.rotation);
+  if (q_norm_ && d.qk_norm == QkNorm::after_rotation) {
+    for (Tensor* part : {&q, &k}) *part = transpose(q_norm_(transpose(*part, 1, 2)), 1, 2);
+  }
+  // Llama 4 scales the queries by position in the layers that do not rotate.
+  if (d.scaled_queries || (!kind_.rotates && d.rotation == Rotation::complex)) q = scale(q);
 }
 
 Attended SelfAttention::attend_latent(const Tensor& x, const Angles& angles,
@@ -120,8 +181,9 @@ Attended SelfAttention::attend_latent(const Tensor& x, const Angles& angles,
   return project_output(attend(query, key, kv[1], options));
 }
 
-Attended SelfAttention::project_output(Attended attended) const {
+Attended SelfAttention::project_output(Attended attended, const Tensor& gate) const {
   attended.output = merge_heads(attended.output);
+  if (gate) attended.output = attended.output * sigmoid(gate);
   attended.output = o_(attended.output);
   return attended;
 }

@@ -41,6 +41,7 @@ void all_reduce(const Tensor& x) {
 
 int axis_size(const Trace& trace, Axis axis) {
   const Strategy& strategy = trace.strategy();
+  if (trace.modes.in_tower) return 1;
   return axis == Axis::tensor ? strategy.tp : axis == Axis::context ? strategy.cp : strategy.ep;
 }
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import peft
 import torch
@@ -18,7 +17,11 @@ import yaml
 from torch import Tensor, nn
 from transformers.initialization import no_init_weights
 
+from reference.fake.images import add_images, freeze_vision
 from reference.fake.layers import Network
+from shardsim.tracing.request import from_function, subject_of
+from shardsim.tracing.subject import Subject
+from shardsim.tracing.values import Values, tensors_in
 
 Json = dict[str, Any]
 PRESETS = Path(__file__).parents[3] / "models"
@@ -31,6 +34,9 @@ HEADS = {
 USUAL_HEADS = {
     "bert": "AutoModelForMaskedLM",
     "roberta": "AutoModelForMaskedLM",
+    "modernbert": "AutoModelForMaskedLM",
+    "deberta-v2": "AutoModelForMaskedLM",
+    "distilbert": "AutoModelForMaskedLM",
     "t5": "AutoModelForSeq2SeqLM",
     "vit": "AutoModelForImageClassification",
 }
@@ -65,19 +71,24 @@ def checkpoint_interval(workload: Json) -> int:
     return int(setting["every"]) if isinstance(setting, dict) else {"none": 0, "full": 1}[setting]
 
 
-def build(spec: Json | str, workload: Json, fake: bool) -> ModelAndBatch:
+def build(spec: Json | str, workload: Json, values: Values | None) -> ModelAndBatch:
+    """`values` is given on fake tensors."""
+    fake = values is not None
     if spec == "resnet50":
         return torchvision_resnet(workload)
-    document = (
-        yaml.safe_load((PRESETS / f"{spec}.yaml").read_text()) if isinstance(spec, str) else spec
-    )
-    built = (
-        transformer(document, workload, fake)
-        if "model_type" in document
-        else layer_graph(document, workload)
-    )
+    if isinstance(spec, str) and ".py:" in spec:
+        built = as_traced(from_function(*spec.rsplit(":", 1)), workload, values)
+    elif isinstance(spec, str):
+        return build(yaml.safe_load((PRESETS / f"{spec}.yaml").read_text()), workload, values)
+    elif "_class_name" in spec or spec.get("model_type") == "whisper":
+        built = as_traced(subject_of({"name": "model", "config": spec}), workload, values)
+    elif "model_type" in spec:
+        built = transformer(spec, workload, fake)
+    else:
+        built = layer_graph(spec, workload)
     if "lora" in workload:
-        built.model = with_adapters(built.model, workload["lora"], fake)
+        frozen = [name for name, module in built.model.named_modules() if is_frozen(module)]
+        built.model = with_adapters(built.model, workload["lora"], frozen)
     return built
 
 
@@ -104,6 +115,24 @@ def torchvision_resnet(workload: Json) -> ModelAndBatch:
     )
 
 
+def as_traced(subject: Subject, workload: Json, values: Values | None) -> ModelAndBatch:
+    """A model that takes no plain tokens, with the inputs and the loss that tracing gives it."""
+    if values is None:
+        raise ValueError("this model is built on fake tensors only")
+    dtype = weight_dtype(workload)
+    model = subject.build(dtype, workload.get("attention", "sdpa"), values)
+    if checkpoint_interval(workload):
+        enable = getattr(model, "enable_gradient_checkpointing", None)
+        enable() if enable else model.gradient_checkpointing_enable({"use_reentrant": False})
+    args, kwargs = subject.inputs(
+        workload["micro_batch"], workload.get("seq_len", subject.length), dtype, values
+    )
+    batch = {str(i): tensor for i, tensor in enumerate(tensors_in((args, kwargs)))}
+    classes = getattr(model, "_no_split_modules", None) or ()
+    blocks = [m for m in model.modules() if type(m).__name__ in classes]
+    return ModelAndBatch(model, blocks, batch, lambda m, _: subject.loss_of(m(*args, **kwargs)))
+
+
 def layer_graph(document: Json, workload: Json) -> ModelAndBatch:
     with default_dtype(weight_dtype(workload)):
         size = workload["micro_batch"]
@@ -126,6 +155,9 @@ def transformer(document: Json, workload: Json, fake: bool) -> ModelAndBatch:
     config = transformers.AutoConfig.for_model(kind, **{"use_cache": False, **options})
     head = workload.get("head") if kind != "vit" else None
     auto_class = HEADS[head] if head else USUAL_HEADS.get(kind, HEADS["causal_lm"])
+    config.get_text_config().use_cache = False
+    if multimodal := "vision_config" in document:
+        auto_class = "AutoModelForImageTextToText"
     if head == "classification" and config.pad_token_id is None:
         config.pad_token_id = 0  # decoders need one to find each sample's last token
     with no_init_weights() if fake else nullcontext():
@@ -137,6 +169,10 @@ def transformer(document: Json, workload: Json, fake: bool) -> ModelAndBatch:
         model.gradient_checkpointing_enable({"use_reentrant": False}, every_n_layers=interval)
     blocks = [m for m in model.modules() if isinstance(m, transformers.GradientCheckpointingLayer)]
     batch = image_batch(workload) if kind == "vit" else token_batch(workload)
+    if multimodal and workload.get("freeze_vision", True):
+        freeze_vision(model)
+    if "images" in workload:
+        add_images(batch, config, workload["images"], weight_dtype(workload))
     return ModelAndBatch(model, blocks, batch, lambda m, b: m(**b).loss)
 
 
@@ -154,20 +190,17 @@ def token_batch(workload: Json) -> dict[str, Tensor]:
     return {key: torch.full(shape, 1 if len(shape) == 1 else 5) for key, shape in shapes.items()}
 
 
-def with_adapters(model: nn.Module, lora: Json, fake: bool) -> nn.Module:
+def is_frozen(module: nn.Module) -> bool:
+    return isinstance(module, nn.Linear) and not module.weight.requires_grad
+
+
+def with_adapters(model: nn.Module, lora: Json, exclude: Sequence[str] = ()) -> nn.Module:
     adapters = peft.LoraConfig(
-        r=lora["rank"], target_modules=lora["targets"], lora_dropout=lora.get("dropout", 0.0)
+        r=lora["rank"],
+        target_modules=lora["targets"],
+        lora_dropout=lora.get("dropout", 0.0),
+        exclude_modules=list(exclude) or None,
     )
-    # Module.to() cannot swap fake parameters in place, so let it replace them.
-    with patch.object(nn.Module, "to", replace_parameters) if fake else nullcontext():
-        return peft.get_peft_model(
-            model, adapters, autocast_adapter_dtype=lora.get("dtype", "fp32") == "fp32"
-        )
-
-
-def replace_parameters(module: nn.Module, *args: Any, **kwargs: Any) -> nn.Module:
-    for child in module.modules():
-        for name, old in list(child.named_parameters(recurse=False)):
-            if (new := old.detach().to(*args, **kwargs)).dtype != old.dtype:
-                setattr(child, name, nn.Parameter(new, old.requires_grad))
-    return module
+    return peft.get_peft_model(
+        model, adapters, autocast_adapter_dtype=lora.get("dtype", "fp32") == "fp32"
+    )

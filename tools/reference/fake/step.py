@@ -58,6 +58,8 @@ def distribute(built: ModelAndBatch, scenario: Json, mesh: DeviceMesh, fake: boo
         )
         if fake:  # the all-reduce is in place, and the fake one returns no result
             model.register_comm_hook(None, noop_hook)
+            # Regrouping the buckets reads index tensors; it leaves their total size unchanged.
+            dist.Reducer._rebuild_buckets = lambda _: False
         return model
     # One group per transformer block, and the rest in the root, which stays gathered after forward.
     options: Json = {"mesh": mesh}

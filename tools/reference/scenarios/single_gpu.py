@@ -297,7 +297,11 @@ def draw_case(kind: str, name: str) -> Json:
         if kind in LAYER_GRAPHS
         else {"model_type": kind} | ARCHITECTURES[kind][0](d)
     )
-    workload = draw_workload(d, kind, config)
+    return complete_case(d, name, config, draw_workload(d, kind, config))
+
+
+def complete_case(d: Draw, name: str, config: Json, workload: Json) -> Json:
+    """Draws the framework and the cluster."""
     framework = (
         d.pick("single", "single", "single", "ddp", "fsdp2")
         if workload["mode"] == "train"
