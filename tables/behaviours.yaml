@@ -49,6 +49,8 @@ followers_fill_weights:
 # ------------------------------------------------------------------------------------------ FSDP2
 fsdp2_reduces_in_stored_dtype:
   - {trainer: [none], torch: ">=2.15", source: "ran; _fully_shard/_fsdp_param.py. Trainers name the dtype"}
+fsdp2_frees_before_copy_out:
+  - {torch: ">=2.15", source: "ran; _fully_shard/_fsdp_param_group.py, wait_for_unshard"}
 fsdp2_wraps_ends:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], accelerate: ">=1.14", source: "ran; utils/fsdp_utils.py, fsdp2_prepare_model"}
 fsdp2_holds_loaded_weights:

@@ -78,6 +78,8 @@ struct Behaviours {
   bool followers_fill_weights = false;
   /// FSDP2 reduces in the shards' dtype by default, not in the gathered weights'.
   bool fsdp2_reduces_in_stored_dtype = false;
+  /// FSDP2 frees the last unit's all-gather output before it copies the next one's out, not after.
+  bool fsdp2_frees_before_copy_out = false;
   /// The embedding is a unit of its own, and so is the last norm with the head.
   bool fsdp2_wraps_ends = false;
   /// The loaded weights stay on the host until the whole model is sharded.

@@ -66,6 +66,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"maps_checkpoint", &Behaviours::maps_checkpoint},
     {"followers_fill_weights", &Behaviours::followers_fill_weights},
     {"fsdp2_reduces_in_stored_dtype", &Behaviours::fsdp2_reduces_in_stored_dtype},
+    {"fsdp2_frees_before_copy_out", &Behaviours::fsdp2_frees_before_copy_out},
     {"fsdp2_wraps_ends", &Behaviours::fsdp2_wraps_ends},
     {"fsdp2_holds_loaded_weights", &Behaviours::fsdp2_holds_loaded_weights},
     {"zero_flattens_on_gpu", &Behaviours::zero_flattens_on_gpu},

@@ -286,6 +286,7 @@ class Fsdp2 final : public FrameworkHooks {
       out_.wait(Stream::compute, group.gathered);
       out_.reads(group.flat.buffer, Stream::compute);
     }
+    if (forward && stage_.scenario.behaviours.fsdp2_frees_before_copy_out) release_held_gather();
     for (const ParamId id : unit_at(unit).parameters) emit_.fill(params_[index(id)].whole);
     emit_.pointwise(2 * emit_.bytes(group.flat), label(unit, "copy out"));
     emit_.drop(group.partial);

@@ -34,8 +34,8 @@ Attended weigh_beside_sinks(Tensor& weights, const Tensor& values,
                             const AttentionOptions& options) {
   const Tensor sinks = expand(reshape(options.sinks, {1, -1, 1, 1}), weights.shape.with(3, 1));
   Tensor combined = cat({&weights, &sinks}, 3);
-  const Tensor largest = weights.trace().empty(sinks.shape, Dtype::int64, "argmax");
-  combined = combined - gather(combined, largest);
+  const Tensor index = weights.trace().empty(sinks.shape, Dtype::int64, "argmax");
+  combined = combined - largest(combined, index);
   const Tensor probabilities = softmax(combined, combined.dtype);
   weights = to(dropout(slice(probabilities, 3, weights.size(3)), options.dropout), values.dtype);
   return {token_major(matmul(weights, values)), weights};

@@ -7,7 +7,7 @@ namespace {
 
 /// The largest `k` of each row.
 Tensor top_k(const Tensor& x, Count k) {
-  return gather(x, x.trace().empty(x.shape.with(-1, k), Dtype::int64, "routing indices"));
+  return largest(x, x.trace().empty(x.shape.with(-1, k), Dtype::int64, "routing indices"));
 }
 
 }  // namespace

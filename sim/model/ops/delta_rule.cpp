@@ -41,6 +41,13 @@ struct DeltaSizes {
 
 // ------------------------------------------------------------------------------------- fallback
 
+/// x.transpose(1, 2).to(dtype, memory_format=contiguous_format), which copies only to cast.
+Tensor transposed_cast(const Tensor& x, Dtype dtype) {
+  Tensor result = to(transpose(x, 1, 2), dtype);
+  if (x.dtype != dtype) result.strides = contiguous_strides(result.shape);
+  return result;
+}
+
 Tensor l2_normalised(const Tensor& x) {
   Tensor inverse = x * x;
   inverse = sum(inverse, -1);
@@ -121,10 +128,7 @@ Tensor delta_rule_in_pytorch(Tensor q, Tensor k, Tensor v, Tensor decay, Tensor 
     q = repeat_interleave(q, 2, times);
     k = repeat_interleave(k, 2, times);
   }
-  for (Tensor* x : {&q, &k, &v, &beta, &decay}) {
-    *x = to(transpose(*x, 1, 2), Dtype::fp32);
-    x->strides = contiguous_strides(x->shape);  // `memory_format`
-  }
+  for (Tensor* x : {&q, &k, &v, &beta, &decay}) *x = transposed_cast(*x, Dtype::fp32);
   q = l2_normalised(q);
   k = l2_normalised(k);
   q = scale(q);
@@ -148,9 +152,7 @@ Tensor delta_rule_in_pytorch(Tensor q, Tensor k, Tensor v, Tensor decay, Tensor 
 
   Tensor output = chunk_loop(new_values, {&solved_keys, &q, &within, &k}, exp(slice(total, 3, 1)));
   output = slice(reshape(output, {chunks[0], chunks[1], padded, -1}), 2, tokens);
-  output = to(transpose(output, 1, 2), dtype);
-  output.strides = contiguous_strides(output.shape);
-  return output;
+  return transposed_cast(output, dtype);
 }
 
 // ---------------------------------------------------------------------------------------- fused

@@ -73,6 +73,7 @@ Tensor cumsum(const Tensor& x) {
 }
 
 Tensor pad(const Tensor& x, int dim, Count length) {
+  if (length == x.size(dim)) return clone(x);
   Op op({&x});
   return op.finish(
       compute("pad", KernelClass::strided, x.shape.with(dim, length), x.dtype, {&x}),
@@ -93,6 +94,10 @@ Tensor repeat_interleave(const Tensor& x, int dim, Count times) {
 }
 
 Tensor gather(const Tensor& x, const Tensor& index) {
+  return largest(also_reads(x, detach(x)), index);
+}
+
+Tensor largest(const Tensor& x, const Tensor& index) {
   Op op({&x});
   op.save(index);
   return op.finish(

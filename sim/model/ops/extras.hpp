@@ -18,7 +18,9 @@ Tensor cumsum(const Tensor& x);
 Tensor pad(const Tensor& x, int dim, Count length);
 /// A contiguous copy with each entry of `dim` repeated.
 Tensor repeat_interleave(const Tensor& x, int dim, Count times);
-/// torch.gather, and `topk`'s values, with the shape of `index`.
+/// The values of `topk` or `max`, with the shape of `index`.
+Tensor largest(const Tensor& x, const Tensor& index);
+/// torch.gather, which saves `x` too.
 Tensor gather(const Tensor& x, const Tensor& index);
 /// `x` with some of its rows replaced by `rows`.
 Tensor masked_scatter(const Tensor& x, const Tensor& rows);

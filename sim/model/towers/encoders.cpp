@@ -107,7 +107,7 @@ void ImageEncoder::add_pooling_head(const Scope& scope) const {
 
 Tensor ImageEncoder::embed(Trace& trace, Count images, LayerInputs& inputs) const {
   const Count each = grid_.height * grid_.width;
-  Tensor x = patches_(trace, images, each);
+  Tensor x = enable_input_gradient(patches_(trace, images, each));
   if (kind_ == Kind::pixtral) {
     x = before_(reshape(clone(x), {1, -1, hidden()}));
     inputs.angles = rotary_(trace, x.dtype, 1, x.size(1));

@@ -1,6 +1,7 @@
 // The towers of Qwen2-VL to Qwen3.5. They take images at their own size, lay the patches of the
 // whole batch end to end, and merge each 2 x 2 into one token.
 #include <algorithm>
+#include <cmath>
 
 #include "sim/model/nn/embedding.hpp"
 #include "sim/model/towers/towers.hpp"
@@ -78,8 +79,11 @@ class QwenTower final : public Tower {
     // smart_resize rounds each side to whole tokens.
     const Count side = v_.patch * merge_;
     const ImageSize pixels = image_size(root, 16 * side);
-    tokens_ = {std::max<Count>((pixels.height + side / 2) / side, 1),
-               std::max<Count>((pixels.width + side / 2) / side, 1)};
+    const auto tokens = [side](Count length) {  // A half goes to the even number, as in Python.
+      return std::max<Count>(std::llrint(static_cast<double>(length) / static_cast<double>(side)),
+                             1);
+    };
+    tokens_ = {tokens(pixels.height), tokens(pixels.width)};
     root.facts().image_tokens = tokens_.height * tokens_.width;
 
     const Scope scope = add_encoder(root, "model.visual");
@@ -108,7 +112,8 @@ class QwenTower final : public Tower {
     const Count each = Shape{tokens_.height, tokens_.width, merge_, merge_}.elements();
     const Count patches = Shape::product(images, each);
     Tensor x = patches_(trace, 1, patches);
-    if (v_.window > 0) x = clone(x);  // Into the order of the windows.
+    if (!positions_) x = enable_input_gradient(std::move(x));  // Qwen3-VL does not name this layer.
+    if (v_.window > 0) x = clone(x);                           // Into the order of the windows.
     if (positions_) x = x + to(interpolated_positions(trace, patches), x.dtype);
 
     LayerInputs whole{.angles = rotary_(trace, Dtype::fp32, 1, patches),

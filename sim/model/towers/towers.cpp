@@ -1,6 +1,5 @@
 #include "sim/model/towers/towers.hpp"
 
-#include "sim/model/nn/embedding.hpp"
 #include "sim/model/ops/vision.hpp"
 
 namespace shardsim::model {
@@ -51,8 +50,7 @@ Tensor PatchEmbedding::operator()(Trace& trace, Count images, Count patches) con
   const Tensor pixels = trace.real_input({images, pixels_, patches});
   Tensor x =
       convolution(pixels, trace.parameter(weight_), trace.parameter(bias_), {.output = {patches}});
-  x = reshape(x, {images, patches, -1});
-  return enable_input_gradient(std::move(x));
+  return reshape(x, {images, patches, -1});
 }
 
 }  // namespace shardsim::model

@@ -160,9 +160,12 @@ def transformer(document: Json, workload: Json, fake: bool) -> ModelAndBatch:
         auto_class = "AutoModelForImageTextToText"
     if head == "classification" and config.pad_token_id is None:
         config.pad_token_id = 0  # decoders need one to find each sample's last token
+    attention = workload["attention"]
+    if document.get("audio_config"):  # It has no sdpa, and falls back when none is named.
+        attention = {"text_config": attention, "vision_config": attention, "audio_config": "eager"}
     with no_init_weights() if fake else nullcontext():
         model = getattr(transformers, auto_class).from_config(
-            config, dtype=weight_dtype(workload), attn_implementation=workload["attention"]
+            config, dtype=weight_dtype(workload), attn_implementation=attention
         )
     model.tie_weights()
     if interval := checkpoint_interval(workload):

@@ -105,7 +105,8 @@ class ProgramWriter:
         self.at = 0
 
     def write(self) -> Program:
-        for self.at, event in enumerate(self.events):
+        for at, event in enumerate(self.events):
+            self.at = at
             getattr(self, "_" + event.kind.replace(" ", "_"))(event)
         self.program.row = Row("programs", tuple(self.frame.steps))
         return self.program
