@@ -32,6 +32,8 @@ bool is_slip_for(std::string_view written, std::string_view name);
 
 /// A JSON string, which is also a YAML one.
 std::string json_string(std::string_view text);
+/// One argument of a shell command, in quotes if it needs them.
+std::string shell_word(std::string_view text);
 /// Text for an error message: in single quotes, cut short, and without control characters.
 std::string excerpt(std::string_view text);
 

@@ -118,8 +118,13 @@ std::optional<Value> StandardLibrary::preset(PresetKind kind, std::string_view n
 Value StandardLibrary::resolve(PresetKind kind, const Value& reference) const {
   if (reference.is_map()) return reference;
   const std::string name = reference.as_text();
-  if (std::optional<Value> found = preset(kind, name)) return *std::move(found);
   const std::string path = path_from(reference.where(), name);
+  // A downloaded folder, such as Qwen2.5-7B, wins over a preset that is spelt otherwise.
+  std::error_code ignored;
+  const bool downloaded = kind == PresetKind::model && name != lower_case(name) &&
+                          std::filesystem::exists(path + "/config.json", ignored);
+  if (std::optional<Value> found = preset(kind, name); found && !downloaded)
+    return *std::move(found);
   const std::scoped_lock lock(mutex_);
   const auto known = files_.find(path);
   if (known != files_.end()) return known->second;

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "sim/base/library.hpp"
 #include "sim/base/text.hpp"
 #include "sim/base/version.hpp"
 #include "sim/input/file.hpp"
@@ -74,6 +75,17 @@ int run_process(std::vector<std::string> words, std::FILE* given, std::FILE* sai
   return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
+/// The id or the file that the config came from, as a word of a shell command.
+std::string model_argument(const Value& subject) {
+  const std::string source = subject.where().source ? *subject.where().source : "";
+  if (source.starts_with(catalogue_source)) return source.substr(catalogue_source.size());
+  std::error_code ignored;
+  const bool is_config =
+      source.ends_with(".json") && subject.where().key.find('.') == std::string::npos;
+  if (!is_config || !std::filesystem::exists(source, ignored)) return "MODEL";
+  return shell_word(std::filesystem::absolute(source, ignored).string());
+}
+
 std::filesystem::path graph_cache() {
   const char* chosen = std::getenv("XDG_CACHE_HOME");
   return std::filesystem::path(path_from({}, chosen && *chosen ? chosen : "~/.cache")) /
@@ -92,9 +104,10 @@ void run_tracer(const Value& request, const std::string& path, const Value& subj
   if (status == python_lacks_module)
     throw InputError(subject.where(),
                      "{}: tracing needs PyTorch, which {} lacks. In shardsim's checkout, run "
-                     "`tools/shardsim trace MODEL -o graph.json`, which installs it; or name a "
+                     "`tools/shardsim trace {} -o graph.json`, which installs it, and give that "
+                     "file as the model; or name a "
                      "Python that has it in SHARDSIM_PYTHON",
-                     subject.as_text(), excerpt(command[0]));
+                     subject.as_text(), excerpt(command[0]), model_argument(subject));
   if (status != EXIT_SUCCESS) {
     const std::string reason = last_line(said.get());
     throw InputError(

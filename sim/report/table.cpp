@@ -35,13 +35,6 @@ std::string csv_cell(const Value& cell) {
   return quoted + '"';
 }
 
-std::string shell_word(const std::string& text) {
-  if (is_word(text, "./_=-")) return text;
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + '\'';
-}
-
 /// In characters of UTF-8.
 std::size_t width_of(std::string_view text) {
   return std::count_if(text.begin(), text.end(), [](unsigned char c) { return c >> 6 != 2; });

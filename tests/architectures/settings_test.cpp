@@ -7,15 +7,16 @@ namespace shardsim::test {
 namespace {
 
 /// The first reference model of each `model_type` whose heads two ranks can share.
-std::map<std::string, Value> one_of_each() {
+std::map<std::string, Value> one_of_each(const std::string& file = "pytorch-extra.jsonl") {
   std::map<std::string, Value> models;
-  for (const Value& reference : read_cases("pytorch-extra.jsonl")) {
+  for (const Value& reference : read_cases(file)) {
     const Value& model = reference.at("scenario").at("model");
-    const Value* kv_heads = model.find("num_key_value_heads");
+    const Value* text = model.find("text_config");
+    const Value* kv_heads = (text != nullptr ? *text : model).find("num_key_value_heads");
     if (kv_heads != nullptr && kv_heads->as_count(1, 64) == 3) continue;
     if (const Value* type = model.find("model_type")) models.emplace(type->as_text(), model);
   }
-  REQUIRE(models.size() == 25);
+  REQUIRE(models.size() >= 25);
   return models;
 }
 
@@ -118,6 +119,38 @@ TEST_CASE("every architecture splits over tensor and pipeline ranks") {
       CHECK(part.flops_per_step > whole.flops_per_step / 3);
     }
   }
+}
+
+TEST_CASE("the recent architectures run fused, and split over every axis") {
+  for (const auto& [type, model] : one_of_each("pytorch-recent.jsonl")) {
+    INFO(type);
+    const std::string megatron =
+        "attention: flash, kernels: fused, grad_accum: 2, strategy.framework: megatron";
+    const analysis::Summary whole = summary_of(job_with(model, megatron));
+    if (type != "deberta-v2")  // It has no fused attention.
+      CHECK(whole.activation_bytes <
+            summary_of(job_with(model, "attention: eager")).activation_bytes);
+    for (const char* axis : {"tp", "pp", "cp"}) {
+      INFO(axis);
+      const analysis::Summary part = summary_of(job_with(
+          model, fmt::format("{}, strategy.{}: 2, cluster.gpus_per_node: 2", megatron, axis)));
+      CHECK(part.parameters == whole.parameters);
+      CHECK(part.flops_per_step < whole.flops_per_step);
+    }
+  }
+}
+
+TEST_CASE("images must fit in the sequence, and a frozen tower saves memory") {
+  const Value model = Value::text("Qwen/Qwen2-VL-2B");
+  // Patches of 14 pixels, merged 2 x 2.
+  const std::string images = "images: {per_sample: 2, height: 448, width: 448}, ";
+  CHECK_THROWS_WITH(summary_of(job(model, "{" + images + "seq_len: 511}")), mentions("512 tokens"));
+  const analysis::Summary frozen = summary_of(job(model, "{" + images + "seq_len: 512}")),
+                          trained = summary_of(
+                              job(model, "{" + images + "seq_len: 512, freeze_vision: false}"));
+  CHECK(trained.trainable_parameters == trained.parameters);
+  CHECK(frozen.trainable_parameters < frozen.parameters);
+  CHECK(frozen.activation_bytes < trained.activation_bytes);
 }
 
 }  // namespace shardsim::test

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 class Shardsim:
-    """Runs the executable in a test's own folder, with an empty Hugging Face cache there."""
+    """Runs the executable in a test's own folder, with empty caches there and no PyTorch."""
 
     root = ROOT
 
@@ -25,6 +26,8 @@ class Shardsim:
             **os.environ,
             "HF_HUB_CACHE": str(folder / "hub"),
             "HF_HUB_OFFLINE": "1",
+            "XDG_CACHE_HOME": str(folder / "cache"),
+            "SHARDSIM_PYTHON": sys.executable,
         }
 
     def __call__(

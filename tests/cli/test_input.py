@@ -39,7 +39,6 @@ def test_version_and_list(shardsim):
         ),
         (("show", "--model", "lama-2-7b"), "did you mean 'llama-2-7b'"),
         (("show", "--model", "org/absent"), "Hugging Face cache"),
-        (("show", "--model", "meta-llama/Llama-2-7b-hf"), "use the preset 'llama-2-7b'"),
         (("show", *SMALL, "--set", "model.n_layers=2"), "did you mean 'n_layer'"),
         (("show", *SMALL, "--set", "version=2"), "use a newer one"),
         (("show", *SMALL, "--set", "cluster.nodes=1e6"), "--set: cluster.nodes: 8000000 GPUs"),

@@ -43,6 +43,7 @@ JOBS = [
     {**DENSE, "workload.mode": "generate", "workload.new_tokens": 2},
     {"model": "resnet50", "workload.seq_len": None},
     {"model": {"model_type": "t5"}},
+    {"model": "Qwen/Qwen2-VL-2B", "workload.seq_len": 2048, "workload.images": {"per_sample": 1}},
     {
         **DENSE,
         "workload.seq_len": {"min": 128, "max": 4096},
@@ -71,6 +72,7 @@ VALUES = {
     "cluster.nvme.capacity": ["1 MiB"],
     "cluster.stragglers": [[{"rank": 0, "slowdown": 9}]],
     "workload.global_batch": [64],
+    "workload.images": [{"per_sample": 2}],
     "workload.input_shape": [[3, 64, 64]],
     "workload.lora.targets": [["k_proj"]],
     "strategy.stage_layers": [[1, 3]],

@@ -79,10 +79,11 @@ def test_earlier_results_devices_and_a_calibration_may_be_replaced(shardsim, fol
     assert "pcie_efficiency" in (folder / "mine.yaml").read_text()
 
 
-def test_pictures_without_the_package_name_a_remedy(shardsim):
+def test_pictures_without_their_packages_name_a_remedy(shardsim):
     python = shardsim.folder / "bare-python"
     python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -I -S "$@"\n')
     python.chmod(0o755)
     environment = {**shardsim.environment, "SHARDSIM_PYTHON": str(python)}
     error = shardsim("report", "x.h5", "-o", "x.html", status=1, env=environment).stderr
-    assert error.startswith("error: pictures need the Python package shardsim")
+    assert error.startswith("error: pictures need the Python package vl_convert")
+    assert "pip install" in error

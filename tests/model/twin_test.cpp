@@ -12,10 +12,12 @@ Job random_job(int seed) {
     return std::string(options.begin()[random() % options.size()]);
   };
   const std::vector<std::string> types{
-      "bert",   "bloom",   "deepseek_v2", "deepseek_v3", "falcon",   "gemma",
-      "gemma2", "gemma3",  "gpt2",        "gpt_bigcode", "gpt_neox", "gptj",
-      "llama",  "mistral", "mixtral",     "mpt",         "opt",      "phi",
-      "phi3",   "qwen2",   "qwen3",       "qwen3_moe",   "roberta",  "t5"};
+      "bert",       "bloom",      "deepseek_v2", "deepseek_v3", "falcon",     "gemma",
+      "gemma2",     "gemma3",     "gpt2",        "gpt_bigcode", "gpt_neox",   "gptj",
+      "llama",      "mistral",    "mixtral",     "mpt",         "opt",        "phi",
+      "phi3",       "qwen2",      "qwen3",       "qwen3_moe",   "roberta",    "t5",
+      "deberta-v2", "gemma4",     "glm4",        "glm4_moe",    "gpt_oss",    "granite",
+      "llama4",     "modernbert", "olmo3",       "qwen2_moe",   "qwen3_next", "smollm3"};
   Job job{types[seed % types.size()], "", 13 + static_cast<int>(random() % 30)};
   job = job.with("precision: " + pick({"fp32", "bf16", "bf16-mixed", "fp16-mixed", "fp8-mixed"}));
   job = job.with("attention: " + pick({"eager", "sdpa", "flash"}));
@@ -45,7 +47,7 @@ Job random_job(int seed) {
 }  // namespace
 
 TEST_CASE("repeated layers give the tape that tracing each of them gives") {
-  const Job job = random_job(GENERATE(range(0, 192)));
+  const Job job = random_job(GENERATE(range(0, 216)));
   INFO(job.type << " with " << job.layers << " layers and " << job.settings);
   const Scenario scenario = job.scenario();
   const model::Model built(scenario);

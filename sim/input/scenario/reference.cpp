@@ -80,7 +80,7 @@ std::string_view section_of(std::string_view name) {
 }
 
 std::string unmodelled_reference() {
-  std::string text = "\n### Options without a model\n\n| KeyRow | What happens |\n|---|---|\n";
+  std::string text = "\n### Options without a model\n\n| Key | What happens |\n|---|---|\n";
   for (const UnmodelledKey& key : unmodelled_keys()) {
     std::string outcome = "a warning";
     if (!key.harmless.empty()) outcome += fmt::format(" unless it is `{}`", key.harmless);
@@ -115,7 +115,7 @@ std::string key_reference() {
     if (section_of(key.name) != section) {
       section = section_of(key.name);
       text += section.empty() ? "### Top level\n" : fmt::format("\n### `{}`\n", section);
-      text += "\n| KeyRow | Values | Default | Meaning |\n|---|---|---|---|\n";
+      text += "\n| Key | Values | Default | Meaning |\n|---|---|---|---|\n";
     }
     text += fmt::format("| `{}` | {} | {} | {}{} |\n",
                         key.name.substr(section.empty() ? 0 : section.size() + 1),

@@ -175,16 +175,40 @@ class Deberta final : public Transformer {
                       .upcast = false});
   }
 
-  /// The scores of `tokens` against each relative position, picked for each pair of tokens.
-  [[nodiscard]] Tensor position_scores(const Tensor& tokens, const Linear& projection,
-                                       const Tensor& positions, const Shape& pairs) const {
-    Trace& trace = tokens.trace();
+  [[nodiscard]] Tensor position_table(const Linear& projection, const Tensor& positions) const {
+    Trace& trace = positions.trace();
     const Override whole(trace.sequence_split, false);
-    Tensor table = contiguous(split_heads(projection(positions), sizes_.head_size));
-    table = repeat_interleave(table, 0, tokens.size(0));
+    const Tensor table = contiguous(split_heads(projection(positions), sizes_.head_size));
+    return repeat_interleave(table, 0, trace.batch());
+  }
+
+  /// The scores of `tokens` against each relative position, picked for each pair of tokens.
+  [[nodiscard]] static Tensor position_scores(const Tensor& tokens, const Tensor& table,
+                                              const Shape& pairs) {
     const Tensor scores = matmul(tokens, transpose(table, 2, 3));
-    const Tensor index = filled(trace, {pairs[2], pairs[3]}, Dtype::int64, "relative positions");
-    return scale(gather(scores, expand(index, pairs)));
+    const Tensor index =
+        filled(tokens.trace(), {pairs[2], pairs[3]}, Dtype::int64, "relative positions");
+    return gather(scores, expand(index, pairs));
+  }
+
+  /// disentangled_attention_bias. Shared projections make both tables, wanted or not.
+  [[nodiscard]] Tensor relative_scores(const Block& block, const Tensor& q, const Tensor& k,
+                                       const Tensor& positions, const Shape& pairs) const {
+    const bool shared =
+        block.position_q.id() == block.q.id() && block.position_k.id() == block.k.id();
+    const Tensor queries =
+        from_position_ || shared ? position_table(block.position_q, positions) : Tensor{};
+    const Tensor keys =
+        to_position_ || shared ? position_table(block.position_k, positions) : Tensor{};
+    Tensor sum;
+    const auto add = [&](const Tensor& picked) {
+      const Tensor term = scale(picked);
+      sum = sum ? add_in_place(sum, term) : offset(term);
+      return picked;
+    };
+    const Tensor first = to_position_ ? add(position_scores(q, keys, pairs)) : Tensor{};
+    if (from_position_) add(position_scores(k, queries, pairs));
+    return sum;
   }
 
   [[nodiscard]] Tensor attention(const Block& block, const Tensor& x, const Shared& shared) const {
@@ -196,11 +220,7 @@ class Deberta final : public Transformer {
     Tensor relative;
     if (to_position_ || from_position_) {
       const Tensor positions = dropout(shared.positions, hidden_dropout_);
-      if (to_position_) relative = position_scores(q, block.position_k, positions, scores.shape);
-      if (from_position_) {
-        const Tensor more = position_scores(k, block.position_q, positions, scores.shape);
-        relative = relative ? add_in_place(relative, more) : more;
-      }
+      relative = relative_scores(block, q, k, positions, scores.shape);
       scores = scores + relative;
     }
     scores = masked_fill(scores, elementwise("attention mask", {&shared.mask}, Dtype::boolean));

@@ -160,13 +160,16 @@ const Architecture* find_architecture(const Value& type) {
   return nullptr;
 }
 
-std::string not_built_in(const std::string& written) {
+/// A config that transformers saved, which names its class, has no typing mistake.
+std::string not_built_in(const std::string& written, const Value& document) {
   std::vector<std::string_view> names;
   names.reserve(architectures.size());
   for (const Architecture& architecture : architectures) names.push_back(architecture.name);
   std::string_view nearest = nearest_name(written, names);
-  // Another generation is another architecture.
-  if (same_name(without_digits(nearest), without_digits(written))) nearest = {};
+  // Another generation is another architecture, and so is a name with something added.
+  if (same_name(without_digits(nearest), without_digits(written)) ||
+      lower_case(written).find(nearest) != std::string::npos || document.find("architectures"))
+    nearest = {};
   return fmt::format("{} is not a built-in architecture{}, so it has to be traced",
                      excerpt(written),
                      nearest.empty() ? "" : fmt::format(" (did you mean '{}'?)", nearest));
@@ -220,7 +223,7 @@ Value why_not_built_in(const Value& written) {
   if (type.is_null() || find_architecture(type) || find_multimodal(document) ||
       find_architecture(document.get("text_config.model_type")))
     return {};
-  return Value::text(not_built_in(type.as_text()), type.where());
+  return Value::text(not_built_in(type.as_text(), document), type.where());
 }
 
 std::unique_ptr<Net> build_net(const Scope& root, const Value& written) {
@@ -242,7 +245,8 @@ std::unique_ptr<Net> build_net(const Scope& root, const Value& written) {
   const Value settings =
       nested || with_tower != nullptr ? language_model(document, with_tower) : document;
   const Value& type = settings.at("model_type");
-  if (!find_architecture(type)) throw InputError(type.where(), "{}", not_built_in(type.as_text()));
+  if (!find_architecture(type))
+    throw InputError(type.where(), "{}", not_built_in(type.as_text(), document));
   const Architecture& architecture = *find_architecture(type);
   const Config config(settings);
 

@@ -102,7 +102,8 @@ class DecoderNetwork final : public Net {
         filled(trace, {1, trace.tokens()}, Dtype::int64, "positions");
     const bool per_sample = has_images && tower_->masks_images;
     if (has_kind_[0] || d_.mask_per_kind)
-      full.mask = attention_mask(trace, dtype, {.per_sample = per_sample});
+      full.mask =
+          attention_mask(trace, dtype, {.per_sample = per_sample && !tower_->masks_only_windows});
     if (has_kind_[1])
       sliding.mask = attention_mask(trace, dtype, {.window = d_.window, .per_sample = per_sample});
 

@@ -34,8 +34,7 @@ Tensor gemma_rms_norm(const Tensor& x, const Tensor& weight) {
 Tensor olmo_rms_norm(const Tensor& x, const Tensor& weight) {
   Tensor y = to(x, Dtype::fp32);
   y = over_deviation(y, mean_square(y));
-  if (weight) y = y * weight;
-  return to(y, x.dtype);
+  return to(weight ? weight * y : y, x.dtype);
 }
 
 Tensor t5_rms_norm(const Tensor& x, const Tensor& weight) {

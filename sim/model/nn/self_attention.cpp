@@ -114,6 +114,8 @@ std::array<Tensor, 3> SelfAttention::heads(const Tensor& x, Tensor& rest) const 
   const Count size = kind_.head_size;
   std::array<Tensor, 3> qkv;
   auto& [q, k, v] = qkv;
+  // Qwen3-Next projects keys and values only after it has normalised its queries.
+  const bool keys_later = d.gated_output && x.trace().strategy().tp == 1;
   if (qkv_) {
     rest = qkv_(x);
     const Count keys = (rest.size(-1) - local_queries_) / 2;
@@ -121,6 +123,8 @@ std::array<Tensor, 3> SelfAttention::heads(const Tensor& x, Tensor& rest) const 
       qkv = {slice(rest, -1, local_queries_), slice(rest, -1, keys), slice(rest, -1, keys)};
     else
       std::ranges::move(split(rest, -1, {local_queries_, keys, keys}), qkv.begin());
+  } else if (keys_later) {
+    q = q_(x);
   } else {
     qkv = v_ ? project(x, {&q_, &k_, &v_}) : k_ ? project(x, {&q_, &k_}) : project(x, {&q_});
     if (!v) v = k;
@@ -132,8 +136,10 @@ std::array<Tensor, 3> SelfAttention::heads(const Tensor& x, Tensor& rest) const 
     q = halves[0];
   }
   const std::array norms{&q_norm_, &k_norm_, &v_norm_};
-  for (std::size_t i = 0; i < qkv.size() && qkv[i]; ++i) {
+  for (std::size_t i = 0; i < qkv.size(); ++i) {
     Tensor& part = qkv[i];
+    if (keys_later && i > 0) part = i == 1 ? k_(x) : v_(x);
+    if (!part) break;
     const bool normed = *norms[i] && d.qk_norm != QkNorm::after_rotation;
     if (normed && d.qk_norm == QkNorm::whole) part = (*norms[i])(part);
     part = reshape(part, {part.size(0), part.size(1), -1, size});

@@ -68,6 +68,7 @@ class Gemma4Tower final : public Tower {
     patches_ = Shape{budget_, pooled, pooled}.elements();
     root.facts().image_tokens = tokens_ = tokens_within(root, budget_);
     masks_images = attends_both_ways(config, "");
+    masks_only_windows = true;
 
     const Scope scope = add_encoder(root, "model.vision_tower");
     id_ = scope.id();

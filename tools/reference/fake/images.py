@@ -10,10 +10,14 @@ from torch import Tensor, nn
 from transformers.models.gemma4.image_processing_gemma4 import get_aspect_ratio_preserving_size
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
+from shardsim.tracing import values
+
 # The shapes of a batch of images, and the tokens of each.
 Pixels = tuple[dict[str, Tensor], int]
 ENCODERS = ("visual", "vision_tower", "vision_model", "audio_tower")
 GEMMA4_TOKENS = 280
+# Gemma 4's pooler derives a mask from an fp32 matrix of patches by tokens, so its values must be known.
+values.MOST_REAL_BYTES = 1 << 25
 
 
 def freeze_vision(model: nn.Module) -> None:
