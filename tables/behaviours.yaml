@@ -24,6 +24,8 @@ wraps_adapters_apart:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; Trainer gives peft models peft's wrap policy"}
 zero_grad_keeps_memory:
   - {torch: "<2", source: "optim/optimizer.py: set_to_none is true from 2.0 on"}
+square_backward_copies:
+  - {torch: "<2.16", source: "ran 2.13 and 2.16; FunctionsManual.cpp, pow_backward"}
 
 # ----------------------------------------------------------------------------------- transformers
 shifts_logits:
@@ -34,6 +36,10 @@ models_have_own_loss:
 repeats_kv_for_sdpa:
   - {trainer: *may_use_transformers, transformers: "<4.54", source: "ran; integrations/sdpa_attention.py, use_gqa_in_sdpa"}
   - {torch: "<2.5", source: "scaled_dot_product_attention has enable_gqa from 2.5 on"}
+copies_position_bias:
+  - {transformers: ">=5.20", source: "ran; integrations/sdpa_attention.py, create_position_bias_mask"}
+sdpa_refuses_softcap:
+  - {trainer: *may_use_transformers, transformers: ">=5.21", source: "ran; models/gemma2/modeling_gemma2.py, _supports_sdpa"}
 experts_save_sorted_rows:
   - {transformers: ">=5.26", source: "ran; integrations/moe.py, _unsort"}
 checkpoints_round_units:

@@ -66,12 +66,18 @@ struct Behaviours {
   bool models_have_own_loss = false;
   /// Grouped keys and values are copied for every query head before sdpa.
   bool repeats_kv_for_sdpa = false;
+  /// A position bias is made contiguous, which lets sdpa take its memory-efficient kernel.
+  bool copies_position_bias = false;
+  /// A model that caps its attention scores cannot use sdpa, which earlier ran without the cap.
+  bool sdpa_refuses_softcap = false;
   /// A mixture of experts saves its experts' output twice: sorted by expert, and by token.
   bool experts_save_sorted_rows = false;
   /// The model checkpoints a layer's call, and so its FSDP wrapper too.
   bool checkpoints_round_units = false;
   /// `zero_grad` fills the gradients with zeros instead of freeing them.
   bool zero_grad_keeps_memory = false;
+  /// The backward of a square takes its input to the power of one, which makes a copy.
+  bool square_backward_copies = false;
   /// Weights that need no conversion stay in the checkpoint's mapped file.
   bool maps_checkpoint = false;
   /// Where one rank loads the model, the others fill a copy with zeros on the host.

@@ -62,8 +62,8 @@ TEST_CASE("the recent architectures are as near to PyTorch as docs/model.md says
     peak_errors.push_back(error(summary.peak_tensor_bytes, measured.at("peak_tensor_bytes")));
   }
   REQUIRE(peak_errors.size() == 111);
-  CHECK(std::ranges::count_if(peak_errors, [](double off) { return off > 0.01; }) <= 5);
-  CHECK(std::ranges::count_if(peak_errors, [](double off) { return off > 0.03; }) <= 2);
+  CHECK(std::ranges::count_if(peak_errors, [](double off) { return off > 0.01; }) <= 3);
+  CHECK(std::ranges::count_if(peak_errors, [](double off) { return off > 0.03; }) <= 1);
   CHECK(std::ranges::max(peak_errors) <= 0.135);
 }
 

@@ -223,7 +223,8 @@ class Deberta final : public Transformer {
       relative = relative_scores(block, q, k, positions, scores.shape);
       scores = scores + relative;
     }
-    scores = masked_fill(scores, elementwise("attention mask", {&shared.mask}, Dtype::boolean));
+    const Tensor allowed = elementwise("attention mask", {&shared.mask}, Dtype::boolean);
+    scores = masked_fill(scores, elementwise("attention mask", {&allowed}));
     Tensor weights = softmax(scores);
     return merge_heads(weigh_values(weights, v, attention_dropout_).output);
   }

@@ -79,17 +79,4 @@ void read_rotating_layers(const Config& config, std::vector<DecoderLayerKind>& k
         listed.empty() ? (layer + 1) % interval != 0 : listed[layer].as_count(0, 1) == 1;
 }
 
-void fall_back_to_eager(const Scope& root, bool has_flash) {
-  Blueprint& blueprint = root.blueprint();
-  Attention& attention = blueprint.scenario.workload.attention;
-  // Megatron and context parallelism bring attention kernels of their own.
-  const bool replaced = blueprint.megatron_core() || blueprint.scenario.strategy.cp > 1;
-  if (attention == Attention::eager || (has_flash && (attention == Attention::flash || replaced)))
-    return;
-  blueprint.facts.warnings.push_back(
-      fmt::format("workload.attention: transformers has no {} for {}, so it runs as eager",
-                  name_of(attention), blueprint.facts.architecture));
-  attention = Attention::eager;
-}
-
 }  // namespace shardsim::model

@@ -43,7 +43,4 @@ std::span<const Value> per_layer_list(const Config& config, const Config::Key& k
 /// From `no_rope_layers`, where 0 marks a layer that does not rotate, or `no_rope_layer_interval`.
 void read_rotating_layers(const Config& config, std::vector<DecoderLayerKind>& kinds);
 
-/// For models that transformers runs with eager attention only, or with FlashAttention at best.
-void fall_back_to_eager(const Scope& root, bool has_flash);
-
 }  // namespace shardsim::model

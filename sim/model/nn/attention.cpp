@@ -8,6 +8,7 @@
 #include "sim/model/ops/extras.hpp"
 #include "sim/model/ops/fused_attention.hpp"
 #include "sim/model/ops/ops.hpp"
+#include "sim/scenario/names.hpp"
 
 namespace shardsim::model {
 namespace {
@@ -93,6 +94,7 @@ Attended sdpa_attention(const Tensor& q, Tensor k, Tensor v, const AttentionOpti
     mask = !mask                          ? options.bias
            : mask.dtype == Dtype::boolean ? masked_fill(options.bias, mask)
                                           : options.bias + mask;
+    if (q.trace().behaviours().copies_position_bias) mask = contiguous(mask);
     causal = false;
   }
   return {
@@ -242,6 +244,19 @@ Attended attend(const Tensor& q, const Tensor& k, const Tensor& v,
     return core_attention(queries, k, v, options).output;
   };
   return {trace.autograd().checkpoint(q, core, {.stop_early = false})};
+}
+
+void fall_back_to_eager(const Scope& root, bool has_flash) {
+  Blueprint& blueprint = root.blueprint();
+  Attention& attention = blueprint.scenario.workload.attention;
+  // Megatron and context parallelism bring attention kernels of their own.
+  const bool replaced = blueprint.megatron_core() || blueprint.scenario.strategy.cp > 1;
+  if (attention == Attention::eager || (has_flash && (attention == Attention::flash || replaced)))
+    return;
+  blueprint.facts.warnings.push_back(
+      fmt::format("workload.attention: transformers has no {} for {}, so it runs as eager",
+                  name_of(attention), blueprint.facts.architecture));
+  attention = Attention::eager;
 }
 
 }  // namespace shardsim::model

@@ -79,4 +79,7 @@ void extend_cache(Tensor& k, Tensor& v, Count window);
 /// Copies each head `times` times.
 Tensor repeat_kv(const Tensor& x, Count times);
 
+/// For models that transformers runs with eager attention only, or with FlashAttention at best.
+void fall_back_to_eager(const Scope& root, bool has_flash);
+
 }  // namespace shardsim::model

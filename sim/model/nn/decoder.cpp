@@ -17,6 +17,8 @@ class DecoderNetwork final : public Net {
  public:
   DecoderNetwork(const Scope& root, Decoder decoder, std::unique_ptr<Tower> tower)
       : d_(std::move(decoder)), tower_(std::move(tower)) {
+    if (d_.attention_softcap && root.scenario().behaviours.sdpa_refuses_softcap)
+      fall_back_to_eager(root, true);
     const Scope body = root.child(tower_ ? "model.language_model" : "model");
     body_ = body.id();
     embedding_ =
@@ -100,7 +102,8 @@ class DecoderNetwork final : public Net {
     auto& [full, sliding] = inputs;
     full.positions = sliding.positions =
         filled(trace, {1, trace.tokens()}, Dtype::int64, "positions");
-    const bool per_sample = has_images && tower_->masks_images;
+    const bool per_sample =
+        tower_ && tower_->masks_images && (has_images || tower_->masks_text_too);
     if (has_kind_[0] || d_.mask_per_kind)
       full.mask =
           attention_mask(trace, dtype, {.per_sample = per_sample && !tower_->masks_only_windows});

@@ -121,19 +121,21 @@ void MixtureOfExperts::add_experts(const Scope& scope, Count hidden) {
 
 Tensor MixtureOfExperts::operator()(const Tensor& x) const {
   const Call call(x.trace(), id_);
+  Tensor shared;
   if (shared_gate_) {
-    Tensor shared = shared_(x);
-    const Tensor routed = run_routed(x);
+    shared = shared_(x);
+    const Tensor routed = run_routed(x, shared);
     shared = sigmoid(shared_gate_(x)) * shared;
     return routed + shared;
   }
-  Tensor y = run_routed(x);
+  Tensor y = run_routed(x, shared);
+  if (shared) return add_in_place(shared, y);
   if (from_latent_) y = from_latent_(y);
   if (norm_after_) y = norm_after_(y);
   return shared_ ? y + shared_(x) : y;
 }
 
-Tensor MixtureOfExperts::run_routed(const Tensor& x) const {
+Tensor MixtureOfExperts::run_routed(const Tensor& x, Tensor& shared) const {
   Trace& trace = x.trace();
   const Strategy& strategy = trace.strategy();
 
@@ -151,18 +153,23 @@ Tensor MixtureOfExperts::run_routed(const Tensor& x) const {
     weights = enter_tensor_parallel(weights);
   }
 
+  const bool dispatched = whole_experts || trace.blueprint().megatron_core();
+  // Liger and torch.compile leave Llama 4's choice of computing every expert as it is.
+  const bool every_expert = options_.routing == Routing::llama4 && !dispatched;
   Tensor y;
   {
     const Call experts(trace, experts_id_);
     const Tensor rows = reshape(tokens, {-1, tokens.size(-1)});
-    const bool dispatched = whole_experts || trace.blueprint().megatron_core();
-    // Liger and torch.compile leave Llama 4's choice of computing every expert as it is.
-    if (options_.routing == Routing::llama4 && !dispatched)
+    if (every_expert)
       y = run_every_expert(rows, weights);
     else if (dispatched || trace.fusing())
       y = run_dispatched(rows, reshape(weights, {-1, 1}));
     else
       y = run_as_transformers(rows, reshape(weights, {-1, 1}));
+  }
+  if (every_expert) {
+    if (shared_) shared = shared_(x);
+    y = to(sum(reshape(y, {options_.experts, -1, y.size(-1)}), 0), y.dtype);
   }
   y = reshape(y, tokens.shape);
   if (!whole_experts) y = leave_tensor_parallel(y);
@@ -180,12 +187,8 @@ Tensor MixtureOfExperts::activation(const Tensor& x) const {
 Tensor MixtureOfExperts::run_every_expert(const Tensor& tokens, const Tensor& weights) const {
   Tensor rows = repeat_interleave(tokens, 0, options_.experts);
   rows = rows * pad(reshape(weights, {-1, 1}), 0, rows.size(0));
-  Tensor y;
-  {
-    const Tensor both = up_(rows);
-    y = down_(activation(both));
-  }
-  return to(sum(reshape(y, {options_.experts, -1, y.size(-1)}), 0), y.dtype);
+  const Tensor both = up_(rows);
+  return down_(activation(both));
 }
 
 // integrations/moe.py, grouped_mm_experts_forward. Autocast does not know grouped_mm.

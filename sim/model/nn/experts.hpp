@@ -40,7 +40,8 @@ class MixtureOfExperts {
 
  private:
   void add_experts(const Scope& scope, Count hidden);
-  [[nodiscard]] Tensor run_routed(const Tensor& x) const;
+  /// Llama 4 runs its `shared` expert before it sums the others.
+  [[nodiscard]] Tensor run_routed(const Tensor& x, Tensor& shared) const;
   [[nodiscard]] Tensor activation(const Tensor& x) const;
   [[nodiscard]] Tensor run_every_expert(const Tensor& tokens, const Tensor& weights) const;
   [[nodiscard]] Tensor run_as_transformers(const Tensor& tokens, const Tensor& weights) const;

@@ -24,6 +24,7 @@ class Tower {
   Count deep_features = 0;
   /// The tokens of an image attend to each other both ways, so every sample needs a mask.
   bool masks_images = false;
+  bool masks_text_too = false;      ///< The masks are made even for samples without images.
   bool masks_only_windows = false;  ///< That holds only in the sliding layers.
 };
 

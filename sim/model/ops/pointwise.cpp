@@ -156,7 +156,8 @@ Tensor pow(const Tensor& x) {
   Op op({&base});
   op.save(base);
   return op.finish(elementwise("pow", {&base}), [](Backward& b) {  // grad * (n * x.pow(n - 1))
-    const Tensor power = pow(b.saved(0));
+    const Tensor power =
+        b.trace().behaviours().square_backward_copies ? pow(b.saved(0)) : b.saved(0);
     const Tensor slope = scale(power);
     b.give(0, b.grad() * slope);
   });

@@ -144,7 +144,7 @@ class Gemma4UnifiedTower final : public Tower {
     pixels_ = Shape{3, patch, patch}.elements();
     budget_ = vision.count("num_soft_tokens", 280);
     root.facts().image_tokens = tokens_ = tokens_within(root, budget_);
-    masks_images = attends_both_ways(config, "vision");
+    masks_images = masks_text_too = attends_both_ways(config, "vision");
 
     const Scope scope = add_encoder(root, "model.embed_vision");
     id_ = scope.id();

@@ -163,7 +163,7 @@ ARCHITECTURES: dict[str, tuple[Callable[[Draw], Json], list[str]]] = {
         ["q_proj", "v_proj", "fc1"],
     ),
 }  # fmt: skip
-EAGER_ONLY = ("gptj", "bloom", "mpt")
+EAGER_ONLY = ("gptj", "bloom", "mpt", "gemma2")
 ENCODERS = ("bert", "roberta", "vit")
 ANSWER_QUESTIONS = (
     "llama",

@@ -118,11 +118,14 @@ def from_transformers(
         target_length = 0
 
     def build(dtype: torch.dtype, attention: str, _: Values) -> nn.Module:
+        chosen: Any = "eager" if attention == ANY_ATTENTION else attention
+        if getattr(config, "audio_config", None):  # No sound is traced, and few encoders have sdpa.
+            chosen = dict.fromkeys(["", *config.sub_configs], chosen) | {"audio_config": "eager"}
         with no_init_weights():
             model = getattr(transformers, f"AutoModelFor{task}").from_config(
                 config,
                 dtype=dtype,
-                attn_implementation="eager" if attention == ANY_ATTENTION else attention,
+                attn_implementation=chosen,
                 trust_remote_code=source is not None,
             )
         model.tie_weights()
