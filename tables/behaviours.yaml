@@ -27,6 +27,23 @@ zero_grad_keeps_memory:
 square_backward_copies:
   - {torch: "<2.16", source: "ran 2.13 and 2.16; FunctionsManual.cpp, pow_backward"}
 
+# ------------------------------------------------------------------------------------- objectives
+tiles_logits:
+  - {trainer: [trl], trl: ">=1.15", source: "ran; trainer/utils.py, add_fused_lm_head, and kernels/"}
+selects_log_softmax:
+  - {trainer: [trl, axolotl, swift], trl: ">=0.15", source: "ran; trainer/utils.py, selective_log_softmax"}
+  - {trainer: [openrlhf, verl], source: "log_probs_from_logits and logprobs_from_logits_v2 do the same"}
+upcasts_for_log_probs:
+  - {trainer: [llamafactory], source: "LLaMA-Factory 0.9, train/dpo/trainer.py, concatenated_forward"}
+  - {trainer: [openrlhf], source: "OpenRLHF 0.11, models/actor.py, forward"}
+pairs_keep_hidden_states:
+  - {trainer: [trl, axolotl], trl: ">=0.19, <0.29", source: "ran; dpo_trainer.py, output_hidden_states"}
+teacher_outside_fsdp:
+  - {trainer: [trl], source: "ran; distillation_trainer.py, prepare_model(evaluation_mode=True)"}
+grpo_penalises_kl:
+  - {trainer: [trl, axolotl], trl: "<0.18", source: "grpo_config.py: beta was 0.04"}
+  - {trainer: [swift, openrlhf, verl], source: "their beta, init_kl_coef and kl_loss_coef are above 0"}
+
 # ----------------------------------------------------------------------------------- transformers
 shifts_logits:
   - {trainer: &may_use_transformers [none, transformers, trl, llamafactory, axolotl, swift, openrlhf, verl, lightning],
@@ -49,6 +66,8 @@ maps_checkpoint:
     transformers: ">=4.43"
     source: ran; modeling_utils.py, from_pretrained assigns the file's tensors instead of copying them
   - {trainer: [torchtune], source: "torchtune 0.6, training/checkpointing/_utils.py, safe_torch_load"}
+balances_by_largest_leaf:
+  - {transformers: ">=5", source: "ran; integrations/accelerate.py, get_balanced_memory"}
 followers_fill_weights:
   - {transformers: ">=5.1, <5.23", source: "ran; modeling_utils.py, _move_missing_keys_from_meta_to_device"}
 

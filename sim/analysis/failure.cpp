@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "sim/job/predictions.hpp"
+#include "sim/job/vllm.hpp"
 
 namespace shardsim::analysis {
 namespace {
@@ -185,6 +186,17 @@ std::string cause_of(const Run& run, const Oom& oom, Category wanted, Bytes room
                      format_bytes(oom.requested));
 }
 
+/// A sentence for each model but the policy that holds memory.
+std::string other_models(const engine::OwnerBreakdown& memory) {
+  std::string text;
+  for (std::size_t owner = 1; owner < owner_count; ++owner) {
+    if (memory[owner] == 0) continue;
+    text += fmt::format(" The {} holds {} of it.", words_for(static_cast<Owner>(owner)),
+                        format_bytes(memory[owner]));
+  }
+  return text;
+}
+
 /// What the allocator could have had of the failing GPU.
 Bytes allocator_room(const Run& run, const engine::ClassResult& ranks) {
   const double fraction = run.setup.scenario.allocator.per_process_memory_fraction.value_or(1);
@@ -209,7 +221,9 @@ std::vector<LiveTensors> group_by_name(const program::Program& program,
     const bool merges =
         grouping == Grouping::state_as_one && buffer.category != Category::activations;
     const std::string scope = merges ? "" : without_numbers(scope_of(program, buffer.label));
-    const std::string name = scope.empty() ? buffer.label.name : scope + " " + buffer.label.name;
+    std::string name = scope.empty() ? buffer.label.name : scope + " " + buffer.label.name;
+    if (buffer.owner == Owner::reference || buffer.owner == Owner::teacher)
+      name = fmt::format("{}'s {}", name_of(buffer.owner), name);
     LiveTensors& group = groups[{name, buffer.category}];
     group = {name, buffer.category, group.count + instances,
              group.bytes + instances * buffer.bytes};
@@ -220,6 +234,29 @@ std::vector<LiveTensors> group_by_name(const program::Program& program,
   std::stable_sort(sorted.begin(), sorted.end(),
                    [](const LiveTensors& a, const LiveTensors& b) { return a.bytes > b.bytes; });
   return sorted;
+}
+
+bool has_several_models(const Run& run) {
+  if (run.setup.scenario.workload.objective == Objective::sft) return false;
+  return std::ranges::any_of(run.job.program.buffers, [](const program::Buffer& buffer) {
+    return buffer.owner != Owner::policy;
+  });
+}
+
+std::optional<Oom> vllm_failure(const Run& run) {
+  const auto vllm = job::vllm_memory(run.setup.scenario, run.setup.model, run.setup.platform());
+  if (!vllm || vllm->starts()) return std::nullopt;
+  return Oom{.device = Device::gpu,
+             .phase = Phase::init,
+             .owner = Owner::inference_engine,
+             .tensor = "vLLM's KV cache",
+             .requested = vllm->sequence,
+             .allocated = vllm->weights,
+             .reserved = vllm->weights,
+             .capacity = vllm->share,
+             .cause = fmt::format("vLLM's share of each GPU, {}, cannot hold its weights ({}) and "
+                                  "the KV cache of one sequence.",
+                                  format_bytes(vllm->share), format_bytes(vllm->weights))};
 }
 
 Oom explain_failure(const Run& run) {
@@ -243,6 +280,7 @@ Oom explain_failure(const Run& run) {
     const program::Buffer& buffer = program.buffers[index(failure.buffer)];
     oom.layer = scope_of(program, buffer.label);
     oom.tensor = buffer.label.name;
+    if (has_several_models(run)) oom.owner = buffer.owner;
     category = buffer.category;
     wanted[index(category)] += buffer.bytes;
   }
@@ -251,6 +289,7 @@ Oom explain_failure(const Run& run) {
   const bool on_gpu = failure.device == Device::gpu;
   oom.cause = cause_of(run, oom, category, on_gpu ? allocator_room(run, ranks) : failure.capacity,
                        ranks.peak_allocated);
+  if (on_gpu) oom.cause += other_models(failure.by_owner);
   const Bytes unsharded = on_gpu ? unsharded_on_gpu(run, ranks)
                                  : unsharded_part(run.setup, wanted, oom.device, oom.phase);
   if (unsharded > failure.capacity) oom.unsharded = unsharded;

@@ -25,4 +25,9 @@ const char* words_for(Category category);
 /// Explains `run.result.failure`, which must be set.
 Oom explain_failure(const Run& run);
 
+/// The failure of a job whose vLLM has too small a share of each GPU to start.
+std::optional<Oom> vllm_failure(const Run& run);
+
+bool has_several_models(const Run& run);
+
 }  // namespace shardsim::analysis

@@ -6,7 +6,9 @@
 #include "sim/cost/bind.hpp"
 #include "sim/engine/engine.hpp"
 #include "sim/frameworks/registry.hpp"
+#include "sim/job/vllm.hpp"
 #include "sim/scenario/axis_error.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/scenario/nearest_sizes.hpp"
 
 namespace shardsim::analysis {
@@ -19,7 +21,7 @@ constexpr int farthest_larger_size = 4;
 
 job::Platform platform_of(const topology::Cluster& cluster) {
   return {cluster.world_size(), cluster.gpus_per_node(), cluster.blas_workspace(),
-          cluster.gpu_memory()};
+          cluster.gpu_memory(), cluster.gpu_context()};
 }
 
 /// Gives `error` the sizes on either side that the cluster, the framework and the model all allow.
@@ -75,6 +77,12 @@ Setup prepare(Scenario scenario, const Library& library) {
   workload.input_shape = facts.input_shape;
   if (workload.seq_len.max == 0) workload.seq_len.min = workload.seq_len.max = facts.seq_len;
 
+  if (const auto vllm = job::vllm_memory(scenario, model, platform_of(cluster));
+      vllm && vllm->tensor_parallel > 1 && !workload.rollout->tensor_parallel && vllm->starts()) {
+    scenario.warnings.push_back(
+        fmt::format("vLLM's share of one GPU cannot hold the model, so {} is taken to be {}",
+                    keys::rollout_tensor_parallel, vllm->tensor_parallel));
+  }
   for (const auto* warnings : {&cluster.warnings(), &facts.warnings}) {
     scenario.warnings.insert(scenario.warnings.end(), warnings->begin(), warnings->end());
   }

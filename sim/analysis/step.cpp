@@ -3,20 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/job/lengths.hpp"
+
 namespace shardsim::analysis {
 namespace {
 
 using Kind = program::Section::Kind;
-
-std::vector<std::size_t> sections_that_ran(const Run& run, Kind kind) {
-  const auto& sections = run.job.program.sections;
-  const auto& records = run.result.classes.front().sections;
-  std::vector<std::size_t> found;
-  for (std::size_t i = 0; i < sections.size(); ++i) {
-    if (sections[i].kind == kind && records[i].ran) found.push_back(i);
-  }
-  return found;
-}
 
 Duration section_end(const engine::Result& result, std::size_t section) {
   Duration end{};
@@ -52,12 +44,21 @@ double StepTime::offload() const {
   return exposed_between(*this, TransferKind::upload, TransferKind::host_fused_adam);
 }
 
+std::vector<std::size_t> sections_that_ran(const Run& run, Kind kind) {
+  const auto& sections = run.job.program.sections;
+  const auto& records = run.result.classes.front().sections;
+  std::vector<std::size_t> found;
+  for (std::size_t i = 0; i < sections.size(); ++i) {
+    if (sections[i].kind == kind && records[i].ran) found.push_back(i);
+  }
+  return found;
+}
+
 std::vector<std::size_t> reported_sections(const Run& run) {
   std::vector<std::size_t> sections = sections_that_ran(run, Kind::steady_step);
   if (sections.empty()) sections = sections_that_ran(run, Kind::first_step);
   ensure(!sections.empty(), "every job runs a step");
-  const SeqLen& lengths = run.setup.scenario.workload.seq_len;
-  if (lengths.min == lengths.max) return {sections.back()};
+  if (!job::steps_differ(run.setup.scenario.workload)) return {sections.back()};
   return sections;
 }
 
@@ -73,6 +74,10 @@ StepTime step_time(const engine::Result& result, const engine::ClassResult& rank
   for (std::size_t kind = 0; kind < time.exposed.size(); ++kind) {
     time.exposed[kind] = mean_seconds(
         ranks, sections, [kind](auto& record, auto) { return record.split.exposed[kind]; });
+  }
+  for (std::size_t phase = 0; phase < phase_count; ++phase) {
+    time.phases[phase] = mean_seconds(
+        ranks, sections, [phase](auto& record, auto) { return record.split.phases[phase]; });
   }
   time.launch =
       mean_seconds(ranks, sections, [](auto& record, auto) { return record.split.launch; });

@@ -8,6 +8,8 @@
 
 namespace shardsim::analysis {
 
+std::vector<std::size_t> sections_that_ran(const Run& run, program::Section::Kind kind);
+
 /// The sections that stand for a steady step, in order and never none: the last steady step that
 /// ran, or all of them when lengths vary. A job without one reports its first step.
 std::vector<std::size_t> reported_sections(const Run& run);

@@ -3,6 +3,7 @@
 #include "sim/analysis/summary.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "sim/analysis/failure.hpp"
 #include "sim/analysis/simulate.hpp"
@@ -32,6 +33,7 @@ MemoryParts memory_parts(const ClassResult& ranks) {
       [](const auto& a, const auto& b) { return a.at_peak.allocated < b.at_peak.allocated; });
   MemoryParts parts{.phase = static_cast<Phase>(peak - ranks.phases.begin()),
                     .tensors = peak->at_peak.by_category,
+                    .by_owner = peak->at_peak.by_owner,
                     .fragmentation = ranks.peak_reserved - peak->at_peak.allocated};
   const Bytes outside = ranks.peak_device - ranks.peak_reserved;
   parts.context = std::min(ranks.context, outside);
@@ -48,6 +50,12 @@ void add_gpu_memory(Summary& summary, const Run& run) {
   summary.capacity = fullest.capacity;
   summary.memory = memory_parts(fullest);
   summary.headroom = fullest.capacity;
+  for (std::size_t owner = 0; owner < owner_count && has_several_models(run); ++owner) {
+    for (const engine::PhasePeak& peak : fullest.phases) {
+      summary.owner_peaks[owner] =
+          std::max(summary.owner_peaks[owner], peak.at_peak.by_owner[owner]);
+    }
+  }
   for (const ClassResult& ranks : run.result.classes) {
     int retries = 0;
     for (const auto& section : ranks.sections) retries += section.retries;
@@ -82,7 +90,9 @@ Usage fullest_node(const engine::Result& result, Bytes engine::NodeResult::* pea
 void add_host_parts(Summary& summary, const Run& run) {
   const Scenario& scenario = run.setup.scenario;
   const HostWork& host = scenario.behaviours.host_work;
-  const int processes = std::min(run.setup.cluster.gpus_per_node(), summary.world_size);
+  const int processes = traits_of(scenario.strategy).ranks == Ranks::one_process
+                            ? 1
+                            : std::min(run.setup.cluster.gpus_per_node(), summary.world_size);
   summary.host_tensor_bytes =
       std::max<Bytes>(summary.host.peak - processes * host.process_bytes, 0);
   summary.host_cache_bytes =
@@ -90,11 +100,14 @@ void add_host_parts(Summary& summary, const Run& run) {
 }
 
 void add_step_counts(Summary& summary, const Run& run, const std::vector<std::size_t>& sections) {
+  std::vector<std::size_t> fullest = sections_that_ran(run, program::Section::Kind::longest_step);
+  fullest.insert(fullest.end(), sections.begin(), sections.end());
   for (const ClassResult& ranks : run.result.classes) {
     Count flops = 0;
-    for (const std::size_t section : sections) {
+    for (const std::size_t section : sections)
+      flops += ranks.sections[section].flops / std::ssize(sections);
+    for (const std::size_t section : fullest) {
       const engine::SectionRecord& record = ranks.sections[section];
-      flops += record.flops / std::ssize(sections);
       const Bytes saved = record.probes[index(program::Probe::after_forward)] -
                           record.probes[index(program::Probe::before_forward)];
       summary.activation_bytes = std::max(summary.activation_bytes, saved);
@@ -123,6 +136,12 @@ void add_speed(Summary& summary, const Run& run, const std::vector<std::size_t>&
   summary.step_time_s = step_seconds(run.result, sections);
   summary.time = busiest_step_time(run.result, sections);
   summary.tokens_per_step = run.job.tokens_per_step;
+  summary.samples_per_step = run.job.samples_per_step;
+  const Workload& workload = run.setup.scenario.workload;
+  if (workload.dataset_samples) {
+    const double samples = static_cast<double>(*workload.dataset_samples) * workload.epochs;
+    summary.run_time_s = std::ceil(samples / run.job.samples_per_step) * summary.step_time_s;
+  }
   if (summary.step_time_s <= 0) return;
   summary.tokens_per_s_per_gpu = run.job.tokens_per_step / summary.step_time_s / summary.world_size;
   const double peak = run.setup.cluster.peak_flops(mfu_dtype(run));
@@ -154,7 +173,11 @@ Summary summarize(const Run& run) {
   add_host_parts(summary, run);
   summary.software = run.setup.scenario.software;
   summary.nvme = fullest_node(result, &NodeResult::nvme_peak, &NodeResult::nvme_capacity);
-  if (result.failure) summary.oom = explain_failure(run);
+  summary.oom = vllm_failure(run);
+  if (result.failure && !summary.oom) summary.oom = explain_failure(run);
+  if (const auto placement = run.setup.scenario.strategy.framework->placement) {
+    summary.placement = placement(run.setup.scenario, run.setup.model, run.setup.platform());
+  }
   summary.ranges = run.setup.ranges;
   judge(summary, margins(run.setup));
 
@@ -164,6 +187,12 @@ Summary summarize(const Run& run) {
   add_speed(summary, run, sections);
   summary.pipeline = summarize_pipeline(run, sections);
   return summary;
+}
+
+std::string words_for(Owner owner) {
+  std::string words = name_of(owner);
+  std::ranges::replace(words, '_', ' ');
+  return words;
 }
 
 const char* name_of(Verdict verdict) {

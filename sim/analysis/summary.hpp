@@ -10,6 +10,7 @@
 #include "sim/analysis/traffic.hpp"
 #include "sim/base/value.hpp"
 #include "sim/engine/result.hpp"
+#include "sim/job/framework_spec.hpp"
 #include "sim/program/names.hpp"
 #include "sim/software/software.hpp"
 
@@ -29,9 +30,10 @@ struct Peaks {
 
 /// The worst rank's peak of device memory, in parts that add up to it.
 struct MemoryParts {
-  Phase phase{};                ///< In which allocated memory peaked.
-  engine::Breakdown tensors{};  ///< At that moment.
-  Bytes fragmentation = 0;      ///< Peak reserved less peak allocated.
+  Phase phase{};                      ///< In which allocated memory peaked.
+  engine::Breakdown tensors{};        ///< At that moment.
+  engine::OwnerBreakdown by_owner{};  ///< Likewise.
+  Bytes fragmentation = 0;            ///< Peak reserved less peak allocated.
   Bytes context = 0, communicators = 0, paged = 0;
 };
 
@@ -42,13 +44,18 @@ struct Usage {
   Verdict verdict = Verdict::fits;
 };
 
+/// Those that a step can have, in their order.
+inline constexpr std::array step_phases{Phase::generate, Phase::score,     Phase::forward,
+                                        Phase::backward, Phase::optimizer, Phase::eval};
+
 /// The step as the compute stream of the busiest rank spent it, in seconds that add up to it.
 struct StepTime {
   int rank = 0;
   double compute = 0;
   std::array<double, engine::transfer_kind_count> exposed{};  ///< By TransferKind.
   double launch = 0;
-  double waiting = 0;  ///< Finished, while other ranks are not.
+  std::array<double, phase_count> phases{};  ///< All but `waiting`, by Phase.
+  double waiting = 0;                        ///< Finished, while other ranks are not.
 
   /// Exposed collectives and sends.
   [[nodiscard]] double communication() const;
@@ -82,6 +89,7 @@ struct Oom {
   Device device{};
   Phase phase{};
   int rank = 0;
+  std::optional<Owner> owner;  ///< Of the tensor, in a job with several models.
   std::string layer, tensor;
   Bytes requested = 0, allocated = 0, reserved = 0, capacity = 0;
   engine::Breakdown by_category{};
@@ -113,9 +121,13 @@ struct Summary {
   Count parameters = 0, trainable_parameters = 0;
   int world_size = 0, nodes = 0;
   Count flops_per_step = 0;
-  double tokens_per_step = 0;
+  double tokens_per_step = 0, samples_per_step = 1;
   double step_time_s = 0, tokens_per_s_per_gpu = 0, mfu = 0;
+  std::optional<double> run_time_s;  ///< With `dataset_samples`.
   StepTime time;
+  /// The most that each model holds at any phase's peak; all 0 unless the job has several.
+  engine::OwnerBreakdown owner_peaks{};
+  std::vector<PlacedModules> placement;
   std::optional<Pipeline> pipeline;
   Ranges ranges;
 
@@ -124,6 +136,8 @@ struct Summary {
   std::size_t rank_classes = 0;
 
   [[nodiscard]] bool fits() const { return verdict != Verdict::fails; }
+  /// Compares jobs whose steps take different numbers of samples, as packing makes them.
+  [[nodiscard]] double seconds_per_sample() const { return step_time_s / samples_per_step; }
   /// The least that a GPU must have: the peak of tensors, the context and NCCL's buffers.
   [[nodiscard]] Bytes needed() const {
     return peaks.allocated + memory.context + memory.communicators;
@@ -134,6 +148,9 @@ Summary summarize(const Run& run);
 
 /// The JSON summary. Every run has the same scalar keys, in the same order.
 Value to_value(const Summary& summary);
+
+/// "reference", "inference engine".
+std::string words_for(Owner owner);
 
 using shardsim::name_of;
 const char* name_of(Verdict verdict);

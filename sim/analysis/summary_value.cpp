@@ -53,6 +53,28 @@ Value memory_value(const MemoryParts& memory) {
   return Value::map(std::move(parts));
 }
 
+Value owners_value(const engine::OwnerBreakdown& memory) {
+  Value::Map owners;
+  for (std::size_t owner = 0; owner < owner_count; ++owner) {
+    owners.emplace_back(name_of(static_cast<Owner>(owner)), integer(memory[owner]));
+  }
+  return Value::map(std::move(owners));
+}
+
+Value placed_value(const PlacedModules& run) {
+  return Value::map({{"device", run.gpu ? integer(*run.gpu) : text("cpu")},
+                     {"first", text(run.first)},
+                     {"last", text(run.last)},
+                     {"bytes", integer(run.bytes)}});
+}
+
+Value phase_times_value(const StepTime& time) {
+  Value::Map times;
+  for (const Phase phase : step_phases)
+    times.emplace_back(name_of(phase), real(time.phases[index(phase)]));
+  return Value::map(std::move(times));
+}
+
 Value live_value(const LiveTensors& live) {
   return Value::map({{"name", text(live.name)},
                      {"category", text(name_of(live.category))},
@@ -68,6 +90,7 @@ Value oom_value(const Oom& oom) {
       {"op", text(oom.layer.empty() ? oom.tensor : oom.layer + " " + oom.tensor)},
       {"layer", text(oom.layer)},
       {"tensor", text(oom.tensor)},
+      {"model", text(name_of(oom.owner.value_or(Owner::policy)))},
       {"requested_bytes", integer(oom.requested)},
       {"allocated_bytes", integer(oom.allocated)},
       {"reserved_bytes", integer(oom.reserved)},
@@ -152,6 +175,8 @@ Value to_value(const Summary& summary) {
       {"peak_rank", integer(summary.worst_rank)},
       {"peak_phase", text(name_of(summary.memory.phase))},
       {"memory_bytes", memory_value(summary.memory)},
+      {"model_bytes", owners_value(summary.memory.by_owner)},
+      {"placement", list_of(summary.placement, placed_value)},
       {"phases", phases_value(summary)},
       {"alloc_retries", integer(summary.retries)},
       {"host_peak_bytes", integer(summary.host.peak)},
@@ -171,6 +196,8 @@ Value to_value(const Summary& summary) {
       {"step_time_high_s", real(summary.step_time_s * summary.ranges.step_time.high)},
       {"tokens_per_s_per_gpu", real(summary.tokens_per_s_per_gpu)},
       {"mfu", real(summary.mfu)},
+      {"run_time_s", summary.run_time_s ? real(*summary.run_time_s) : Value()},
+      {"phase_time_s", phase_times_value(summary.time)},
       {"time_split", time_value(summary.time)},
       {"critical_path", list_of(critical_path(summary.time), stall_value)},
       {"pipeline", summary.pipeline ? pipeline_value(*summary.pipeline) : Value()},

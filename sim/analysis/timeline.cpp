@@ -59,7 +59,7 @@ SpanNames::SpanNames(const Run& run) : program_(run.job.program) {
   int count = 0;
   for (std::size_t section = 0; section < program_.sections.size(); ++section) {
     const SectionKind kind = program_.sections[section].kind;
-    const bool is_step = kind == SectionKind::first_step || kind == SectionKind::steady_step;
+    const bool is_step = kind != SectionKind::setup && kind != SectionKind::other;
     steps_.push_back(is_step && run.result.classes.front().sections[section].ran ? ++count : 0);
   }
 }

@@ -84,7 +84,11 @@ enum class Category : std::uint8_t {
 };
 inline constexpr std::size_t category_count = 7;
 
-enum class Phase : std::uint8_t { init, forward, backward, optimizer, eval, save, generate };
-inline constexpr std::size_t phase_count = 7;
+enum class Phase : std::uint8_t { init, forward, backward, optimizer, eval, save, generate, score };
+inline constexpr std::size_t phase_count = 8;
+
+/// Which of a job's models a block of memory belongs to.
+enum class Owner : std::uint8_t { policy, reference, teacher, inference_engine };
+inline constexpr std::size_t owner_count = 4;
 
 }  // namespace shardsim

@@ -48,7 +48,7 @@ void index_buffers(BoundProgram& bound) {
         buffer.space == program::Space::device && buffer.category != Category::workspace;
     bound.buffers.push_back({buffer.bytes, tensor ? round_up(buffer.bytes, min_block) : 0,
                              (buffer.framed ? all.framed : all.plain).end++, buffer.category,
-                             buffer.space, buffer.framed});
+                             buffer.space, buffer.framed, buffer.owner});
   }
   if (program.roles.size() == 1) return bound.slots.push_back(all);
   for (const program::Role& role : program.roles) {

@@ -47,6 +47,7 @@ struct BufferInfo {
   Category category{};
   program::Space space{};
   bool framed = false;
+  Owner owner{};
 };
 
 /// The slots of the buffers that a role touches.

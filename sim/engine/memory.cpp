@@ -59,7 +59,7 @@ void Memory::misused(Name name, const char* how) const {
 // Peaks.
 
 inline MemorySample Memory::sample() const {
-  return {job_time(), allocated_, allocator_.reserved(), by_category_};
+  return {job_time(), allocated_, allocator_.reserved(), by_category_, by_owner_};
 }
 
 inline void Memory::note_allocated() {
@@ -146,6 +146,7 @@ Memory::Outcome Memory::allocate(Name name, program::Stream stream) {
   const Bytes taken = allocator_[chunk].size;
   allocated_ += taken;
   by_category_[index(info.category)] += taken;
+  by_owner_[index(info.owner)] += taken;
   tensor_bytes_ += info.tensor_bytes;
   note_allocated();
   return outcome;
@@ -174,6 +175,7 @@ void Memory::free(Name name) {
   const Bytes size = allocator_[chunk].size;
   allocated_ -= size;
   by_category_[index(info.category)] -= size;
+  by_owner_[index(info.owner)] -= size;
   tensor_bytes_ -= info.tensor_bytes;
   if (from.users == 0) {
     allocator_.free(chunk);
@@ -216,6 +218,8 @@ void Memory::move(Name from, Name to) {
     const Bytes size = Chunk(moved.block) == no<Chunk> ? 0 : allocator_[Chunk(moved.block)].size;
     by_category_[index(source.category)] -= size;
     by_category_[index(target.category)] += size;
+    by_owner_[index(source.owner)] -= size;
+    by_owner_[index(target.owner)] += size;
     tensor_bytes_ += target.tensor_bytes - source.tensor_bytes;
     note_allocated();
   }
@@ -255,7 +259,8 @@ Failure Memory::failure(BufferId buffer, Bytes outside) const {
                   .allocated = allocated_,
                   .reserved = reserved(),
                   .capacity = capacity_,
-                  .by_category = by_category_};
+                  .by_category = by_category_,
+                  .by_owner = by_owner_};
   if (buffer != no<BufferId>) {
     failure.requested =
         allocator_.segment_size(allocator_.rounded(bound_.buffers[index(buffer)].bytes));

@@ -98,6 +98,7 @@ class Memory {
 
   Bytes allocated_ = 0, tensor_bytes_ = 0, peak_tensor_bytes_ = 0, managed_ = 0;
   Breakdown by_category_{};
+  OwnerBreakdown by_owner_{};
   Phase phase_ = Phase::init;
   std::uint32_t section_ = 0;
   std::optional<MemoryTrace> trace_;

@@ -110,8 +110,11 @@ Rank::Flow Rank::launch_transfer(const Instruction& instruction) {
   if (!await(streams_.room(stream))) return Flow::retry;
   const Binding& binding = bound_.bindings[binding_index(instruction)];
   if (binding.kind == Binding::Kind::shared && !ports_[binding.group].connected) {
+    const program::Program& program = bound_.program;
     const Bytes bytes =
-        flows_.costs_of_shape(self_.channel_of_port[binding.group]).communicator_bytes;
+        program.groups[index(program.transfers[instruction.a].group)].has_buffers
+            ? flows_.costs_of_shape(self_.channel_of_port[binding.group]).communicator_bytes
+            : 0;
     if (!memory_.add_communicator(bytes)) return fail(no<program::BufferId>, bytes);
     ports_[binding.group].connected = true;
   }
@@ -239,6 +242,7 @@ inline Rank::Flow Rank::execute(const Instruction& instruction, std::uint32_t fr
       return pay_driver();
     case Op::phase:
       memory_.enter(Phase(a));
+      streams_.enter(Phase(a), clock_);
       streams_.close_batches();
       break;
     case Op::probe:

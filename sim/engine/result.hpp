@@ -11,11 +11,14 @@ namespace shardsim::engine {
 
 /// Allocated block bytes by Category.
 using Breakdown = std::array<Bytes, category_count>;
+/// The same by Owner.
+using OwnerBreakdown = std::array<Bytes, owner_count>;
 
 struct MemorySample {
   Duration time{};
   Bytes allocated = 0, reserved = 0;
   Breakdown by_category{};
+  OwnerBreakdown by_owner{};
   bool operator==(const MemorySample&) const = default;
 };
 
@@ -34,6 +37,8 @@ struct TimeSplit {
   /// Idle behind a transfer, by TransferKind: through a chain of events, or with the host blocked.
   std::array<Duration, transfer_kind_count> exposed{};
   Duration launch{};  ///< Idle because the busy host had queued nothing.
+  /// The same whole by Phase. One ends when the stream has done the work that was queued in it.
+  std::array<Duration, phase_count> phases{};
   bool operator==(const TimeSplit&) const = default;
 };
 
@@ -99,6 +104,7 @@ struct Failure {
   Bytes requested = 0;  ///< On a GPU the segment's size, as in PyTorch's message.
   Bytes allocated = 0, reserved = 0, capacity = 0;
   Breakdown by_category{};
+  OwnerBreakdown by_owner{};     ///< Of a GPU.
   std::vector<LiveBuffer> live;  ///< On that device.
 };
 

@@ -244,6 +244,13 @@ void Streams::charge(Duration now) {
     split_.launch += from - charged_;
     (blamed_ < side_kernels ? split_.exposed[blamed_] : split_.compute) += now - from;
   }
+  for (; !phase_changes_.empty(); phase_changes_.pop()) {
+    const PhaseChange& change = phase_changes_.front();
+    if (change.issued > now || !reached(change.after)) break;
+    const Duration from = std::exchange(charged_, std::max(charged_, change.issued));
+    split_.phases[index(std::exchange(phase_, change.phase))] += charged_ - from;
+  }
+  split_.phases[index(phase_)] += now - charged_;
   charged_ = now;
 }
 
@@ -275,6 +282,11 @@ void Streams::describe(const Queue& own, StateSignature& state) const {
 void Streams::describe(StateSignature& state) const {
   state.add(drag_, blamed_, charged_, std::max(blamed_from_, charged_));
   for (const Queue& own : queues_) describe(own, state);
+  state.add(phase_, phase_changes_.tail() - phase_changes_.head());
+  for (std::int64_t i = phase_changes_.head(); i < phase_changes_.tail(); ++i) {
+    state.add(phase_changes_[i].issued, phase_changes_[i].phase);
+    describe(phase_changes_[i].after, state);
+  }
 }
 
 void Streams::repeat_split(const TimeSplit& earlier, Count times) {
@@ -282,6 +294,9 @@ void Streams::repeat_split(const TimeSplit& earlier, Count times) {
   split_.launch += times * (split_.launch - earlier.launch);
   for (std::size_t kind = 0; kind < transfer_kind_count; ++kind) {
     split_.exposed[kind] += times * (split_.exposed[kind] - earlier.exposed[kind]);
+  }
+  for (std::size_t phase = 0; phase < phase_count; ++phase) {
+    split_.phases[phase] += times * (split_.phases[phase] - earlier.phases[phase]);
   }
 }
 

@@ -51,6 +51,10 @@ class Streams {
     return queue(stream).batch_left > 0 ? Mark{} : open_batch(stream);
   }
   void close_batches();
+  /// What is queued from the host's time `issued` on belongs to `phase`.
+  void enter(Phase phase, Duration issued) {
+    phase_changes_.push({issued, mark(program::Stream::compute), phase});
+  }
   void push(program::Stream stream, const Item& item) {
     queue(stream).items.push(item);
     --queue(stream).batch_left;
@@ -122,6 +126,12 @@ class Streams {
     Ring<std::int64_t> batch_ends;
   };
 
+  struct PhaseChange {
+    Duration issued{};
+    Mark after;
+    Phase phase{};
+  };
+
   Queue& queue(program::Stream stream) { return queues_[index(stream)]; }
   [[nodiscard]] const Queue& queue(program::Stream stream) const { return queues_[index(stream)]; }
   [[nodiscard]] int drag_on(program::Stream stream) const {
@@ -153,6 +163,8 @@ class Streams {
   std::size_t blamed_ = busy_host;
   Duration blamed_from_{};
   TimeSplit split_;
+  Phase phase_{};
+  Ring<PhaseChange> phase_changes_;
   std::array<Queue, program::stream_count> queues_;
 };
 

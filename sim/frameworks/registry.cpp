@@ -19,13 +19,14 @@ namespace shardsim::frameworks {
 
 std::span<const FrameworkSpec* const> all() {
   static const std::array specs{
-      SHARDSIM_SPEC(single_spec),     //
-      SHARDSIM_SPEC(ddp_spec),        //
-      SHARDSIM_SPEC(fsdp1_spec),      //
-      SHARDSIM_SPEC(fsdp2_spec),      //
-      SHARDSIM_SPEC(deepspeed_spec),  //
-      SHARDSIM_SPEC(megatron_spec),   //
-      SHARDSIM_SPEC(replicas_spec),   //
+      SHARDSIM_SPEC(single_spec),      //
+      SHARDSIM_SPEC(ddp_spec),         //
+      SHARDSIM_SPEC(fsdp1_spec),       //
+      SHARDSIM_SPEC(fsdp2_spec),       //
+      SHARDSIM_SPEC(deepspeed_spec),   //
+      SHARDSIM_SPEC(megatron_spec),    //
+      SHARDSIM_SPEC(replicas_spec),    //
+      SHARDSIM_SPEC(device_map_spec),  //
   };
   return specs;
 }

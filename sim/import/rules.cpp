@@ -78,9 +78,8 @@ void cap_secondary_partition(ImportedJob& job) {
 void divide_train_batch(ImportedJob& job) {
   const Value& batch = job.imports.train_batch;
   if (batch.is_null() || job.given.find_path(keys::global_batch)) return;
-  const Strategy& strategy = job.scenario.strategy;
   const Count replicas =
-      std::max(1, job.cluster.world_size() / strategy.tp / strategy.pp / strategy.cp);
+      std::max(1, replicas_of(layout_of(job.scenario), job.cluster.world_size()));
   const Value micro = job.given.get(keys::micro_batch), accum = job.given.get(keys::grad_accum);
   const auto count = [](const Value& value, Count most) {
     return value.is_null() ? 1 : value.as_count(1, most);

@@ -38,34 +38,48 @@ void with_buffer(const BoundTape& bound, TensorId tensor, const Act& act) {
 
 }  // namespace
 
-Driver::Driver(const Script& script, const Platform& platform, int rank, program::Builder& builder)
+Driver::Driver(const Script& script, const Platform& platform, int rank, int gpu,
+               program::Builder& builder)
     : script_(script),
       scenario_(script.participants.front().scenario),
       platform_(platform),
       out_(builder),
       mesh_(scenario_.strategy, platform),
       rank_(rank),
+      gpu_(gpu),
       activations_(builder, scenario_.strategy, mesh_, false),
       gradients_(builder, scenario_.strategy, mesh_, true) {
   const Strategy& strategy = scenario_.strategy;
   ensure(strategy.pp == 1 || script.participants.size() == 1, "a pipeline runs one model");
-  for (const auto& [scenario, model] : script.participants) {
+  for (const Participant& one : script.participants) {
     Chunks& chunks = participants_.emplace_back();
-    for (int chunk = 0; chunk < strategy.virtual_stages; ++chunk) {
-      chunks.emplace_back(scenario, platform, model, chunk * strategy.pp + rank, builder);
-      chunks.back().stage().first_on_rank = chunk == 0;
-    }
+    out_.on_behalf_of(one.owner, [&] {
+      for (int chunk = 0; chunk < strategy.virtual_stages; ++chunk) {
+        chunks.emplace_back(one.scenario, platform, one.model, chunk * strategy.pp + rank, builder,
+                            gpu);
+        chunks.back().stage().first_on_rank = chunk == 0;
+      }
+    });
+  }
+  if (script.step.rolls_out) rollouts_.emplace(participants_.front().front());
+}
+
+template <typename Visit>
+void Driver::for_each_chunk(const Visit& visit) {
+  for (std::size_t i = 0; i < participants_.size(); ++i) {
+    out_.on_behalf_of(script_.participants[i].owner, [&] {
+      for (Replay& chunk : participants_[i]) visit(chunk);
+    });
   }
 }
 
 program::BlockId Driver::initialise() {
   return out_.block([&] {
     out_.phase(Phase::init);
-    out_.alloc({scenario_.behaviours.host_work.process_bytes, unscoped("Python and its libraries"),
-                Category::workspace, Space::pageable});
-    for (Chunks& chunks : participants_) {
-      for (Replay& chunk : chunks) chunk.hooks().initialise();
-    }
+    out_.alloc({gpu_ == 0 ? scenario_.behaviours.host_work.process_bytes : 0,
+                unscoped("Python and its libraries"), Category::workspace, Space::pageable});
+    for_each_chunk([](Replay& chunk) { chunk.hooks().initialise(); });
+    if (rollouts_) rollouts_->initialise();
   });
 }
 
@@ -74,14 +88,28 @@ program::BlockId Driver::step(const std::vector<Count>& lengths) {
   if (step.lengths == steady_.lengths && step.states == steady_.states) return steady_.block;
 
   const bool first = !used_[0];
-  const Batches batches = trace(script_.step, lengths);
-  step.block = out_.block([&] { run(script_.step, batches); });
+  const Routine& routine = script_.step;
+  const Batches scored = trace(routine.scoring, Phase::score, lengths);
+  const Batches batches = trace(routine.each_micro_batch,
+                                routine.each_step.empty() ? Phase::eval : Phase::forward, lengths);
+  step.block = out_.block([&] {
+    if (rollouts_) {
+      out_.phase(Phase::generate);
+      first_use(false);
+      rollouts_->run(lengths);
+    }
+    if (!scored.forwards.empty()) run(scored);
+    run(batches);
+    for (const UpdateWeights& one : routine.each_step) update(participants_.at(one.participant));
+  });
 
   model_flops_ = 0;
-  for (const TracedAction& action : batches.forwards) {
-    for (std::size_t chunk = 0; chunk < action.tapes.size(); ++chunk) {
-      for (const std::size_t tape : action.tapes[chunk]) {
-        model_flops_ += (*action.chunks)[chunk].tape(tape).model_flops;
+  for (const Batches* some : {&scored, &batches}) {
+    for (const TracedAction& action : some->forwards) {
+      for (std::size_t chunk = 0; chunk < action.tapes.size(); ++chunk) {
+        for (const std::size_t tape : action.tapes[chunk]) {
+          model_flops_ += (*action.chunks)[chunk].tape(tape).model_flops;
+        }
       }
     }
   }
@@ -90,8 +118,8 @@ program::BlockId Driver::step(const std::vector<Count>& lengths) {
 }
 
 program::BlockId Driver::evaluate(const std::vector<Count>& lengths) {
-  const Batches batches = trace(script_.evaluation, lengths);
-  return out_.block([&] { run(script_.evaluation, batches); });
+  const Batches batches = trace(script_.evaluation.each_micro_batch, Phase::eval, lengths);
+  return out_.block([&] { run(batches); });
 }
 
 program::BlockId Driver::save(bool leader) {
@@ -104,26 +132,31 @@ program::BlockId Driver::save(bool leader) {
   });
 }
 
-Driver::Batches Driver::trace(const Routine& routine, const std::vector<Count>& lengths) {
+Driver::Batches Driver::trace(const std::vector<BatchAction>& actions, Phase phase,
+                              const std::vector<Count>& lengths) {
   Batches batches{static_cast<int>(lengths.size())};
-  const auto add = [&](std::size_t participant, Mode mode, Phase phase, Count samples,
-                       bool keep_logits) {
-    TracedAction traced{&participants_.at(participant), phase, mode == Mode::train};
+  const auto add = [&](const Forward& forward, Mode mode, Phase in) {
+    TracedAction traced{&participants_.at(forward.participant),
+                        script_.participants[forward.participant].owner, in, mode == Mode::train};
     for (Replay& chunk : *traced.chunks) {
+      model::TraceSettings settings = chunk.settings();
+      settings.mode = mode;
+      settings.micro_batch = forward.samples;
+      settings.keep_logits = forward.gathers_logits;
+      settings.adapters_off = forward.adapters_off;
       std::vector<std::size_t>& tapes = traced.tapes.emplace_back();
       for (const Count length : lengths) {
-        tapes.push_back(chunk.trace(mode, samples, length, keep_logits));
+        settings.seq_len = length;
+        out_.on_behalf_of(traced.owner, [&] { tapes.push_back(chunk.trace(settings)); });
       }
     }
     batches.forwards.push_back(std::move(traced));
   };
-  const Phase forward_phase = routine.each_step.empty() ? Phase::eval : Phase::forward;
-  for (const BatchAction& action : routine.each_micro_batch) {
+  for (const BatchAction& action : actions) {
     if (const auto* forward = std::get_if<Forward>(&action)) {
-      add(forward->participant, forward->with_gradients ? Mode::train : Mode::eval, forward_phase,
-          forward->samples, forward->gathers_logits);
+      add(*forward, forward->with_gradients ? Mode::train : Mode::eval, phase);
     } else if (const auto* generate = std::get_if<Generate>(&action)) {
-      add(generate->participant, Mode::generate, Phase::generate, generate->samples, false);
+      add({generate->participant, generate->samples}, Mode::generate, Phase::generate);
     } else {
       const Chunks* chunks = &participants_.at(std::get<Backward>(action).participant);
       const auto saved = std::ranges::find_if(batches.forwards, [&](const TracedAction& traced) {
@@ -136,11 +169,10 @@ Driver::Batches Driver::trace(const Routine& routine, const std::vector<Count>& 
   return batches;
 }
 
-void Driver::run(const Routine& routine, const Batches& batches) {
+void Driver::run(const Batches& batches) {
   Predictions predictions(participants_.front().back().stage());
   run_micro_batches(batches, predictions);
   predictions.finish();
-  for (const UpdateWeights& step : routine.each_step) update(participants_.at(step.participant));
 }
 
 void Driver::run_micro_batches(const Batches& batches, Predictions& predictions) {
@@ -166,7 +198,9 @@ void Driver::run_micro_batches(const Batches& batches, Predictions& predictions)
     if (task.backward) {
       for (const std::size_t saved : batches.backwards) run_backward(batches.forwards[saved], task);
     } else {
-      for (const TracedAction& action : batches.forwards) run_forward(action, task, predictions);
+      for (const TracedAction& action : batches.forwards) {
+        out_.on_behalf_of(action.owner, [&] { run_forward(action, task, predictions); });
+      }
     }
   };
   // Equal tasks share a block, which each runs in the frame of its own micro-batch.
@@ -205,7 +239,7 @@ void Driver::run_forward(const TracedAction& action, const Task& task, Predictio
   with_buffer(bound, tape.stage_input, [&](BufferId buffer) { activations_.take(buffer); });
   if (blocking) out_.sync(Stream::compute);
   if (tape.stage_input == no<TensorId>) out_.host_ops(scenario_.behaviours.host_work.micro_batch);
-  out_.call(chunk.lower(action.tape(task), {}));
+  out_.call(chunk.lower(action.tape(task), {.saves = action.has_backward}));
   with_buffer(bound, tape.stage_output, [&](BufferId buffer) { activations_.send(buffer); });
   with_buffer(bound, tape.logits, [&](BufferId buffer) { predictions.add(buffer); });
   if (!action.has_backward) release(bound);
@@ -236,11 +270,7 @@ void Driver::release(const BoundTape& bound) {
 // cuBLAS takes a workspace for each thread that calls it: the script's and autograd's.
 void Driver::first_use(bool backward) {
   if (std::exchange(used_[backward], true)) return;
-  if (!backward) {
-    for (Chunks& chunks : participants_) {
-      for (Replay& chunk : chunks) chunk.hooks().lazy_initialise();
-    }
-  }
+  if (!backward) for_each_chunk([](Replay& chunk) { chunk.hooks().lazy_initialise(); });
   out_.alloc({platform_.blas_workspace, unscoped("cuBLAS workspace"), Category::workspace});
 }
 
@@ -278,9 +308,7 @@ void Driver::sum_with_other_end(PipelineStage& stage, ParamId id) {
 
 std::vector<Emitter::State> Driver::states() {
   std::vector<Emitter::State> all;
-  for (Chunks& chunks : participants_) {
-    for (Replay& chunk : chunks) all.push_back(chunk.stage().emit.state);
-  }
+  for_each_chunk([&](Replay& chunk) { all.push_back(chunk.stage().emit.state); });
   return all;
 }
 

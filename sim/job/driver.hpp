@@ -9,6 +9,7 @@
 #include "sim/job/lower.hpp"
 #include "sim/job/predictions.hpp"
 #include "sim/job/replay.hpp"
+#include "sim/job/rollout.hpp"
 #include "sim/job/schedule.hpp"
 #include "sim/job/script.hpp"
 
@@ -16,8 +17,9 @@ namespace shardsim::job {
 
 class Driver {
  public:
-  /// `script` must outlive the driver.
-  Driver(const Script& script, const Platform& platform, int rank, program::Builder& builder);
+  /// `script` must outlive the driver. `gpu` counts those of a process that has several.
+  Driver(const Script& script, const Platform& platform, int rank, int gpu,
+         program::Builder& builder);
 
   program::BlockId initialise();
   /// One step, with one sequence length for each micro-batch.
@@ -36,6 +38,7 @@ class Driver {
   /// A Forward or a Generate, traced for every micro-batch.
   struct TracedAction {
     Chunks* chunks = nullptr;
+    Owner owner{};
     Phase phase{};
     bool has_backward = false;
     std::vector<std::vector<std::size_t>> tapes;  ///< By chunk, then micro-batch.
@@ -57,8 +60,12 @@ class Driver {
     program::BlockId block = no<program::BlockId>;
   };
 
-  Batches trace(const Routine& routine, const std::vector<Count>& lengths);
-  void run(const Routine& routine, const Batches& batches);
+  /// Calls visit(chunk) for each chunk of each participant.
+  template <typename Visit>
+  void for_each_chunk(const Visit& visit);
+  Batches trace(const std::vector<BatchAction>& actions, Phase phase,
+                const std::vector<Count>& lengths);
+  void run(const Batches& batches);
   void run_micro_batches(const Batches& batches, Predictions& predictions);
   void run_forward(const TracedAction& action, const Task& task, Predictions& predictions);
   void run_backward(const TracedAction& action, const Task& task);
@@ -74,8 +81,9 @@ class Driver {
   const Platform& platform_;
   program::Builder& out_;
   Mesh mesh_;
-  int rank_;
+  int rank_, gpu_;
   std::deque<Chunks> participants_;
+  std::optional<Rollouts> rollouts_;
   Boundary activations_, gradients_;
   bool used_[2] = {};  ///< Forward, backward.
   Step steady_;        ///< The latest step that left every state as it found it.

@@ -31,6 +31,7 @@ class PipelineStage;
 
 enum class Ranks : std::uint8_t {
   one,          ///< The job is one process on one GPU.
+  one_process,  ///< The job is one process, which uses the GPUs of a node in turn.
   independent,  ///< There is a process on each GPU, and they never communicate.
   cooperating
 };
@@ -145,6 +146,12 @@ struct NamedStrategy {
   std::vector<std::pair<std::string_view, std::string_view>> settings;  ///< Keys and values.
 };
 
+struct PlacedModules {
+  std::string first, last;  ///< Their names.
+  std::optional<int> gpu;   ///< None: the host.
+  Bytes bytes = 0;
+};
+
 struct FrameworkSpec {
   std::string_view name;  ///< The value of `strategy.framework`.
   Traits traits;
@@ -156,6 +163,11 @@ struct FrameworkSpec {
   void (*resolve_defaults)(Scenario&, const job::Platform&) = nullptr;
   /// Adds warnings about a resolved scenario, once its model is built.
   void (*warn)(Scenario&, const model::Model&, const job::Platform&) = nullptr;
+  /// Changes the job's resolved strategy to the one that a reference or a teacher gets.
+  void (*place_frozen)(Scenario&) = nullptr;
+  /// Where a framework puts whole modules on devices: each run of them that shares one.
+  std::vector<PlacedModules> (*placement)(const Scenario&, const model::Model&,
+                                          const job::Platform&) = nullptr;
   /// Makes the hooks that the driver calls as it runs one pipeline stage.
   std::unique_ptr<job::FrameworkHooks> (*wrap)(job::PipelineStage&) = nullptr;
   Advisor advisor;
@@ -167,6 +179,12 @@ template <typename HasFramework>
 const Traits& traits_of(const HasFramework& settings) {
   ensure(settings.framework != nullptr, "the framework is resolved before it is asked");
   return settings.framework->traits;
+}
+
+/// The replicas that each take their own micro-batches.
+inline int replicas_of(const ParallelLayout& layout, int world_size) {
+  if (layout.framework != nullptr && traits_of(layout).ranks == Ranks::one_process) return 1;
+  return world_size / (layout.tp * layout.pp * layout.cp);
 }
 
 }  // namespace shardsim

@@ -13,6 +13,10 @@ struct Pass {
   bool reduces = false;
   /// Of a backward: it is the step's last.
   bool boundary = false;
+  /// Of a forward: a backward will follow.
+  bool saves = false;
+  /// Of a forward: the model runs without the framework's hooks, after `unshard`.
+  bool unwrapped = false;
 
   bool operator==(const Pass&) const = default;
 };
@@ -30,6 +34,13 @@ class FrameworkHooks {
   virtual void initialise() = 0;
   /// What the framework puts off until the first forward.
   virtual void lazy_initialise() {}
+
+  /// Reduces a new tape to the part that this rank's GPU runs.
+  virtual void localise(model::Tape& /*tape*/) const {}
+  /// Leaves every weight whole on the GPU until `shard_again`, as trainers do to generate. False if
+  /// the framework goes on gathering them as they are used.
+  virtual bool unshard() { return true; }
+  virtual void shard_again() {}
 
   /// An interleaved pipeline is about to need this stage's weights.
   virtual void prefetch() {}

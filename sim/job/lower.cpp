@@ -5,6 +5,8 @@
 #include <random>
 
 #include "sim/job/driver.hpp"
+#include "sim/job/framework_spec.hpp"
+#include "sim/job/lengths.hpp"
 #include "sim/scenario/keys.hpp"
 
 namespace shardsim::job {
@@ -31,25 +33,33 @@ struct Part {
   std::vector<Count> lengths;
 };
 
-/// Every rank draws the same lengths. The remainder is taken by hand because the standard
-/// distributions differ between libraries.
+/// The lengths of the micro-batches, which are the same on every rank.
 class Lengths {
  public:
-  explicit Lengths(const SeqLen& range) : range_(range), random_(range.seed) {}
+  Lengths(const Scenario& scenario, const Mesh& mesh)
+      : workload_(scenario.workload), range_(workload_.seq_len), random_(range_.seed) {
+    if (range_.per_sample() && steps_differ(workload_))
+      by_step_ = step_lengths(scenario, mesh.replicas(), std::max(*workload_.steps - 1, 1));
+  }
 
-  std::vector<Count> draw(Count count) {
-    std::vector<Count> lengths(count, range_.min);
-    if (range_.min == range_.max) return lengths;
+  /// `step` counts from 1. The remainder is taken by hand because the standard distributions differ
+  /// between libraries.
+  std::vector<Count> draw(Count count, int step) {
+    std::vector<Count> lengths(count, range_.max);
+    if (!steps_differ(workload_)) return lengths;
     for (Count& length : lengths) {
-      length +=
-          static_cast<Count>(random_() % static_cast<std::uint64_t>(range_.max - range_.min + 1));
+      const auto choices = static_cast<std::uint64_t>(range_.max - range_.min + 1);
+      length = by_step_.empty() ? range_.min + static_cast<Count>(random_() % choices)
+                                : by_step_[std::max(step - 2, 0)];
     }
     return lengths;
   }
 
  private:
-  SeqLen range_;
+  const Workload& workload_;
+  const SeqLen& range_;
   std::mt19937_64 random_;
+  std::vector<Count> by_step_;
 };
 
 Count evaluation_batches(const Workload& workload, const Mesh& mesh) {
@@ -64,7 +74,7 @@ void check_size(const Scenario& scenario, const model::Facts& facts, const Mesh&
   const Count batches = workload.steps.value_or(most_steps) * workload.grad_accum + evaluated;
   const Count passes =
       workload.mode == Mode::generate ? std::max<Count>(workload.new_tokens, 1) : 1;
-  const Count distinct = std::min(batches, workload.seq_len.max - workload.seq_len.min + 1);
+  const Count distinct = distinct_lengths(workload, batches);
   if (distinct > 1 && distinct * passes * layers > max_traced_layers) {
     throw InputError(scenario.where(keys::seq_len),
                      "{} different lengths through {} layers are more than the {} layer passes "
@@ -81,38 +91,63 @@ void check_size(const Scenario& scenario, const model::Facts& facts, const Mesh&
                      "that can be simulated; lower steps, grad_accum or eval.samples",
                      count, layers, most);
   };
-  check(batches, distinct > 1 ? max_varying_layer_passes : max_layer_passes);
+  const bool never_repeats = distinct > 1 && !workload.seq_len.per_sample();
+  check(batches, never_repeats ? max_varying_layer_passes : max_layer_passes);
   if (workload.eval && workload.eval->keep_logits) check(evaluated, max_varying_layer_passes);
 }
 
-std::vector<Part> outline(const Workload& workload, const Mesh& mesh) {
-  Lengths lengths(workload.seq_len);
+std::vector<Part> outline(const Scenario& scenario, const Mesh& mesh) {
+  const Workload& workload = scenario.workload;
+  Lengths lengths(scenario, mesh);
   std::vector<Part> parts;
-  const auto add_step = [&](Kind kind, bool optional) {
-    parts.push_back({{kind, optional}, false, lengths.draw(workload.grad_accum)});
-  };
   const int steps = workload.steps.value_or(most_steps);
   // An evaluation falls half-way through steps that the user counts, else after the steady ones.
   const int evaluate_after = workload.steps ? (steps + 1) / 2 : steps;
   for (int step = 1; step <= steps; ++step) {
+    const auto add_step = [&](Kind kind, bool optional) {
+      parts.push_back({{kind, optional}, false, lengths.draw(workload.grad_accum, step)});
+    };
     add_step(step == 1 && steps > 1 ? Kind::first_step : Kind::steady_step,
              !workload.steps && step > least_steps);
     if (workload.eval && step == evaluate_after) {
-      parts.push_back({{Kind::other}, true, lengths.draw(evaluation_batches(workload, mesh))});
+      Part& part = parts.emplace_back(
+          Part{{Kind::other}, true, lengths.draw(evaluation_batches(workload, mesh), step)});
+      if (steps_differ(workload)) part.lengths.back() = longest_length(workload);
       if (!workload.steps) add_step(Kind::other, false);
     }
+  }
+  if (steps_differ(workload)) {
+    // Its last micro-batch meets the gradients of the others too.
+    Part& last = parts.emplace_back(
+        Part{{Kind::longest_step}, false, lengths.draw(workload.grad_accum, steps)});
+    last.lengths.back() = longest_length(workload);
   }
   return parts;
 }
 
-double tokens_of(const Workload& workload, const model::Facts& facts, const Part& step) {
-  Count tokens = std::ssize(step.lengths);
-  if (workload.mode == Mode::generate) {
-    tokens *= workload.new_tokens;
-  } else if (facts.takes_tokens) {
-    tokens = std::accumulate(step.lengths.begin(), step.lengths.end(), Count{0});
-  }
-  return static_cast<double>(tokens) * static_cast<double>(workload.micro_batch);
+/// Of one sequence in each micro-batch of a step, padding included.
+double padded_tokens(const Part& step) {
+  return static_cast<double>(std::accumulate(step.lengths.begin(), step.lengths.end(), Count{0}));
+}
+
+/// Sets the counts of a step from the sum of `padded_tokens` over its steady steps.
+void count_work(LoweredJob& job, const Workload& workload, const model::Facts& facts, double padded,
+                double steady_steps) {
+  const SeqLen& lengths = workload.seq_len;
+  const auto batches = static_cast<double>(workload.grad_accum);
+  const double samples = static_cast<double>(workload.micro_batch) * job.data_parallel;
+  // Padding, and waiting for a rank with longer samples, is no useful work.
+  const double useful = lengths.per_sample() && !workload.packing
+                            ? mean_length(lengths) * batches * steady_steps
+                            : padded;
+  double each = facts.takes_tokens ? useful / steady_steps : batches;
+  if (workload.mode == Mode::generate) each = batches * static_cast<double>(workload.new_tokens);
+  job.tokens_per_step = each * samples * static_cast<double>(workload.sequences_per_sample());
+  job.model_flops_per_step /= steady_steps;
+  if (useful < padded) job.model_flops_per_step *= useful / padded;
+  job.samples_per_step = samples * batches;
+  if (workload.packing && lengths.varies())
+    job.samples_per_step *= static_cast<double>(lengths.max) / mean_length(lengths);
 }
 
 }  // namespace
@@ -123,13 +158,14 @@ model::TraceSettings trace_settings(const Scenario& scenario, const model::Model
   const Dtypes dtypes = dtypes_of(scenario);
   return {.stage = stage,
           .mode = workload.mode,
-          .micro_batch = workload.micro_batch,
+          .micro_batch = workload.micro_batch * workload.sequences_per_sample(),
           .seq_len = workload.seq_len.max > 0 ? workload.seq_len.max : model.facts().seq_len,
           .trainable = dtypes.compute.trainable,
           .frozen = dtypes.compute.frozen,
           .adapters = dtypes.compute.adapters,
           .autocast = dtypes.autocast,
-          .gradients_in_place = scenario.behaviours.gradients_in_place};
+          .gradients_in_place = scenario.behaviours.gradients_in_place,
+          .new_tokens = std::max<Count>(workload.new_tokens, 1)};
 }
 
 LoweredJob lower(const Script& script, const Platform& platform) {
@@ -138,7 +174,7 @@ LoweredJob lower(const Script& script, const Platform& platform) {
   const Workload& workload = scenario.workload;
   const Mesh mesh(scenario.strategy, platform);
   check_size(scenario, model.facts(), mesh);
-  const std::vector<Part> parts = outline(workload, mesh);
+  const std::vector<Part> parts = outline(scenario, mesh);
   const auto steady = [](const Part& part) { return part.section.kind == Kind::steady_step; };
   const auto steady_steps = static_cast<double>(std::count_if(parts.begin(), parts.end(), steady));
 
@@ -149,8 +185,10 @@ LoweredJob lower(const Script& script, const Platform& platform) {
   if (workload.save) program.sections.push_back({Kind::other});
 
   LoweredJob job{.data_parallel = mesh.replicas()};
-  for (int rank = 0; rank < scenario.strategy.pp; ++rank) {
-    Driver driver(script, platform, rank, out);
+  const int gpus =
+      traits_of(scenario.strategy).ranks == Ranks::one_process ? platform.world_size : 1;
+  for (int place = 0; place < scenario.strategy.pp * gpus; ++place) {
+    Driver driver(script, platform, place / gpus, place % gpus, out);
     program::Role role{{driver.initialise()}};
     for (const Part& part : parts) {
       role.blocks.push_back(part.evaluation ? driver.evaluate(part.lengths)
@@ -168,11 +206,9 @@ LoweredJob lower(const Script& script, const Platform& platform) {
     if (one_saves && mesh.stage_ranks() > 1) add_role(false, mesh.stage_ranks() - 1);
   }
 
-  for (const Part& part : parts) {
-    if (steady(part)) job.tokens_per_step += tokens_of(workload, model.facts(), part);
-  }
-  job.tokens_per_step *= mesh.replicas() / steady_steps;
-  job.model_flops_per_step /= steady_steps;
+  double padded = 0;
+  for (const Part& part : parts) padded += steady(part) ? padded_tokens(part) : 0;
+  count_work(job, workload, model.facts(), padded, steady_steps);
   job.program = std::move(program);
   return job;
 }

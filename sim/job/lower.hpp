@@ -21,6 +21,7 @@ struct LoweredJob {
   /// Of the whole job in one step; with varying lengths, the mean over the steady steps. A model
   /// that takes no tokens counts samples.
   double tokens_per_step = 0;
+  double samples_per_step = 0;  ///< Of the dataset, before any packing.
   /// Of the whole job in one step, without recomputation: the numerator of MFU.
   double model_flops_per_step = 0;
 };

@@ -8,7 +8,7 @@
 namespace shardsim::job {
 
 Mesh::Mesh(const Strategy& strategy, const Platform& platform)
-    : world_(platform.world_size),
+    : world_(traits_of(strategy).ranks == Ranks::one_process ? 1 : platform.world_size),
       per_node_(platform.gpus_per_node),
       tp_(strategy.tp),
       cp_(strategy.cp),

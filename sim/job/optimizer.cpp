@@ -52,6 +52,7 @@ OptimizerStep::OptimizerStep(PipelineStage& stage, std::vector<OptimizedTensor> 
   for (const OptimizedTensor& tensor : tensors_) {
     bytes_ += bytes_of(tensor);
   }
+  if (stage.scenario.workload.optimizer == Optimizer::muon) muon_.emplace(stage);
 }
 
 std::vector<Buffer> OptimizerStep::state_of(const OptimizedTensor& tensor) const {
@@ -70,6 +71,10 @@ std::vector<Buffer> OptimizerStep::state_of(const OptimizedTensor& tensor) const
   if (optimizer == Optimizer::adafactor && tensor.rows > 0 && tensor.rows < n) {
     const Bytes size = size_of(tensor.dtype);
     return {sized(tensor.rows * size), sized(n / tensor.rows * size)};
+  }
+  if (muon_) {
+    return {state, sized(state.bytes / std::max<Count>(n, 1) *
+                         muon_->adam_elements(n, tensor.rows, tensor.label))};
   }
   if (!is_bitsandbytes(optimizer)) {
     return std::vector<Buffer>(recipe_of(optimizer).states, state);
@@ -100,6 +105,7 @@ void OptimizerStep::run() {
     }
   }
   out.host_ops(stage_.host_work.optimizer_tensor * std::ssize(tensors_));
+  if (muon_) return run_muon();
   const Recipe recipe = recipe_of(stage_.scenario.workload.optimizer);
   switch (*stage_.scenario.workload.optimizer_impl) {
     case OptimizerImpl::fused:
@@ -141,6 +147,14 @@ void OptimizerStep::work(Bytes bytes, Count launches, Label label) {
   const auto count = static_cast<std::uint16_t>(std::clamp<Count>(launches, 1, 65535));
   stage_.emit.out.kernel({.kind = KernelClass::optimizer, .launches = count, .bytes = bytes},
                          label);
+}
+
+void OptimizerStep::run_muon() {
+  Count elements = 0;
+  for (const OptimizedTensor& tensor : tensors_) elements += tensor.elements;
+  muon_->orthogonalise(stage_, elements, tensors_.front().dtype);
+  const Recipe momentum = recipe_of(Optimizer::lion);  // As many passes.
+  work(momentum.passes * bytes_, momentum.operations * std::ssize(tensors_), {});
 }
 
 // One pass: reads the gradient, and reads and writes the parameter and the state.

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "sim/job/muon.hpp"
 #include "sim/job/pipeline_stage.hpp"
 
 namespace shardsim::job {
@@ -39,12 +40,14 @@ class OptimizerStep {
   [[nodiscard]] std::vector<Buffer> state_of(const OptimizedTensor& tensor) const;
   BufferId temporary(const OptimizedTensor& tensor);
   void work(Bytes bytes, Count launches, Label label);
+  void run_muon();
   void run_fused();
   void run_foreach(const Recipe& recipe);
   void run_loop(const Recipe& recipe);
 
   PipelineStage& stage_;
   std::vector<OptimizedTensor> tensors_;
+  std::optional<MuonWeights> muon_;
   Tier tier_;
   std::optional<Dtype> state_dtype_;
   Bytes bytes_ = 0;

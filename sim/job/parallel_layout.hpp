@@ -23,7 +23,6 @@ struct ParallelLayout {
   [[nodiscard]] bool splits_model() const { return tp * pp * cp * ep > 1; }
   /// The farthest place that anything is offloaded to.
   [[nodiscard]] Tier tier() const { return std::max(optimizer, params); }
-  [[nodiscard]] int replicas(int world_size) const { return world_size / (tp * pp * cp); }
 };
 
 inline ParallelLayout layout_of(const Scenario& scenario) {

@@ -6,7 +6,7 @@ namespace shardsim::job {
 
 PipelineStage::PipelineStage(const Scenario& resolved, const Platform& hardware,
                              const model::Weights& held, const model::Tape& sample,
-                             program::Builder& builder)
+                             program::Builder& builder, int own_gpu)
     : scenario(resolved),
       options(resolved.strategy.options),
       behaviours(resolved.behaviours),
@@ -17,6 +17,7 @@ PipelineStage::PipelineStage(const Scenario& resolved, const Platform& hardware,
       mesh(resolved.strategy, hardware),
       dtypes(dtypes_of(resolved)),
       emit(builder),
+      gpu(own_gpu),
       first_scope_(builder.program().scopes.size()),
       read_by_(held.modules.size()),
       tied_(held.parameters.size()) {

@@ -17,7 +17,7 @@ class PipelineStage {
  public:
   /// `sample` is a tape of the job's own mode. It shows in which order weights are used.
   PipelineStage(const Scenario& resolved, const Platform& hardware, const model::Weights& held,
-                const model::Tape& sample, program::Builder& builder);
+                const model::Tape& sample, program::Builder& builder, int own_gpu);
 
   const Scenario& scenario;
   const Options& options;
@@ -29,6 +29,7 @@ class PipelineStage {
   const Mesh mesh;
   const Dtypes dtypes;
   Emitter emit;
+  int gpu;                    ///< Which of its GPUs this is, in a process that has several.
   bool first_on_rank = true;  ///< Of its rank's virtual stages.
 
   std::vector<ParamId> parameters;      ///< All, in registration order.

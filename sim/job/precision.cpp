@@ -39,6 +39,8 @@ Dtypes dtypes_of(const Scenario& scenario) {
     if (traits.mixed_precision == MixedPrecision::cast_when_gathered &&
         scenario.behaviours.autocasts_gathered_weights) {
       dtypes.compute = {*dtypes.autocast, *dtypes.autocast, *dtypes.autocast};
+      // It then gives what is trained fp32 masters.
+      if (workload.mode == Mode::train) dtypes.kept.trainable = Dtype::fp32;
     }
   }
   return dtypes;

@@ -63,29 +63,20 @@ const char* name_of(const model::TapeTransfer& transfer) {
 }  // namespace
 
 Replay::Replay(const Scenario& scenario, const Platform& platform, const model::Model& model,
-               int stage, program::Builder& builder)
+               int stage, program::Builder& builder, int gpu)
     : model_(model),
       tapes_(first_tape(model, trace_settings(scenario, model, stage))),
-      stage_(scenario, platform, model.weights(stage), tapes_.front().tape, builder),
+      stage_(scenario, platform, model.weights(stage), tapes_.front().tape, builder, gpu),
       batch_(stage_.emit.cell()),
       output_(stage_.emit.cell()),
       hooks_(scenario.strategy.framework->wrap(stage_)) {
   bind(tapes_.front());
 }
 
-std::size_t Replay::trace(Mode mode, Count micro_batch, Count seq_len, bool keep_logits) {
+std::size_t Replay::trace(const model::TraceSettings& settings) {
   for (std::size_t i = 0; i < tapes_.size(); ++i) {
-    const model::TraceSettings& known = tapes_[i].settings;
-    if (known.mode == mode && known.micro_batch == micro_batch && known.seq_len == seq_len &&
-        known.keep_logits == keep_logits) {
-      return i;
-    }
+    if (tapes_[i].settings == settings) return i;
   }
-  model::TraceSettings settings = tapes_.front().settings;
-  settings.mode = mode;
-  settings.micro_batch = micro_batch;
-  settings.seq_len = seq_len;
-  settings.keep_logits = keep_logits;
   tapes_.push_back({settings, model_.trace(settings)});
   bind(tapes_.back());
   return tapes_.size() - 1;
@@ -94,6 +85,7 @@ std::size_t Replay::trace(Mode mode, Count micro_batch, Count seq_len, bool keep
 void Replay::bind(BoundTape& bound) {
   program::Builder& out = stage_.emit.out;
   program::Program& program = out.program();
+  hooks_->localise(bound.tape);
   bound.first_buffer = static_cast<std::uint32_t>(program.buffers.size());
   for (const model::TapeTensor& tensor : bound.tape.tensors) {
     out.declare({tensor.bytes, stage_.label(tensor.module, tensor.name), tensor.category,
@@ -122,20 +114,33 @@ program::BlockId Replay::lower(std::size_t tape, const Pass& pass) {
     }
   }
   Lowered fresh{pass, emit.state};
+  // The probes measure the policy's activations, and so pass over what a step does before that.
+  const bool probes = stage_.scenario.workload.objective == Objective::sft ||
+                      tapes_[tape].settings.mode == Mode::train;
   fresh.block = emit.out.block([&] {
     if (!pass.backward) {
       load_batch(tape);
-      emit.out.probe(program::Probe::before_forward);
+      if (probes) emit.out.probe(program::Probe::before_forward);
     }
-    hooks_->begin(pass);
+    if (!pass.unwrapped) hooks_->begin(pass);
     play(tapes_[tape], pass);
-    hooks_->end(pass);
+    if (!pass.unwrapped) hooks_->end(pass);
     if (pass.backward) return;
     keep_output(tape);
-    emit.out.probe(program::Probe::after_forward);
+    if (probes) emit.out.probe(program::Probe::after_forward);
   });
   fresh.after = emit.state;
   return lowered_[tape].emplace_back(std::move(fresh)).block;
+}
+
+void Replay::repeat(std::size_t tape, const Pass& pass, Count times) {
+  Emitter& emit = stage_.emit;
+  for (; times > 0; --times) {
+    const Emitter::State before = emit.state;
+    const program::BlockId block = lower(tape, pass);
+    if (emit.state == before) return emit.out.repeat(block, times);
+    emit.out.call(block);
+  }
 }
 
 // A training loop's variable holds one batch until the next replaces it.
@@ -196,10 +201,10 @@ void Replay::play(const BoundTape& bound, const Pass& pass) {
         break;
       case Action::enter:
         open.push_back(ModuleId{event.subject});
-        hooks_->enter(open.back(), visit, pass);
+        if (!pass.unwrapped) hooks_->enter(open.back(), visit, pass);
         break;
       case Action::exit:
-        hooks_->exit(ModuleId{event.subject}, visit, pass);
+        if (!pass.unwrapped) hooks_->exit(ModuleId{event.subject}, visit, pass);
         open.pop_back();
         break;
       case Action::recompute_begin:
@@ -219,7 +224,23 @@ void Replay::play(const BoundTape& bound, const Pass& pass) {
   }
 }
 
+// The process has one thread, so the receiving GPU's work is not launched before its input is
+// there.
+void Replay::hand_over(const model::TapeTransfer& transfer) {
+  program::Builder& out = stage_.emit.out;
+  const program::GroupId group = out.group("process", 1, stage_.platform.world_size);
+  out.program().groups[index(group)].has_buffers = false;
+  const Label label = unscoped("hidden states");
+  if (transfer.receives) {
+    out.receive(transfer.transfer.bytes, label, Stream::receive_previous, group, transfer.peer);
+    return out.sync(Stream::receive_previous);
+  }
+  out.wait(Stream::send_next, Stream::compute);
+  out.transfer(transfer.transfer, label, Stream::send_next, group, transfer.peer);
+}
+
 void Replay::transfer(const model::TapeTransfer& transfer, Label label) {
+  if (transfer.transfer.kind == TransferKind::send) return hand_over(transfer);
   Emitter& emit = stage_.emit;
   const bool collective = is_collective(transfer.transfer.kind);
   Stream stream = Stream::compute;

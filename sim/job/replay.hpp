@@ -31,14 +31,20 @@ struct BoundTape {
 class Replay {
  public:
   Replay(const Scenario& scenario, const Platform& platform, const model::Model& model, int stage,
-         program::Builder& builder);
+         program::Builder& builder, int gpu);
 
+  /// Those of the job's own micro-batches.
+  [[nodiscard]] const model::TraceSettings& settings() const { return tapes_.front().settings; }
   /// The index of the tape for a micro-batch of this kind, traced on first use.
-  std::size_t trace(Mode mode, Count micro_batch, Count seq_len, bool keep_logits);
+  std::size_t trace(const model::TraceSettings& settings);
   [[nodiscard]] const BoundTape& tape(std::size_t tape) const { return tapes_[tape]; }
   /// The block that runs `pass` from the present state, which it advances.
   program::BlockId lower(std::size_t tape, const Pass& pass);
 
+  /// Emits `pass` so many times.
+  void repeat(std::size_t tape, const Pass& pass, Count times);
+
+  [[nodiscard]] const model::Model& model() const { return model_; }
   PipelineStage& stage() { return stage_; }
   FrameworkHooks& hooks() { return *hooks_; }
 
@@ -53,6 +59,7 @@ class Replay {
   void load_batch(std::size_t tape);
   void keep_output(std::size_t tape);
   void play(const BoundTape& bound, const Pass& pass);
+  void hand_over(const model::TapeTransfer& transfer);
   void transfer(const model::TapeTransfer& transfer, Label label);
 
   const model::Model& model_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/job/framework_spec.hpp"
+#include "sim/job/lengths.hpp"
 #include "sim/job/optimizer.hpp"
 #include "sim/job/parallel_sizes.hpp"
 #include "sim/scenario/keys.hpp"
@@ -11,6 +12,8 @@ namespace shardsim::job {
 namespace {
 
 constexpr int default_varying_steps = 16;
+/// The first, and one for each quarter of the distribution.
+constexpr int default_quantile_steps = 5;
 
 void resolve_optimizer(Scenario& scenario) {
   Workload& workload = scenario.workload;
@@ -33,6 +36,18 @@ void resolve_optimizer(Scenario& scenario) {
   if (never_fused && workload.optimizer_impl == OptimizerImpl::fused) {
     throw InputError(scenario.where(keys::optimizer_impl),
                      "PyTorch has no fused Adadelta or Adafactor; use foreach or loop");
+  }
+  if (optimizer == Optimizer::muon) {
+    if (on_host) {
+      throw InputError(scenario.where(keys::optimizer),
+                       "Muon's matmuls are not simulated on the CPU; use adamw, or set "
+                       "strategy.offload.optimizer to none");
+    }
+    if (workload.optimizer_impl.value_or(OptimizerImpl::loop) != OptimizerImpl::loop) {
+      scenario.warnings.emplace_back(
+          "workload.optimizer_impl: Muon takes one matrix at a time, so it runs as loop");
+    }
+    workload.optimizer_impl = OptimizerImpl::loop;
   }
   if (workload.optimizer_impl) return;
   const bool adam = optimizer == Optimizer::adam || optimizer == Optimizer::adamw;
@@ -110,8 +125,13 @@ void always_reduce_once(Scenario& scenario) {
 Scenario resolve_defaults(Scenario scenario, const Platform& platform) {
   Strategy& strategy = scenario.strategy;
   Workload& workload = scenario.workload;
-  if (workload.seq_len.min != workload.seq_len.max && !workload.steps) {
-    workload.steps = default_varying_steps;
+  if (steps_differ(workload) && !workload.steps) {
+    workload.steps = workload.seq_len.per_sample() ? default_quantile_steps : default_varying_steps;
+  }
+  if (workload.packing && workload.dataset_samples && !workload.seq_len.varies()) {
+    scenario.warnings.emplace_back(
+        "workload.packing: without the samples' own lengths in workload.seq_len, dataset_samples "
+        "is taken to count packed sequences");
   }
   resolve_parallel_sizes(scenario, platform);
   if (const auto own = strategy.framework->resolve_defaults) own(scenario, platform);

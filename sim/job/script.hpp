@@ -5,7 +5,7 @@
 //   each_micro_batch: Forward{0}, Backward{0}
 //   each_step:        UpdateWeights{0}
 //
-// and a job with a frozen second model puts a Forward without gradients of that model in front.
+// and DPO puts a Forward without gradients of its reference between those two.
 #pragma once
 
 #include <variant>
@@ -19,6 +19,7 @@ namespace shardsim::job {
 struct Participant {
   Scenario scenario;
   model::Model model;
+  Owner owner = Owner::policy;
 };
 
 // `participant` is a position in `Script::participants`.
@@ -28,6 +29,7 @@ struct Forward {
   Count samples = 1;
   bool with_gradients = true;   ///< It saves activations for a Backward of the same participant.
   bool gathers_logits = false;  ///< The loop collects every rank's logits, as for metrics.
+  bool adapters_off = false;
 };
 
 /// The prompt's pass, and then one pass for each new token.
@@ -51,6 +53,9 @@ using BatchAction = std::variant<Forward, Generate, Backward>;
 struct Routine {
   std::vector<BatchAction> each_micro_batch;  ///< Any Backward comes last.
   std::vector<UpdateWeights> each_step;
+  /// Before the first micro-batch, the first participant generates them all, as its `rollout` says.
+  bool rolls_out = false;
+  std::vector<BatchAction> scoring;  ///< Then each goes through these.
 };
 
 struct Script {

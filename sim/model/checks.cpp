@@ -117,6 +117,28 @@ void check_generation(const Scenario& scenario, const Facts& facts) {
                      scenario.workload.new_tokens, most, facts.layers);
 }
 
+void check_objective(const Scenario& scenario, const Facts& facts) {
+  const Workload& workload = scenario.workload;
+  const bool scores_tokens =
+      workload.objective == Objective::dpo || workload.objective == Objective::grpo;
+  const bool predicts_tokens = facts.takes_tokens && facts.head == Head::causal_lm;
+  if ((scores_tokens || workload.rollout) && !predicts_tokens)
+    throw InputError(
+        scenario.where(keys::objective),
+        "this needs a language model with the causal_lm head; for a reward model, use pairwise");
+  if (!workload.rollout) return;
+  if (workload.rollout->prompt_len >= facts.seq_len)
+    throw InputError(scenario.where(keys::rollout_prompt_len),
+                     "{} leaves nothing to generate; workload.seq_len, which is {}, counts prompt "
+                     "and completion together",
+                     workload.rollout->prompt_len, facts.seq_len);
+  if (workload.rollout->engine == RolloutEngine::server) return;
+  if (facts.traced || !facts.decoder_only || scenario.strategy.cp > 1)
+    throw InputError(scenario.where(keys::rollout_engine),
+                     "generation is simulated only for a built-in decoder, without cp; use server, "
+                     "which leaves it out");
+}
+
 void check_adapters(Blueprint& blueprint) {
   const Scenario& scenario = blueprint.scenario;
   const Workload& workload = scenario.workload;
@@ -125,6 +147,11 @@ void check_adapters(Blueprint& blueprint) {
                      "quantised weights cannot be trained; add workload.lora, or use mode eval");
   if (!workload.lora) return;
 
+  for (std::size_t i = 0; i < workload.lora->modules_to_save.size(); ++i)
+    if (!blueprint.saved_module_found[i])
+      blueprint.facts.warnings.push_back(fmt::format("{}: no module is named {}",
+                                                     keys::lora_modules_to_save,
+                                                     excerpt(workload.lora->modules_to_save[i])));
   std::vector<std::string_view> missing;
   for (std::size_t i = 0; i < workload.lora->targets.size(); ++i)
     if (!blueprint.lora_target_found[i]) missing.emplace_back(workload.lora->targets[i]);
@@ -177,6 +204,7 @@ void check_settings(Blueprint& blueprint) {
   Facts& facts = blueprint.facts;
   check_images(scenario, facts);
   check_generation(scenario, facts);
+  check_objective(scenario, facts);
   check_sequence(scenario, facts);
   check_heads(scenario, facts);
   check_experts(scenario, facts);

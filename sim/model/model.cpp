@@ -6,9 +6,11 @@
 #include "sim/model/autograd/layer_runner.hpp"
 #include "sim/model/checks.hpp"
 #include "sim/model/fusion.hpp"
+#include "sim/model/objective.hpp"
 #include "sim/model/ops/ops.hpp"
 #include "sim/model/pipeline.hpp"
 #include "sim/model/traced/traced_net.hpp"
+#include "sim/model/trainable.hpp"
 
 namespace shardsim::model {
 namespace {
@@ -59,7 +61,8 @@ Output run_pass(Trace& trace, const Net& net) {
 
 /// GenerationMixin._sample, choosing greedily. The prompt's pass gives the first new token.
 void generate(Trace& trace, const Net& net) {
-  for (Count token = 0; token < std::max<Count>(trace.workload().new_tokens, 1); ++token) {
+  if (trace.settings().resumes) trace.next_pass();
+  for (Count token = 0; token < trace.settings().new_tokens; ++token) {
     const Tensor scores = to(run_pass(trace, net).logits, Dtype::fp32);
     if (trace.strategy().tp > 1)
       trace.transfer(TransferKind::all_gather, scores.bytes() * trace.strategy().tp, Axis::tensor);
@@ -81,6 +84,10 @@ void return_logits(Trace& trace, const Tensor& logits) {
 void train_or_evaluate(Trace& trace, const Net& net) {
   Output output = run_pass(trace, net);
   if (trace.stage().last) {
+    if (!output.loss && output.logits) {
+      const Tensor kept = trace.settings().keep_logits ? output.logits : Tensor{};
+      output.loss = objective_loss(std::exchange(output.logits, kept));
+    }
     const TraceSettings& settings = trace.settings();
     // accelerate wraps an autocast forward in convert_outputs_to_fp32.
     if (settings.keep_logits && output.logits)
@@ -100,6 +107,7 @@ void train_or_evaluate(Trace& trace, const Net& net) {
 struct Model::Data {
   explicit Data(const Scenario& scenario)
       : blueprint(scenario), net(build(Scope(blueprint, ModuleId{}), scenario.model)) {
+    freeze_the_rest(blueprint);
     complete_facts(blueprint);
     check_settings(blueprint);
     for (int i = 0; i < std::ssize(blueprint.layers); ++i)

@@ -23,6 +23,7 @@ struct Facts {
   Count image_tokens = 0;     ///< That one image of the workload's size becomes.
   bool has_scans = false;     ///< Gated delta nets or Mamba, which `kernels: fused` speeds up.
   bool traced = false;
+  bool decoder_only = true;
   bool has_liger_kernels = false;  ///< `use_liger_kernel` replaces this architecture's modules.
   /// What the workload's open keys resolve to.
   Head head = Head::usual;
@@ -42,8 +43,14 @@ struct TraceSettings {
   std::optional<Dtype> autocast;
   bool gradients_in_place = false;  ///< Matmuls add weight gradients into the framework's buffer.
   bool keep_logits = false;
+  bool adapters_off = false;  ///< peft's `disable_adapter()`.
+  /// Of a generation: its passes, and whether a cache holds `seq_len` tokens already.
+  Count new_tokens = 1;
+  bool resumes = false;
   bool every_layer =
       false;  ///< The plain twin: traces alike layers one by one, to the same effect.
+
+  bool operator==(const TraceSettings&) const = default;
 };
 
 /// Null for a layer graph or an architecture that is built in. For any other config, a text that

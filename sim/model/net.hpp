@@ -8,8 +8,8 @@
 namespace shardsim::model {
 
 struct Output {
-  Tensor loss;  ///< `None` while generating.
-  Tensor logits;
+  Tensor loss;    ///< `None` while generating.
+  Tensor logits;  ///< Where there is no loss yet, the objective's follows from them.
 };
 
 /// Immutable once built: several threads may trace it.

@@ -128,6 +128,9 @@ void fill_weights(ModelPart& stage, const Blueprint& blueprint, const std::vecto
     if (borrowed == no<ParamId>) continue;
     const bool owned = here(blueprint.parameters[index(borrowed)].parameter.module);
     if (member[i]) stage.bracketed[i] = true;
+    if (member[i])
+      weights.modules[index(stage.modules[i])].tied_to =
+          stage.modules[index(blueprint.parameters[index(borrowed)].parameter.module)];
     if (member[i] == owned) continue;
     if (!owned) add_parameter(stage, blueprint, borrowed, ModuleId(i));
     weights.parameters[index(stage.parameters[index(borrowed)])].tied_across_stages = true;

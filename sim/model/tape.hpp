@@ -20,6 +20,7 @@ struct Module {
   ModuleId parent = no<ModuleId>;
   bool layer = false;     ///< A repeated block: the unit of checkpointing and of `wrap: layer`.
   bool own_unit = false;  ///< FSDP wraps it by itself, whatever the policy.
+  ModuleId tied_to = no<ModuleId>;  ///< The module whose weight it reads, if the stage holds that.
 };
 
 /// One rank's share of a parameter after tensor and expert parallelism, before any data-parallel
@@ -30,6 +31,7 @@ struct Parameter {
   Count elements = 0;
   Count whole_elements = 0;  ///< Before tensor and expert parallelism.
   Count rows = 0;            ///< The first dimension, along which FSDP2 shards.
+  Count expert_rows = 0;     ///< The second, where the first counts experts.
   bool trainable = true;
   bool adapter = false;             ///< LoRA.
   bool expert = false;              ///< Split over the expert axis.
@@ -56,6 +58,9 @@ struct Weights {
 /// The mesh axes over which the model itself communicates.
 enum class Axis : std::uint8_t { tensor, context, expert };
 
+/// What a tape calls the keys or the values that attention has cached.
+inline constexpr const char* kv_cache_name = "KV cache";
+
 /// One storage.
 struct TapeTensor {
   Bytes bytes = 0;
@@ -75,6 +80,9 @@ struct TapeTransfer {
   Axis axis = Axis::tensor;
   /// Whether the kernels that follow run beside it, up to the next `join`.
   bool overlapped = false;
+  /// Of a `send` between the GPUs of one process: how far off the other is, and which end this is.
+  int peer = 0;
+  bool receives = false;
 };
 
 enum class Action : std::uint8_t {

@@ -13,7 +13,18 @@ class Builder {
   /// The tables, for what no verb covers: sections, roles and frames.
   Program& program() { return program_; }
 
-  BufferId declare(const Buffer& buffer) { return append<BufferId>(program_.buffers, buffer); }
+  BufferId declare(const Buffer& buffer) {
+    const auto id = append<BufferId>(program_.buffers, buffer);
+    program_.buffers.back().owner = owner_;
+    return id;
+  }
+  /// The buffers that `body` declares belong to `owner`.
+  template <typename Body>
+  void on_behalf_of(Owner owner, Body&& body) {
+    const Owner before = std::exchange(owner_, owner);
+    body();
+    owner_ = before;
+  }
   EventId event() { return EventId{program_.events++}; }
   ScopeId scope(std::string name) { return append<ScopeId>(program_.scopes, std::move(name)); }
   /// The communicator of this name and shape, made on first use.
@@ -105,6 +116,7 @@ class Builder {
 
   Program program_;
   Block current_;
+  Owner owner_ = Owner::policy;
 };
 
 }  // namespace shardsim::program

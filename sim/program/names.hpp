@@ -16,8 +16,14 @@ constexpr const char* name_of(Category category) {
 
 constexpr const char* name_of(Phase phase) {
   constexpr std::array<const char*, phase_count> names{
-      "init", "forward", "backward", "optimizer", "eval", "checkpoint", "generate"};
+      "init", "forward", "backward", "optimizer", "eval", "checkpoint", "generate", "score"};
   return names[index(phase)];
+}
+
+constexpr const char* name_of(Owner owner) {
+  constexpr std::array<const char*, owner_count> names{"policy", "reference", "teacher",
+                                                       "inference_engine"};
+  return names[index(owner)];
 }
 
 constexpr const char* name_of(TransferKind kind) {

@@ -64,6 +64,7 @@ struct Buffer {
   Space space = Space::device;
   /// A framed buffer has one instance per frame, so that micro-batches in flight share a block.
   bool framed = false;
+  Owner owner = Owner::policy;  ///< The builder sets it.
 };
 
 /// A communicator. Rank r belongs with r0, r0 + stride, ... r0 + (size - 1) stride, where
@@ -71,6 +72,7 @@ struct Buffer {
 struct Group {
   std::string name;
   int stride = 1, size = 1;
+  bool has_buffers = true;  ///< NCCL's. Copies between the GPUs of one process need none.
 };
 
 struct KernelOp {
@@ -123,7 +125,8 @@ using Block = std::vector<Instruction>;
 
 /// A stretch of the job. All ranks finish one, streams included, before any starts the next.
 struct Section {
-  enum class Kind : std::uint8_t { setup, first_step, steady_step, other };
+  /// `longest_step` has the longest batch that a job of varying lengths will meet.
+  enum class Kind : std::uint8_t { setup, first_step, steady_step, longest_step, other };
   Kind kind = Kind::other;
   /// Runs only if the section before it ran, and on some rank grew reserved memory or retried.
   bool only_if_still_growing = false;

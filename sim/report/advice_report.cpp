@@ -27,7 +27,7 @@ std::string capitalised(std::string text) {
 std::string figures_of(const Summary& summary, const Summary& job) {
   std::string text = format_seconds(summary.step_time_s) + " a step";
   if (job.fits() && &summary != &job) {
-    const double saved = job.step_time_s - summary.step_time_s;
+    const double saved = job.step_time_s - summary.seconds_per_sample() * job.samples_per_step;
     text += std::abs(saved) < 0.001 * job.step_time_s
                 ? " (no faster)"
                 : fmt::format(" ({} {})", percent(std::abs(saved), job.step_time_s),

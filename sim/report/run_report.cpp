@@ -5,6 +5,7 @@
 
 #include "sim/analysis/failure.hpp"
 #include "sim/analysis/step.hpp"
+#include "sim/job/lengths.hpp"
 #include "sim/report/prose.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
@@ -72,22 +73,44 @@ std::vector<std::string> software_words(const Scenario& scenario) {
   return words;
 }
 
+std::vector<std::string> objective_words(const Workload& workload) {
+  if (workload.objective == Objective::sft) return {};
+  std::vector<std::string> words{std::string(name_of(workload.objective))};
+  if (workload.objective == Objective::distill) {
+    words.back() += " from " + workload.teacher.model.name;
+  } else if (workload.objective != Objective::pairwise) {
+    words.push_back(fmt::format("reference: {}", name_of(workload.chosen_reference)));
+  }
+  if (workload.rollout)
+    words.push_back(fmt::format("generation by {}", name_of(workload.rollout->engine)));
+  return words;
+}
+
+std::string length_words(const Workload& workload) {
+  const SeqLen& length = workload.seq_len;
+  if (!job::steps_differ(workload))
+    return fmt::format("{} {}tokens", length.max, workload.packing ? "packed " : "");
+  if (!length.per_sample()) return fmt::format("{} to {} tokens", length.min, length.max);
+  return fmt::format("{:.0f} tokens on average and {} at most", job::mean_length(length),
+                     job::longest_length(workload));
+}
+
 std::string heading(const analysis::Setup& setup, const Summary& summary) {
   const Workload& workload = setup.scenario.workload;
   std::vector<std::string> words = strategy_words(setup.scenario.strategy);
   if (workload.mode != Mode::train) words.emplace_back(name_of(workload.mode));
+  for (std::string& word : objective_words(workload)) words.push_back(std::move(word));
   words.emplace_back(name_of(workload.precision));
-  words.push_back(fmt::format("micro-batch {}", workload.micro_batch));
-  if (const SeqLen& length = workload.seq_len; setup.model.facts().takes_tokens) {
-    words.back() += length.min == length.max
-                        ? fmt::format(" x {} tokens", length.max)
-                        : fmt::format(" x {} to {} tokens", length.min, length.max);
-  }
+  words.push_back(fmt::format("micro-batch {}{}", workload.micro_batch,
+                              workload.sequences_per_sample() > 1 ? " x 2" : ""));
+  if (setup.model.facts().takes_tokens) words.back() += " x " + length_words(workload);
   if (workload.grad_accum > 1)
     words.push_back(fmt::format("{} micro-batches a step", workload.grad_accum));
   if (workload.checkpointing.kind != Checkpointing::Kind::none) words.emplace_back("checkpointing");
   if (workload.lora) {
     words.push_back(fmt::format("LoRA on {}", count_of_parameters(summary.trainable_parameters)));
+  } else if (workload.trainable) {
+    words.push_back(fmt::format("training {}", count_of_parameters(summary.trainable_parameters)));
   }
   return paragraph("",
                    fmt::format("{} ({} parameters) on {}", setup.scenario.model.name,
@@ -123,9 +146,12 @@ std::string failing_verdict(const analysis::Oom& oom) {
     live.push_back(describe(oom.live[i]));
   }
   std::string text =
-      paragraph("FAILS: ", fmt::format("rank {} runs out of {} in {}, at {}{}{}.", oom.rank, device,
-                                       name_of(oom.phase), oom.layer, oom.layer.empty() ? "" : " ",
-                                       oom.tensor)) +
+      paragraph("FAILS: ", fmt::format("rank {} runs out of {} in {}, at {}{}{}{}.", oom.rank,
+                                       device, name_of(oom.phase),
+                                       oom.owner && oom.owner != Owner::inference_engine
+                                           ? fmt::format("the {}'s ", name_of(*oom.owner))
+                                           : "",
+                                       oom.layer, oom.layer.empty() ? "" : " ", oom.tensor)) +
       paragraph("  Asked for  ", fmt::format("{} with {}, of {}", format_bytes(oom.requested), held,
                                              format_bytes(oom.capacity))) +
       paragraph("  Cause      ", oom.cause);
@@ -179,6 +205,38 @@ std::string gpu_memory(const Summary& summary) {
                                  format_bytes(summary.phases[phase]->allocated)));
   }
   return text + paragraph("  Tensors by phase: ", phases);
+}
+
+std::string model_lines(const Summary& summary) {
+  std::vector<std::string> models, places;
+  for (std::size_t owner = 0; owner < owner_count; ++owner) {
+    if (summary.owner_peaks[owner] == 0) continue;
+    models.push_back(fmt::format("{} {}", analysis::words_for(static_cast<Owner>(owner)),
+                                 format_bytes(summary.owner_peaks[owner])));
+  }
+  places.reserve(summary.placement.size());
+  for (const PlacedModules& run : summary.placement) {
+    places.push_back(fmt::format(
+        "{}{} on {} ({})", run.first, run.last == run.first ? "" : " to " + run.last,
+        run.gpu ? fmt::format("GPU {}", *run.gpu) : "the host", format_bytes(run.bytes)));
+  }
+  return (models.empty() ? "" : paragraph("  Most held by each model: ", models)) +
+         (places.empty() ? "" : paragraph("  Placement: ", places));
+}
+
+std::string run_time_words(double seconds) {
+  if (seconds < 600) return format_seconds(seconds);
+  return seconds < 172'800 ? fmt::format("{:.1f} hours", seconds / 3600)
+                           : fmt::format("{:.1f} days", seconds / 86'400);
+}
+
+std::string phase_line(const Summary& summary) {
+  std::vector<std::string> parts;
+  for (const Phase phase : analysis::step_phases) {
+    const double seconds = summary.time.phases[index(phase)];
+    if (seconds > 0) parts.push_back(fmt::format("{} {}", name_of(phase), format_seconds(seconds)));
+  }
+  return paragraph("  By phase: ", parts);
 }
 
 std::string usage_line(const char* what, const analysis::Usage& usage) {
@@ -262,9 +320,14 @@ std::string describe(const analysis::LiveTensors& tensors) {
 std::string run_report(const analysis::Setup& setup, const Summary& summary) {
   return heading(setup, summary) + "\n" +
          (summary.oom ? failing_verdict(*summary.oom) : fitting_verdict(summary)) + "\n" +
-         gpu_memory(summary) + usage_line("Host RAM", summary.host) +
+         gpu_memory(summary) + model_lines(summary) + usage_line("Host RAM", summary.host) +
          usage_line("NVMe use", summary.nvme) + (summary.fits() ? "\n" : "") +
-         step_lines(summary, setup.model.facts().takes_tokens) + threads_line(setup) +
+         step_lines(summary, setup.model.facts().takes_tokens) +
+         (setup.scenario.workload.objective != Objective::sft ? phase_line(summary) : "") +
+         (summary.run_time_s
+              ? fmt::format("  The whole run: {}\n", run_time_words(*summary.run_time_s))
+              : "") +
+         threads_line(setup) +
          (summary.pipeline ? pipeline_lines(*summary.pipeline, summary.step_time_s) : "") +
          (summary.fits() ? range_line(summary) : "");
 }

@@ -15,7 +15,7 @@ namespace {
 constexpr Whole length{1, limits::seq_len}, seed{0, std::numeric_limits<Count>::max()};
 constexpr Whole every{1, 100'000}, min_params{0, limits::elements};
 constexpr Whole rank{0, limits::ranks - 1}, group_size{2, limits::ranks};
-constexpr Real fraction{0, 1}, slowdown{1, 1000}, gigabits{0.01, 1e6};
+constexpr Real fraction{0, 1}, slowdown{1, 1000}, gigabits{0.01, 1e6}, sigma{0, 5};
 
 Value any_of(Value::List schemas) { return Value().with("anyOf", Value::list(std::move(schemas))); }
 
@@ -165,27 +165,64 @@ bool Presence::is_present(const Value& value) {
 }
 Value Presence::schema() { return any_of({typed("object"), typed("boolean"), one_of({"none"})}); }
 
+void Lengths::take(std::vector<Count> all, SeqLen& lengths) {
+  constexpr std::size_t most_kept = 1000;
+  std::ranges::sort(all);
+  const std::size_t kept = std::min(all.size(), most_kept);
+  for (std::size_t i = 0; i < kept; ++i)
+    lengths.lengths.push_back(all[(2 * i + 1) * all.size() / (2 * kept)]);
+  lengths.lengths.back() = all.back();
+  if (lengths.max == 0) lengths.max = all.back();
+  lengths.min = std::min(lengths.lengths.front(), lengths.max);
+}
+
 void Lengths::read(const Value& value, SeqLen& lengths) {
   if (!value.is_map()) {
     length.read(value, lengths.max);
     lengths.min = lengths.max;
     return;
   }
-  value.allow_only({"min", "max", "seed"});
-  length.read(value.at("min"), lengths.min);
-  Whole{lengths.min, length.max}.read(value.at("max"), lengths.max);
+  value.allow_only({"min", "median", "lengths", "max", "sigma", "seed"});
+  const Value least = value.get("min"), median = value.get("median"), listed = value.get("lengths");
+  if (int{!least.is_null()} + int{!median.is_null()} + int{!listed.is_null()} != 1)
+    throw InputError(value.where(), "expected 'max' with one of 'min', 'median' and 'lengths'");
   if (const Value* given = value.find("seed")) seed.read(*given, lengths.seed);
+  if (const Value* given = value.find("sigma")) {
+    if (median.is_null()) throw InputError(given->where(), "applies only with 'median'; remove it");
+    sigma.read(*given, lengths.sigma);
+  }
+  if (!least.is_null()) length.read(least, lengths.min);
+  if (listed.is_null() || value.find("max"))
+    Whole{std::max<Count>(lengths.min, 1), length.max}.read(value.at("max"), lengths.max);
+  if (!median.is_null()) {
+    length.read(median, lengths.median);
+    lengths.min = 1;
+  } else if (listed.is_list()) {
+    std::vector<Count> all;
+    Wholes{length}.read(listed, all);
+    if (all.empty()) throw InputError(listed.where(), "the list is empty; give some lengths");
+    take(std::move(all), lengths);
+  } else {
+    lengths.file = listed;
+  }
 }
 Value Lengths::show(const SeqLen& lengths) {
-  if (lengths.min == lengths.max) return length.show(lengths.max);
-  return Value::map({{"min", length.show(lengths.min)},
-                     {"max", length.show(lengths.max)},
-                     {"seed", seed.show(static_cast<Count>(lengths.seed))}});
+  if (!lengths.varies()) return length.show(lengths.max);
+  Value shown = lengths.median > 0     ? Value::map({{"median", length.show(lengths.median)},
+                                                     {"sigma", Real::show(lengths.sigma)}})
+                : lengths.per_sample() ? Value::map({{"lengths", Wholes::show(lengths.lengths)}})
+                                       : Value::map({{"min", length.show(lengths.min)}});
+  return shown.with("max", length.show(lengths.max))
+      .with("seed", seed.show(static_cast<Count>(lengths.seed)));
 }
 Value Lengths::schema() {
   return any_of(
-      {length.schema(),
-       mapping_of({{"min", length.schema()}, {"max", length.schema()}, {"seed", seed.schema()}})});
+      {length.schema(), mapping_of({{"min", length.schema()},
+                                    {"median", length.schema()},
+                                    {"sigma", sigma.schema()},
+                                    {"lengths", any_of({typed("string"), Wholes{length}.schema()})},
+                                    {"max", length.schema()},
+                                    {"seed", seed.schema()}})});
 }
 
 void Recomputation::read(const Value& value, Checkpointing& checkpointing) {

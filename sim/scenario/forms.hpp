@@ -151,7 +151,19 @@ struct Presence {
   static Value schema();
 };
 
+/// `Names`, of which there may be none.
+struct OptionalNames : Names {
+  static void read(const Value& value, std::vector<std::string>& names) {
+    if (!value.is_list() || !value.items().empty()) Names::read(value, names);
+  }
+  static Value show(const std::vector<std::string>& names) {
+    return names.empty() ? Value() : Names::show(names);
+  }
+};
+
 struct Lengths {
+  /// Keeps at most 1,000 of `all`, evenly spaced and with the longest, and sets the range.
+  static void take(std::vector<Count> all, SeqLen& lengths);
   static void read(const Value& value, SeqLen& lengths);
   static Value show(const SeqLen& lengths);
   static Value schema();

@@ -50,10 +50,27 @@ inline constexpr Key stragglers{"cluster.stragglers"};
 
 // workload
 inline constexpr Key mode{"workload.mode"};
+inline constexpr Key objective{"workload.objective"};
+inline constexpr Key reference{"workload.reference"};
+inline constexpr Key teacher{"workload.teacher"};
+inline constexpr Key rollout{"workload.rollout"};
+inline constexpr Key rollout_prompt_len{"workload.rollout.prompt_len"};
+inline constexpr Key rollout_engine{"workload.rollout.engine"};
+inline constexpr Key rollout_gpu_memory_utilization{"workload.rollout.gpu_memory_utilization"};
+inline constexpr Key rollout_sleep{"workload.rollout.sleep"};
+inline constexpr Key rollout_tensor_parallel{"workload.rollout.tensor_parallel"};
+inline constexpr Key packing{"workload.packing"};
+inline constexpr Key dataset_samples{"workload.dataset_samples"};
+inline constexpr Key epochs{"workload.epochs"};
+inline constexpr Key trainable{"workload.trainable"};
+inline constexpr Key trainable_modules{"workload.trainable.modules"};
+inline constexpr Key trainable_last_layers{"workload.trainable.last_layers"};
+inline constexpr Key lora_modules_to_save{"workload.lora.modules_to_save"};
 inline constexpr Key micro_batch{"workload.micro_batch"};
 inline constexpr Key grad_accum{"workload.grad_accum"};
 inline constexpr Key global_batch{"workload.global_batch"};
 inline constexpr Key seq_len{"workload.seq_len"};
+inline constexpr Key seq_len_max{"workload.seq_len.max"};
 inline constexpr Key steps{"workload.steps"};
 inline constexpr Key target_len{"workload.target_len"};
 inline constexpr Key input_shape{"workload.input_shape"};

@@ -90,6 +90,27 @@ const Spellings<NetworkKind>& spellings(NetworkKind) {
   return table;
 }
 
+const Spellings<Objective>& spellings(Objective) {
+  using enum Objective;
+  static const Spellings<Objective> table{
+      {"sft", sft}, {"dpo", dpo}, {"pairwise", pairwise}, {"distill", distill}, {"grpo", grpo}};
+  return table;
+}
+
+const Spellings<ReferencePolicy>& spellings(ReferencePolicy) {
+  using enum ReferencePolicy;
+  static const Spellings<ReferencePolicy> table{
+      {"auto", automatic}, {"copy", copy}, {"adapters_off", adapters_off}, {"none", none}};
+  return table;
+}
+
+const Spellings<RolloutEngine>& spellings(RolloutEngine) {
+  using enum RolloutEngine;
+  static const Spellings<RolloutEngine> table{
+      {"transformers", transformers}, {"vllm", vllm}, {"server", server}};
+  return table;
+}
+
 const Spellings<Optimizer>& spellings(Optimizer) {
   using enum Optimizer;
   static const Spellings<Optimizer> table{{"adamw", adamw},
@@ -99,6 +120,7 @@ const Spellings<Optimizer>& spellings(Optimizer) {
                                           {"adadelta", adadelta},
                                           {"lion", lion},
                                           {"adafactor", adafactor},
+                                          {"muon", muon},
                                           {"adamw-8bit", adamw_8bit},
                                           {"paged-adamw", paged_adamw},
                                           {"paged-adamw-8bit", paged_adamw_8bit}};

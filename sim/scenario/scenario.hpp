@@ -48,6 +48,10 @@ struct ClusterSettings {
 // ------------------------------------------------------------------------------------ workload
 
 enum class Mode : std::uint8_t { train, eval, generate };
+enum class Objective : std::uint8_t { sft, dpo, pairwise, distill, grpo };
+/// Where the reference's log-probabilities come from.
+enum class ReferencePolicy : std::uint8_t { automatic, copy, adapters_off, none };
+enum class RolloutEngine : std::uint8_t { transformers, vllm, server };
 enum class Head : std::uint8_t { usual, causal_lm, masked_lm, classification, question_answering };
 enum class Precision : std::uint8_t { fp32, tf32, bf16, fp16, bf16_mixed, fp16_mixed, fp8_mixed };
 enum class Autocast : std::uint8_t { none, bf16, fp16 };
@@ -59,6 +63,7 @@ enum class Optimizer : std::uint8_t {
   adadelta,
   lion,
   adafactor,
+  muon,
   adamw_8bit,
   paged_adamw,
   paged_adamw_8bit
@@ -85,10 +90,18 @@ struct Checkpointing {
   double fraction = 1;
 };
 
-/// One length when `min` equals `max`; otherwise each micro-batch draws its own.
+/// One length when `min` equals `max`. Otherwise each sample has its own, from `median` or
+/// `lengths` and cut at `max`, or without those each micro-batch draws one evenly.
 struct SeqLen {
   Count min = 0, max = 0;  ///< 0 when the scenario gives none.
   std::uint64_t seed = 0;
+  Count median = 0;  ///< Of a log-normal distribution.
+  double sigma = 1;
+  std::vector<Count> lengths;  ///< Sorted and equally likely.
+  Value file;                  ///< Of lengths, until the parser has read it.
+
+  [[nodiscard]] bool varies() const { return min != max; }
+  [[nodiscard]] bool per_sample() const { return median > 0 || !lengths.empty(); }
 };
 
 struct Lora {
@@ -96,6 +109,26 @@ struct Lora {
   std::vector<std::string> targets{"q_proj", "v_proj"};
   double dropout = 0;
   Dtype dtype = Dtype::fp32;
+  std::vector<std::string> modules_to_save;
+};
+
+struct Trainable {
+  std::vector<std::string> modules;
+  int last_layers = 0;
+};
+
+struct Rollout {
+  Count prompt_len = 0;  ///< 0 when the scenario gives none.
+  RolloutEngine engine = RolloutEngine::transformers;
+  double gpu_memory_utilization = 0.3;
+  bool sleep = false;
+  std::optional<int> tensor_parallel;  ///< Unset: the fewest GPUs whose shares hold the model.
+};
+
+struct Teacher {
+  ModelSettings model;  ///< Its document is null unless the job distils.
+  Quantize quantize = Quantize::none;
+  Count hidden = 0;
 };
 
 struct Images {
@@ -119,10 +152,18 @@ struct Save {
 
 struct Workload {
   Mode mode = Mode::train;
+  Objective objective = Objective::sft;
+  ReferencePolicy reference = ReferencePolicy::automatic;
+  ReferencePolicy chosen_reference = ReferencePolicy::none;  ///< What `reference` comes to.
+  Teacher teacher;
+  std::optional<Rollout> rollout;
   Count micro_batch = 1;
   Count grad_accum = 1;
   std::optional<Count> global_batch;  ///< When set, it decides `grad_accum`.
   SeqLen seq_len;
+  bool packing = false;
+  std::optional<Count> dataset_samples;
+  double epochs = 1;
   std::optional<int> steps;
   Count new_tokens = 0;
   std::optional<Count> target_len;
@@ -143,10 +184,16 @@ struct Workload {
   Kernels kernels = Kernels::eager;
   Loss loss = Loss::standard;
   std::optional<Lora> lora;
+  std::optional<Trainable> trainable;
   Quantize quantize = Quantize::none;
   double routing_imbalance = 1;  ///< The busiest expert rank's tokens over the mean.
   std::optional<Evaluation> eval;
   std::optional<Save> save;
+
+  /// The sequences of one sample: the chosen and the rejected answer make two.
+  [[nodiscard]] Count sequences_per_sample() const {
+    return objective == Objective::dpo || objective == Objective::pairwise ? 2 : 1;
+  }
 };
 
 // ------------------------------------------------------------------------------------ strategy

@@ -59,6 +59,18 @@ struct Behaviours {
   bool upcasts_outputs = false;
   /// FSDP1 makes each adapter a unit of its own, even with `use_orig_params`.
   bool wraps_adapters_apart = false;
+  /// Losses project one tile of tokens and classes at a time, and again in backward.
+  bool tiles_logits = false;
+  /// Log-probabilities are taken a sequence at a time, and in fp32 without a log-softmax.
+  bool selects_log_softmax = false;
+  /// The logits are converted to fp32 before that.
+  bool upcasts_for_log_probs = false;
+  /// DPO asks the model for every layer's output, which lives until its forward returns.
+  bool pairs_keep_hidden_states = false;
+  /// Under FSDP a teacher is whole on every GPU.
+  bool teacher_outside_fsdp = false;
+  /// GRPO has a KL term, and so a reference, unless told otherwise.
+  bool grpo_penalises_kl = false;
   /// The causal loss copies all logits but the last, instead of shifting the labels.
   bool shifts_logits = false;
   /// Each model computes its own loss. Llama's relatives replace their logits with an fp32 copy,
@@ -80,6 +92,8 @@ struct Behaviours {
   bool square_backward_copies = false;
   /// Weights that need no conversion stay in the checkpoint's mapped file.
   bool maps_checkpoint = false;
+  /// `device_map="auto"` leaves each GPU room for the largest module, not for an average one.
+  bool balances_by_largest_leaf = false;
   /// Where one rank loads the model, the others fill a copy with zeros on the host.
   bool followers_fill_weights = false;
   /// FSDP2 reduces in the shards' dtype by default, not in the gathered weights'.

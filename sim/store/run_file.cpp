@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "sim/analysis/failure.hpp"
 #include "sim/analysis/step.hpp"
 #include "sim/analysis/timeline.hpp"
 #include "sim/cost/bind.hpp"
@@ -73,7 +74,7 @@ void write_nodes(Hdf5File& file, const std::string& group, const engine::Result&
 }
 
 void write_class(Hdf5File& file, const std::string& group, const ClassResult& ranks,
-                 analysis::SpanNames& names) {
+                 analysis::SpanNames& names, bool by_model) {
   using Text = std::string_view;
   file.attribute(group, "first_rank", Value::integer(ranks.first_rank));
   file.attribute(group, "ranks", Value::integer(ranks.ranks));
@@ -101,6 +102,10 @@ void write_class(Hdf5File& file, const std::string& group, const ClassResult& ra
     memory.add(fmt::format("{}_bytes", name_of(static_cast<Category>(category))),
                [category](auto& sample) { return sample.by_category[category]; });
   }
+  for (std::size_t owner = 0; owner < owner_count && by_model; ++owner) {
+    memory.add(fmt::format("{}_bytes", name_of(static_cast<Owner>(owner))),
+               [owner](auto& sample) { return sample.by_owner[owner]; });
+  }
 }
 
 }  // namespace
@@ -120,7 +125,8 @@ void write_run(Hdf5File& file, const Run& run, const analysis::Summary& summary,
   write_ranks(file, group + "/ranks", run);
   write_nodes(file, group + "/nodes", run.result);
   for (std::size_t k = 0; k < run.result.classes.size(); ++k) {
-    write_class(file, fmt::format("{}/classes/{}", group, k), run.result.classes[k], names);
+    write_class(file, fmt::format("{}/classes/{}", group, k), run.result.classes[k], names,
+                analysis::has_several_models(run));
   }
 }
 

@@ -115,8 +115,10 @@ std::vector<ParallelLayout> model_splits(const analysis::Setup& setup, const Lay
   std::vector<ParallelLayout> all;
   const int near = std::min(query.gpus_per_node, most_tensor_ranks);
   for (const int tp : sizes_up_to(near, std::gcd<Count>(world, facts.heads), own.tp)) {
+    const SeqLen& lengths = setup.scenario.workload.seq_len;
     const Count splits =
-        query.trains ? setup.scenario.workload.seq_len.min / least_context_tokens : 1;
+        query.trains ? (lengths.per_sample() ? lengths.max : lengths.min) / least_context_tokens
+                     : 1;
     for (const int cp : sizes_up_to(splits, world / tp, own.cp)) {
       for (const int ep :
            sizes_up_to(facts.experts, std::gcd<Count>(world, facts.experts), own.ep)) {
@@ -295,7 +297,7 @@ bool has_room(const analysis::Setup& setup, const ParallelLayout& d, double shar
 Count global_batch_of(const analysis::Setup& setup) {
   const Workload& workload = setup.scenario.workload;
   return workload.micro_batch * workload.grad_accum *
-         layout_of(setup.scenario).replicas(setup.cluster.world_size());
+         replicas_of(layout_of(setup.scenario), setup.cluster.world_size());
 }
 
 std::vector<Count> micro_batch_sizes(Count samples) {

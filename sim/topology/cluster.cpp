@@ -103,6 +103,9 @@ const ClusterSettings& Cluster::settings() const { return data_->settings; }
 const std::vector<std::string>& Cluster::warnings() const { return data_->warnings; }
 const std::string& Cluster::gpu_name() const { return placement().type(0).gpu.name; }
 Bytes Cluster::gpu_memory() const { return placement().type(0).gpu.memory; }
+Bytes Cluster::gpu_context() const {
+  return std::llround(placement().range(0).constants.context_mib) * MiB;
+}
 const Placement& Cluster::placement() const { return data_->placement; }
 
 std::string Cluster::describe() const {

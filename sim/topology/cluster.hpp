@@ -26,6 +26,7 @@ class Cluster {
   [[nodiscard]] std::string describe() const;
   /// The usable memory of the first rank's GPU.
   [[nodiscard]] Bytes gpu_memory() const;
+  [[nodiscard]] Bytes gpu_context() const;
   /// The cuBLAS workspace of the first rank's GPU.
   [[nodiscard]] Bytes blas_workspace() const;
   /// The dense peak of all the job's GPUs in FLOP/s: the denominator of MFU.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from reference.scenarios import frameworks, recent_models, single_gpu
+from reference.scenarios import frameworks, objectives, recent_models, single_gpu
 
 
 def main() -> None:
@@ -24,11 +24,13 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=60)
     parser.add_argument("--fake", action="store_true", help="draw for measure.py --fake")
     parser.add_argument("--recent", action="store_true", help="the same, of the recent models")
-    parser.add_argument(
-        "--only", nargs="+", choices=single_gpu.KINDS + recent_models.KINDS, metavar="MODEL_TYPE"
-    )
+    parser.add_argument("--objectives", action="store_true", help="draw jobs for TRL's trainers")
+    kinds = single_gpu.KINDS + recent_models.KINDS + objectives.KINDS
+    parser.add_argument("--only", nargs="+", choices=kinds, metavar="KIND")
     args = parser.parse_args()
     family = recent_models if args.recent else single_gpu if args.fake else frameworks
+    if args.objectives:
+        family = objectives
     kinds = args.only or family.KINDS
     for index in range(args.count):
         kind = kinds[index % len(kinds)]

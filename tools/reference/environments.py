@@ -23,10 +23,12 @@ NEWEST = {
     "peft": "0.22.0",
     "accelerate": "1.16.0",
     "deepspeed": "0.20.3",
+    "trl": "1.21.0",
 }
 # What the libraries that are installed without their dependencies import.
-SUPPORT = ["einops", "hjson", "msgpack", "ninja", "numpy", "packaging", "psutil", "py-cpuinfo",
-           "pydantic", "pyyaml", "setuptools", "torchvision", "tqdm", "wheel"]  # fmt: skip
+# Later releases of datasets do not work with the huggingface_hub of transformers 4.
+SUPPORT = ["datasets==4.4.1", "einops", "hjson", "msgpack", "ninja", "numpy", "packaging", "psutil", "py-cpuinfo",
+           "pydantic", "pyyaml", "rich", "setuptools", "torchvision", "tqdm", "wheel"]  # fmt: skip
 # Models from outside transformers, which only fake tensors run.
 OTHER_MODELS = {"diffusers": "0.43.0", "monai": "1.6.2", "timm": "1.0.32"}
 

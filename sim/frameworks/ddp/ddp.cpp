@@ -230,6 +230,7 @@ const char* ddp_oom_reason(const Scenario& scenario, Phase phase, Category wante
 extern const FrameworkSpec ddp_spec{.name = "ddp",
                                     .declare_keys = declare_ddp_keys,
                                     .named_strategies = ddp_strategies,
+                                    .place_frozen = leave_unwrapped,
                                     .wrap = wrap_ddp,
                                     .advisor = {.layouts = ddp_layouts,
                                                 .usual_options = usual_ddp_options,

@@ -122,6 +122,13 @@ std::unique_ptr<FrameworkHooks> wrap_deepspeed(PipelineStage& stage) {
 std::string stage_title(int stage) {
   return stage == 0 ? "DeepSpeed" : fmt::format("ZeRO-{}", stage);
 }
+/// TRL's prepare_deepspeed: only stage 3 has anything to shard.
+void place_frozen_under_deepspeed(Scenario& scenario) {
+  Strategy& strategy = scenario.strategy;
+  if (strategy.zero_stage != 3) strategy.zero_stage = 0;
+  strategy.offload.optimizer = Tier::none;
+}
+
 std::string deepspeed_title(const ParallelLayout& layout) { return stage_title(layout.zero_stage); }
 std::string deepspeed_stage_suffix(int stage) { return fmt::format(" ZeRO-{}", stage); }
 std::string deepspeed_stage_change(int stage) { return "move to " + stage_title(stage); }
@@ -142,6 +149,7 @@ extern const FrameworkSpec deepspeed_spec{
     .set_behaviours = set_deepspeed_behaviours,
     .resolve_defaults = resolve_deepspeed_defaults,
     .warn = warn_of_idle_deepspeed_options,
+    .place_frozen = place_frozen_under_deepspeed,
     .wrap = wrap_deepspeed,
     .advisor = {.layouts = deepspeed_layouts,
                 .split_layout = deepspeed_split_layout,

@@ -32,6 +32,27 @@ class Zero3 final : public FrameworkHooks {
                 unscoped("reduce bucket"), Category::buffers});
   }
 
+  // zero.GatheredParameters(model.parameters())
+  bool unshard() override {
+    const Label label = unscoped("gathered model");
+    Bytes whole = 0, offloaded = 0;
+    for (const ParamId id : stage_.parameters) {
+      const int ranks = stage_.mesh.data(stage_[id].expert).size;
+      if (shards_.tier(id) != Tier::none) offloaded += shards_.bytes(id);
+      if (ranks == 1 && shards_.tier(id) == Tier::none) continue;
+      whole += shards_.bytes(id) * ranks;
+      unsharded_.push_back(out_.alloc(
+          {shards_.bytes(id) * ranks, stage_.label(id, "gathered weight"), Category::gathered}));
+    }
+    emit_.upload(offloaded, host_space(stage_), label, Stream::compute);
+    emit_.collective({TransferKind::all_gather, whole}, label, stage_.mesh.data(), Stream::compute);
+    return true;
+  }
+
+  void shard_again() override {
+    for (const BufferId weight : std::exchange(unsharded_, {})) out_.free(weight);
+  }
+
   void enter(ModuleId module, Visit visit, const Pass& /*pass*/) override {
     if (module == root_module && visit == Visit::forward) {
       coordinator_.restart();
@@ -142,6 +163,7 @@ class Zero3 final : public FrameworkHooks {
   Gradients gradients_;
   Throttle throttle_;
   Cell accumulating_;
+  std::vector<BufferId> unsharded_;  ///< Within one step.
   // Within one backward.
   std::vector<ParamId> bucket_;
   Count waiting_ = 0;

@@ -1,5 +1,7 @@
 #include "sim/frameworks/fsdp/settings.hpp"
 
+#include "sim/frameworks/single/single.hpp"
+
 namespace shardsim::frameworks {
 
 void resolve_fsdp_defaults(Scenario& scenario) {
@@ -51,6 +53,12 @@ std::string fsdp_title(const ParallelLayout& layout) {
 Remedy wrap_each_layer(const Scenario& scenario) {
   return {Goal::less_waste, scenario.strategy.wrap.kind != Wrap::Kind::layer, "wrap each layer",
           set_word(keys::wrap, "layer")};
+}
+
+void place_frozen_under_fsdp(Scenario& scenario) {
+  if (scenario.workload.objective == Objective::distill &&
+      scenario.behaviours.teacher_outside_fsdp && !layout_of(scenario).splits_model())
+    leave_unwrapped(scenario);
 }
 
 }  // namespace shardsim::frameworks

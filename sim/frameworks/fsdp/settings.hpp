@@ -17,4 +17,7 @@ std::string fsdp_title(const ParallelLayout& layout);
 /// The remedy for a job that gathers the whole model at once.
 Remedy wrap_each_layer(const Scenario& scenario);
 
+/// A reference is sharded like the policy, and so is a teacher unless the trainer leaves it whole.
+void place_frozen_under_fsdp(Scenario& scenario);
+
 }  // namespace shardsim::frameworks

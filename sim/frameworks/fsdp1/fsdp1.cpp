@@ -193,6 +193,8 @@ class Fsdp1 final : public FrameworkHooks {
     for (const Handle& handle : handles_) emit_.drop(handle.gradient);
   }
 
+  bool unshard() override { return false; }
+
   void step() override {
     optimizer_->clip(shard_);
     optimizer_->run();

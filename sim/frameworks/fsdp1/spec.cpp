@@ -93,6 +93,7 @@ extern const FrameworkSpec fsdp1_spec{
     .named_strategies = fsdp1_strategies,
     .set_behaviours = set_fsdp1_behaviours,
     .resolve_defaults = resolve_fsdp1_defaults,
+    .place_frozen = place_frozen_under_fsdp,
     .wrap = wrap_fsdp1,
     .advisor = {.layouts = fsdp1_layouts, .remedies = fsdp1_remedies},
     .wording = {.title = "FSDP1",

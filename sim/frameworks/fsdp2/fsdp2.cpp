@@ -117,6 +117,8 @@ class Fsdp2 final : public FrameworkHooks {
     release_held_reduce();
   }
 
+  bool unshard() override { return false; }
+
   void step() override {
     optimizer_->clip(stage_.mesh.shard(false));
     optimizer_->run();

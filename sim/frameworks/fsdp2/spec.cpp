@@ -89,6 +89,7 @@ extern const FrameworkSpec fsdp2_spec{
     .set_behaviours = set_fsdp2_behaviours,
     .resolve_defaults = resolve_fsdp2_defaults,
     .warn = warn_of_padding,
+    .place_frozen = place_frozen_under_fsdp,
     .wrap = wrap_fsdp2,
     .advisor = {.layouts = fsdp2_layouts,
                 .split_layout = fsdp2_split_layout,

@@ -38,4 +38,11 @@ extern const FrameworkSpec replicas_spec{
     .wording = {.title = "independent replicas",
                 .how_to_choose = "one process on each GPU, with no DDP wrapper"}};
 
+void leave_unwrapped(Scenario& scenario) {
+  Strategy& strategy = scenario.strategy;
+  strategy.framework = &replicas_spec;
+  strategy.offload = {};
+  if (strategy.init == Init::rank0) strategy.init = Init::full;
+}
+
 }  // namespace shardsim::frameworks

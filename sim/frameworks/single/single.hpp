@@ -25,4 +25,7 @@ class Single : public FrameworkHooks {
 
 std::unique_ptr<FrameworkHooks> wrap_single(PipelineStage& stage);
 
+/// Puts the whole model on each GPU, as accelerate's prepare_model does in evaluation mode.
+void leave_unwrapped(Scenario& scenario);
+
 }  // namespace shardsim::frameworks

@@ -21,23 +21,32 @@ bool is_lora_method(const Value& method, Translation& into) {
   return is_variant;
 }
 
-void state_targets(const Value& targets, Translation& into) {
-  if (is_off(targets)) return;
-  const std::vector<std::string> names = names_in(targets);
-  const std::string listed = joined({names.begin(), names.end()}, ",");
-  const bool is_all = same_name(listed, "all") || same_name(listed, "all-linear");
-  into.state(keys::lora_targets, is_all ? every_projection : listed, targets);
+std::string listed_names(const Value& list) {
+  const std::vector<std::string> names = names_in(list);
+  return joined({names.begin(), names.end()}, ",");
 }
 
-/// "run" and "dpo" from scripts/run_dpo.py.
-Value::List words_in_name(const Value& script) {
-  std::string name = script.as_text();
-  name.erase(0, name.rfind('/') + 1);
-  std::ranges::replace_if(name, [](char c) { return c == '.' || c == '-'; }, '_');
-  Value::List words;
-  for (const std::string_view word : split(name, '_'))
-    words.push_back(Value::text(std::string(word), script.where()));
-  return words;
+/// LLaMA-Factory's `finetuning_type: freeze`. A negative count stands for the first layers.
+void import_frozen_layers(ForeignKeys& arguments, const Value& method, Translation& into) {
+  const Value layers = arguments.take("freeze_trainable_layers"),
+              extra = arguments.take("freeze_extra_modules");
+  const Count count = layers.is_null() ? 2 : layers.as_count(-4096, 4096);
+  std::string modules = is_off(extra) ? "" : listed_names(extra);
+  for (Count i = 0; i < -count; ++i)
+    modules += fmt::format("{}layers.{}", modules.empty() ? "" : ",", i);
+  const Value& cause = layers.is_null() ? method : layers;
+  into.state(keys::trainable_last_layers, Value::integer(std::max<Count>(count, 0), cause.where()));
+  if (!modules.empty()) into.state(keys::trainable_modules, modules, cause);
+  if (const Value part = arguments.take("freeze_trainable_modules");
+      !is_off(part) && !says(part, "all"))
+    into.warn(part, "is not modelled; the whole of those layers trains");
+}
+
+void state_targets(const Value& targets, Translation& into) {
+  if (is_off(targets)) return;
+  const std::string listed = listed_names(targets);
+  const bool is_all = same_name(listed, "all") || same_name(listed, "all-linear");
+  into.state(keys::lora_targets, is_all ? every_projection : listed, targets);
 }
 
 }  // namespace
@@ -53,6 +62,9 @@ void import_lora(const TrainerTool& tool, const Value& given, ForeignKeys& argum
   const Value all_linear = arguments.take("lora_target_linear");
   // A tool that trains adapters unless told otherwise puts them on every projection.
   const bool is_usual = tool.implied_lora == TrainerTool::ImpliedLora::always;
+  const Value saved =
+      arguments.take({"lora_modules_to_save", "modules_to_save", "additional_target"});
+  if (says(method, "freeze")) return import_frozen_layers(arguments, method, into);
   if (!method.is_null()) {
     if (!is_lora_method(method, into)) return;
   } else if (!switched.is_null()) {
@@ -68,36 +80,8 @@ void import_lora(const TrainerTool& tool, const Value& given, ForeignKeys& argum
   into.state_or(keys::lora_dropout, dropout, tool.lora_dropout, fallback);
   if (is_usual) into.assume(keys::lora_targets, every_projection, fallback);
   state_targets(targets, into);
+  if (!is_off(saved)) into.state(keys::lora_modules_to_save, listed_names(saved), saved);
   if (!is_off(all_linear)) into.state(keys::lora_targets, every_projection, all_linear);
-}
-
-void check_objective(const Launch& launch, ForeignKeys& arguments, Translation& into) {
-  Value::List signs = words_in_name(launch.script);
-  for (const std::string_view name : {"stage", "rl", "rlhf_type", "task_name"})
-    signs.push_back(arguments.take(name));
-  // Other scripts mean ZeRO's by `--stage`.
-  if (const Value stage = arguments.take("stage"); says_any(stage, {"1", "2", "3"}))
-    into.warn(stage, "is not read; set strategy.zero_stage if it is ZeRO's");
-  const auto first = [&signs](std::initializer_list<std::string_view> words) {
-    const auto found =
-        std::ranges::find_if(signs, [&](const Value& sign) { return says_any(sign, words); });
-    return found == signs.end() ? Value() : *found;
-  };
-  if (const Value sign = first(
-          {"dpo", "grpo", "ppo", "kto", "orpo", "cpo", "ipo", "simpo", "rloo", "gkd", "rlhf"});
-      !sign.is_null()) {
-    into.warn(sign,
-              fmt::format("suggests {}, whose further models, paired samples and generation are "
-                          "not modelled; plain fine-tuning stands in, and needs less memory",
-                          sign.as_text()));
-  }
-  for (const auto& [head, sign] :
-       {std::pair{"classification",
-                  first({"glue", "xnli", "classification", "reward", "rm", "cola", "mnli", "mrpc",
-                         "qnli", "qqp", "rte", "sst2", "stsb", "wnli"})},
-        {"question_answering", first({"qa", "squad"})}}) {
-    if (!sign.is_null()) into.head = Value::text(head, sign.where());
-  }
 }
 
 // DeepSpeedExamples, dschat/utils/ds_utils.py, `get_train_ds_config`.

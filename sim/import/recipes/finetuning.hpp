@@ -10,9 +10,6 @@ namespace shardsim::importers {
 void import_lora(const TrainerTool& tool, const Value& given, ForeignKeys& arguments,
                  Translation& into);
 
-/// Warns where the script seems to train for something other than the model's usual loss.
-void check_objective(const Launch& launch, ForeignKeys& arguments, Translation& into);
-
 /// The configuration that DeepSpeed-Chat builds from `--zero_stage`, `--offload` and `--dtype`.
 /// Null without a stage.
 Value chat_configuration(ForeignKeys& arguments, const Value& cause);

@@ -77,6 +77,8 @@ void import_swift(const Launch& launch, const Value& arguments, Translation& int
                   .eval_batch = "1",
                   .implied_lora = TrainerTool::ImpliedLora::always,
                   .lora_rank = "8",
+                  .completion_length = 512,
+                  .vllm_share = "0.9",
                   .chooses_half = true,
                   .half_weights = TrainerTool::HalfWeights::always,
                   .assume = assume_swift_defaults,

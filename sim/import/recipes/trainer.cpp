@@ -8,6 +8,7 @@
 #include "sim/import/importer.hpp"
 #include "sim/import/recipes/finetuning.hpp"
 #include "sim/import/recipes/fsdp.hpp"
+#include "sim/import/recipes/objective.hpp"
 #include "sim/import/recipes/spelling.hpp"
 #include "sim/import/recipes/trainer_precision.hpp"
 #include "sim/input/yaml.hpp"
@@ -41,6 +42,9 @@ void import_batches(ForeignKeys& arguments, Translation& into) {
   // Trainer's value replaces accelerate's.
   into.state(keys::grad_accum, arguments.take("gradient_accumulation_steps"));
   import_length(arguments, into);
+  if (const Value packs = arguments.take({"packing", "sample_packing", "neat_packing"});
+      is_on(packs))
+    into.state(keys::packing, packs);
   into.state(keys::target_len, arguments.take("max_target_length"));
   // Trainer clips only for a positive norm.
   const Value norm = arguments.take("max_grad_norm");
@@ -109,12 +113,13 @@ void import_optimizer(const TrainerTool& tool, ForeignKeys& arguments, const Whe
   struct Known {
     std::string_view name, optimizer, implementation;
   };
-  constexpr std::array<Known, 13> known{{{"adamw_torch_fused", "adamw", "fused"},
+  constexpr std::array<Known, 14> known{{{"adamw_torch_fused", "adamw", "fused"},
                                          {"adamw_apex_fused", "adamw", "fused"},
                                          {"adamw_torch", "adamw", "foreach"},
                                          {"adamw_hf", "adamw", "loop"},
                                          {"adafactor", "adafactor"},
                                          {"sgd", "sgd"},
+                                         {"muon", "muon"},
                                          {"lion_32bit", "lion"},
                                          {"adamw_bnb_8bit", "adamw-8bit"},
                                          {"adamw_8bit", "adamw-8bit"},
@@ -319,7 +324,6 @@ void pass_harmless(ForeignKeys& arguments) {
                   "include_*",
                   "average_tokens_across_devices",
                   "lora_alpha",
-                  "packing",
                   "group_by_length",
                   "length_column_name",
                   "wandb_*",
@@ -358,7 +362,7 @@ void import_trainer(const TrainerTool& tool, const Launch& launch, const Value& 
   import_strategy(tool, arguments, fallback, into);
   import_batches(arguments, into);
   import_lora(tool, given, arguments, into);
-  check_objective(launch, arguments, into);
+  import_objective(tool, launch, arguments, into);
   import_optimizer(tool, arguments, fallback, into);
   import_trainer_precision(tool, arguments, fallback, into);
   import_evaluation(tool, arguments, fallback, into);

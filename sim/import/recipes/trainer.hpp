@@ -29,6 +29,8 @@ struct TrainerTool {
   std::string_view eval_batch = "8";
   ImpliedLora implied_lora = ImpliedLora::by_rank;
   std::string_view lora_rank = "16", lora_dropout = "0.05";
+  Count prompt_length = 512, completion_length = 256;
+  std::string_view vllm_share = "0.3";
   /// Without `bf16`, it takes bf16 where the GPU has it, and otherwise fp16.
   bool chooses_half = false;
   /// When it leaves the weights in 16 bits although no argument gives their dtype.

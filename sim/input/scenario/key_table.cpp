@@ -1,6 +1,7 @@
 #include "sim/input/scenario/key_table.hpp"
 
 #include "sim/frameworks/registry.hpp"
+#include "sim/input/scenario/objective_keys.hpp"
 #include "sim/input/scenario/software_keys.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
@@ -75,8 +76,10 @@ void visit_step(Workload& w, KeyVisitor& key) {
   key(keys::global_batch, w.global_batch, Whole{1, limits::samples},
       "Samples in a step, over all replicas. Setting it drops `grad_accum`.");
   key(keys::seq_len, w.seq_len, Lengths{},
-      "Tokens in a sample, before any context split; the prompt when generating. With `min` and "
-      "`max`, each micro-batch draws its own length.",
+      "Tokens in a sample, before any context split; the prompt when generating. With `median` and "
+      "`sigma` (log-normal), or `lengths` (a list or a file), each sample has its own, cut at "
+      "`max`. With `min` and "
+      "`max`, each micro-batch draws one.",
       "from the model");
   key(keys::steps, w.steps, Whole{1, limits::steps}, "Steps to simulate.", "until memory settles");
   key(keys::target_len, w.target_len, Whole{1, limits::seq_len},
@@ -93,7 +96,8 @@ void visit_step(Workload& w, KeyVisitor& key) {
       "under autocast, as in the usual LoRA job.",
       "as `precision` and the framework imply");
   key(keys::padding, w.padding, Flag{},
-      "Batches carry a mask with padding in it, which keeps sdpa from its flash kernel.");
+      "Batches carry a mask with padding in it, which keeps sdpa from its flash kernel.",
+      "false, unless the samples of a micro-batch have lengths of their own");
   key(keys::attention, w.attention, Choice<Attention>{},
       "`eager` stores the scores; `sdpa` and `flash` are fused.");
   key(keys::kernels, w.kernels, Choice<Kernels>{},
@@ -151,6 +155,8 @@ void visit_lora(Workload& w, KeyVisitor& key) {
       "architecture's own, or `lm_head`.");
   key(keys::lora_dropout, lora.dropout, Real{0, 1}, "Dropout on the adapters' input.");
   key(keys::lora_dtype, lora.dtype, Choice<Dtype>{3}, "The adapters' dtype.");
+  key(keys::lora_modules_to_save, lora.modules_to_save, OptionalNames{},
+      "Modules of which a copy is trained whole, such as `embed_tokens` and `lm_head`.");
 }
 
 void visit_images(Workload& w, KeyVisitor& key) {
@@ -337,6 +343,7 @@ void visit_keys(Scenario& scenario, KeyVisitor& key) {
   visit_cluster(scenario.cluster, key);
   visit_step(scenario.workload, key);
   visit_lora(scenario.workload, key);
+  visit_objective(scenario.workload, key);
   visit_images(scenario.workload, key);
   visit_evaluation(scenario.workload, key);
   visit_save(scenario.workload, key);

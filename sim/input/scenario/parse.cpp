@@ -5,6 +5,7 @@
 #include "sim/input/scenario/key_table.hpp"
 #include "sim/input/scenario/model_defaults.hpp"
 #include "sim/input/scenario/model_reference.hpp"
+#include "sim/input/scenario/objective_keys.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
 
@@ -149,7 +150,8 @@ void check_workload(const Scenario& scenario) {
     throw InputError(scenario.where(keys::mode),
                      "generating needs a length; add workload.new_tokens");
   }
-  const Count samples = std::max(w.micro_batch, w.eval ? w.eval->micro_batch : 0);
+  const Count samples =
+      w.sequences_per_sample() * std::max(w.micro_batch, w.eval ? w.eval->micro_batch : 0);
   const Count length = std::max(w.seq_len.max + w.new_tokens, w.target_len.value_or(0));
   if (samples * length > limits::micro_batch_tokens) {
     throw InputError(scenario.where(keys::micro_batch),
@@ -202,6 +204,7 @@ Scenario parse_scenario(const Value& document, const Library& library) {
     scenario.strategy.options.use_multi_rank_bucket_allreduce =
         !scenario.behaviours.zero_reduces_to_owners;
   }
+  complete_objective(scenario, library);
   check_workload(scenario);
   check_allocator(scenario);
   return scenario;
@@ -210,6 +213,8 @@ Scenario parse_scenario(const Value& document, const Library& library) {
 Value scenario_document(const Scenario& scenario) {
   Scenario shown = scenario;
   shown.model.document = named_document(scenario.model);
+  Value& teacher = shown.workload.teacher.model.document;
+  if (!teacher.is_null()) teacher = named_document(scenario.workload.teacher.model);
   Writer writer(scenario);
   visit_keys(shown, writer);
   Value document = writer.document;

@@ -67,8 +67,9 @@ Value opened_for(Value document, std::string_view key) {
       throw InputError(written->where(), "cannot set {} inside {}; copy that file and edit it",
                        excerpt(key), excerpt(written->as_text()));
     }
-    document = document.with(group, group == "model" ? Value().with("base", *written)
-                                                     : expand_shorthand(group, *written));
+    document = document.with(group, group == "model" || group == keys::teacher
+                                        ? Value().with("base", *written)
+                                        : expand_shorthand(group, *written));
   }
   return document;
 }

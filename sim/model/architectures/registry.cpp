@@ -252,6 +252,7 @@ std::unique_ptr<Net> build_net(const Scope& root, const Value& written) {
 
   warn_about_unmodelled(config, facts);
   facts.architecture = architecture.name;
+  facts.decoder_only = !architecture.supports.encoder_decoder;
   facts.has_liger_kernels = architecture.supports.liger;
   root.blueprint().can_pipeline = architecture.supports.pipelines;
   if (!architecture.supports.sdpa) fall_back_to_eager(root, true);

@@ -4,11 +4,29 @@
 #include <span>
 #include <utility>
 
+#include "sim/base/text.hpp"
+
 namespace shardsim::model {
 
 Blueprint::Blueprint(Scenario job)
     : scenario(std::move(job)), quantization(quantization_of(scenario)), modules(1) {
-  if (scenario.workload.lora) lora_target_found.resize(scenario.workload.lora->targets.size());
+  if (const std::optional<Lora>& lora = scenario.workload.lora) {
+    lora_target_found.resize(lora->targets.size());
+    saved_module_found.resize(lora->modules_to_save.size());
+  }
+}
+
+bool has_components(std::string_view name, std::string_view part) {
+  return lower_case(fmt::format(".{}.", name)).find(lower_case(fmt::format(".{}.", part))) !=
+         std::string::npos;
+}
+
+bool Scope::is_saved() const {
+  bool found = false;
+  for (std::size_t i = 0; i < blueprint_->saved_module_found.size(); ++i)
+    if (has_components(name(), workload().lora->modules_to_save[i]))
+      blueprint_->saved_module_found[i] = found = true;
+  return found;
 }
 
 const std::string& Scope::name() const { return blueprint_->modules[index(id_)].module.name; }
@@ -66,7 +84,12 @@ ParamId Scope::parameter(std::string_view name, const Shape& shape, Count total)
                       .whole_elements = std::max(total, shape.elements()),
                       .rows = shape.rank() > 0 ? shape[0] : 1,
                       .trainable = !workload().lora && !frozen()};
-  return append<ParamId>(blueprint_->parameters, ParameterSpec{std::move(parameter), shape, total});
+  ParameterSpec spec{std::move(parameter), shape, total};
+  if (is_saved()) {  // peft's ModulesToSaveWrapper keeps the original too.
+    blueprint_->parameters.push_back(spec);
+    spec.parameter.trainable = spec.is_copy = true;
+  }
+  return append<ParamId>(blueprint_->parameters, std::move(spec));
 }
 
 void Scope::borrow(ParamId parameter) const {

@@ -14,6 +14,9 @@ namespace shardsim::model {
 /// The variant of a layer that resembles no other, or that changes the shape of its input.
 inline constexpr int unique_layer = -1;
 
+/// Whether `part` is one or more whole components of a dotted name, in any letter case.
+bool has_components(std::string_view name, std::string_view part);
+
 struct ModuleSpec {
   Module module;
   int layer = -1;  ///< The number of the layer that it is, or is in.
@@ -26,7 +29,8 @@ struct ParameterSpec {
   Parameter parameter;
   Shape shape;      ///< On one rank.
   Count total = 0;  ///< Elements in the whole model; 0 for a repetition that only sharding needs.
-  bool unused = false;  ///< PyTorch counts it as trainable, but it gets no gradient and no state.
+  bool unused = false;   ///< PyTorch counts it as trainable, but it gets no gradient and no state.
+  bool is_copy = false;  ///< The trained copy, under `lora.modules_to_save`, of the one before it.
 };
 
 struct LayerSpec {
@@ -46,7 +50,7 @@ struct Blueprint {
   std::vector<ModuleBuffer> buffers;
   std::vector<LayerSpec> layers;
   int tower_layers = 0;  ///< The first of `layers`. A pipeline keeps them in its first stage.
-  std::vector<bool> lora_target_found;
+  std::vector<bool> lora_target_found, saved_module_found;
   /// False where layers pass on more than one tensor that has a gradient.
   bool can_pipeline = true;
 
@@ -73,6 +77,9 @@ class Scope {
   [[nodiscard]] Scope tower(std::string_view name, bool frozen) const;
   [[nodiscard]] bool in_tower() const { return blueprint_->modules[index(id_)].in_tower; }
   [[nodiscard]] bool frozen() const { return blueprint_->modules[index(id_)].frozen; }
+
+  /// Whether `lora.modules_to_save` names this module or one above it.
+  [[nodiscard]] bool is_saved() const;
 
   /// Whole on every rank; frozen under LoRA. (`Linear` and `Embedding` split theirs.)
   ParamId parameter(std::string_view name, const Shape& shape) const;

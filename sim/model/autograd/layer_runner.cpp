@@ -6,6 +6,12 @@
 #include "sim/model/ops/reentrant.hpp"
 
 namespace shardsim::model {
+namespace {
+
+/// Of a layer's cache, past those that its mixer may use.
+constexpr int hidden_state_slot = 8;
+
+}  // namespace
 
 Tensor run_layer(ModuleId layer, const Tensor& input, LayerBody body) {
   return input.trace().layers().run(layer, input, std::move(body));
@@ -27,6 +33,8 @@ Tensor LayerRunner::run(ModuleId layer, const Tensor& input, LayerBody body) {
 
   Tensor x = cross(number, enter_sequence_split(input));
   mark(number);
+  if (trace_.workload().objective == Objective::dpo && trace_.behaviours().pairs_keep_hidden_states)
+    trace_.cache(layer, hidden_state_slot) = detach(x);
   const auto called = [layer](const LayerBody& forward, const Tensor& y) {
     const Call call(y.trace(), layer);
     return forward(y);

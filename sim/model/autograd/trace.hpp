@@ -40,7 +40,9 @@ class Trace {
   [[nodiscard]] bool generating() const { return settings_.mode == Mode::generate; }
   /// Whether attention fills a KV cache. transformers turns it off under checkpointing.
   [[nodiscard]] bool caching() const {
-    return generating() || (training() && behaviours().builds_cache_in_training &&
+    const bool asks_for_none =
+        workload().objective != Objective::sft && workload().objective != Objective::distill;
+    return generating() || (training() && behaviours().builds_cache_in_training && !asks_for_none &&
                             workload().checkpointing.kind == Checkpointing::Kind::none);
   }
   /// Whether `kernels` replaces transformers' chains of small operators.

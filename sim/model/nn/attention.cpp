@@ -189,8 +189,13 @@ void extend_cache(Tensor& k, Tensor& v, Count window) {
   int slot = 0;
   for (Tensor* x : {&k, &v}) {
     Tensor& cached = trace.cache(trace.module(), slot++);
+    if (!cached && trace.settings().resumes) {
+      const Count seen = trace.settings().seq_len;
+      cached = trace.empty(x->shape.with(2, window > 0 ? std::min(seen, window - 1) : seen),
+                           x->dtype, "earlier KV cache");
+    }
     *x = cached ? cat({&cached, x}, 2) : cat({x}, 2);
-    trace.rename(*x, "KV cache");
+    trace.rename(*x, kv_cache_name);
     cached = window > 0 ? slice(*x, 2, std::min(x->size(2), window - 1)) : *x;
   }
 }

@@ -1,6 +1,9 @@
 #include "sim/model/nn/head.hpp"
 
+#include <algorithm>
+
 #include "sim/model/ops/collectives.hpp"
+#include "sim/model/ops/log_probs.hpp"
 #include "sim/model/ops/losses.hpp"
 #include "sim/model/ops/ops.hpp"
 
@@ -45,6 +48,14 @@ Tensor stored_loss(const Tensor& logits, const Tensor& labels, bool upcast, bool
 }
 
 }  // namespace
+
+Count completion_tokens(const Trace& trace) {
+  const std::optional<Rollout>& rollout = trace.workload().rollout;
+  const Count prompt = rollout ? rollout->prompt_len / trace.strategy().cp : 0;
+  return std::max<Count>(trace.tokens() - prompt, 1);
+}
+
+Count teacher_width(const Trace& trace) { return trace.workload().teacher.hidden; }
 
 Tensor classification_loss(const Tensor& logits, const Tensor& labels) {
   if (logits.trace().workload().loss == Loss::standard) return cross_entropy(logits, labels);
@@ -98,8 +109,23 @@ Output TaskHead::predict_tokens(Tensor hidden) const {
   Tensor labels =
       trace.input({hidden.size(0), hidden.size(1) * (trace.sequence_split ? ranks : 1)});
 
-  if (trace.workload().loss == Loss::fused_linear && !trace.settings().keep_logits &&
-      !projection_.has_adapters()) {
+  const Workload& workload = trace.workload();
+  const bool is_sft = workload.objective == Objective::sft;
+  const bool needs_no_logits = !trace.settings().keep_logits && !projection_.has_adapters();
+  // TRL's ORPO and CPO still make the logits.
+  const bool tiles = workload.loss == Loss::standard ? trace.behaviours().tiles_logits &&
+                                                           workload.objective != Objective::pairwise
+                                                     : !is_sft && workload.loss != Loss::fused;
+  if (tiles && needs_no_logits && head_ == Head::causal_lm) return score_in_tiles(hidden);
+  if (!is_sft) {
+    if (workload.objective == Objective::grpo)  // logits_to_keep
+      hidden = slice(hidden, 1, std::min(completion_tokens(trace) + 1, hidden.size(1)));
+    Tensor logits = projection_(hidden);
+    finish(logits);
+    return {.logits = logits};
+  }
+
+  if (workload.loss == Loss::fused_linear && needs_no_logits) {
     const Call call(trace, projection_.id());
     const Tensor rows = reshape(enter_tensor_parallel(hidden), {-1, hidden.size(2)});
     const Tensor weight = trace.parameter(projection_.weight());
@@ -135,6 +161,19 @@ Output TaskHead::predict_tokens(Tensor hidden) const {
   }
   const Tensor rows = reshape(logits, {-1, logits.size(2)});
   return {stored_loss(rows, reshape(labels, {-1}), upcast_, ranks > 1), logits};
+}
+
+Output TaskHead::score_in_tiles(const Tensor& hidden) const {
+  Trace& trace = hidden.trace();
+  const Call call(trace, projection_.id());
+  // A teacher's hidden states are projected in its student's loss.
+  if (trace.workload().objective == Objective::distill && teacher_width(trace) == 0) return {};
+  const Tensor whole = enter_tensor_parallel(hidden);
+  const Count tokens = std::min(completion_tokens(trace), std::max<Count>(whole.size(1) - 1, 1));
+  const Tensor rows = reshape(clone(slice(whole, 1, tokens)), {-1, whole.size(2)});
+  const Tensor values =
+      tiled_token_values(rows, trace.parameter(projection_.weight()), teacher_width(trace));
+  return {mean(reshape(values, {-1}), 0)};
 }
 
 // A decoder scores every token and keeps the last one's scores.

@@ -39,6 +39,7 @@ class TaskHead {
   /// Scales and names them.
   void finish(Tensor& logits) const;
   [[nodiscard]] Output predict_tokens(Tensor hidden) const;
+  [[nodiscard]] Output score_in_tiles(const Tensor& hidden) const;
   [[nodiscard]] Output classify(const Tensor& hidden) const;
   [[nodiscard]] Output answer(const Tensor& hidden) const;
 
@@ -47,6 +48,11 @@ class TaskHead {
   bool llama_style_ = false;
   Linear projection_;
 };
+
+/// The tokens of this rank's sequences that follow the rollout's prompt.
+Count completion_tokens(const Trace& trace);
+/// The teacher's hidden size; 0 in a model that has no teacher.
+Count teacher_width(const Trace& trace);
 
 /// `cross_entropy` as the workload's `loss` computes it, for logits that already exist.
 Tensor classification_loss(const Tensor& logits, const Tensor& labels);

@@ -94,7 +94,9 @@ ParamId Linear::add_matrix(const Scope& scope, Count out, Count in, Count total)
   const int ep = scope.scenario().strategy.ep;
   const ParamId id = scope.parameter("weight", {ceil_div(options_.experts, ep), out, in},
                                      Shape::product(total, options_.experts));
-  scope.blueprint().parameters.back().parameter.expert = ep > 1;
+  Parameter& parameter = scope.blueprint().parameters.back().parameter;
+  parameter.expert = ep > 1;
+  parameter.expert_rows = out;
   return id;
 }
 
@@ -107,7 +109,7 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
   split_ = options_.replicated || scope.in_tower() ? Split::none : split_of(role);
   options_.is_head = options_.is_head || role == Role::lm_head;
   const Quantization& quantization = scope.blueprint().quantization;
-  quantised_ = !options_.is_head && options_.tied == no<ParamId> &&
+  quantised_ = !options_.is_head && options_.tied == no<ParamId> && !scope.is_saved() &&
                quantization.covers(scope.name(), options_.experts > 0, scope.in_tower());
   fp8_ = workload.precision == Precision::fp8_mixed && !options_.is_head && !quantised_;
 
@@ -118,7 +120,17 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
   }
   const Count depth = local_in(scope, in);
   if (options_.tied != no<ParamId>) {
-    scope.borrow(weight_ = options_.tied);
+    // peft's copies of tied modules are not tied.
+    std::vector<ParameterSpec>& all = scope.blueprint().parameters;
+    weight_ = ParamId(index(options_.tied) - (all[index(options_.tied)].is_copy ? 1 : 0));
+    if (scope.is_saved()) {
+      ParameterSpec copy = all[index(weight_)];
+      copy.parameter.module = id_;
+      copy.parameter.trainable = true;
+      weight_ = append<ParamId>(all, std::move(copy));
+    } else {
+      scope.borrow(weight_);
+    }
   } else {
     const Count total = Shape::product(width, in);
     weight_ = options_.transposed ? add_matrix(scope, depth, local_width, total)
@@ -132,7 +144,8 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
   if (fp8_ && scope.blueprint().megatron_core())
     scope.buffer(2 * scope.blueprint().parameters[index(weight_)].parameter.elements);
   if (options_.bias) bias_ = scope.parameter("bias", {local_width}, width);
-  if (workload.lora && options_.adaptable && !scope.frozen()) add_adapters(scope, in, out);
+  if (workload.lora && options_.adaptable && !scope.frozen() && !scope.is_saved())
+    add_adapters(scope, in, out);
 }
 
 void Linear::add_adapter(const Scope& scope, std::string_view suffix, Count in, Count out,
@@ -219,7 +232,8 @@ Tensor Linear::adapted_product(const Tensor& x) const {
   Tensor result = quantised_ ? multiply_quantised(x, weights, options_.transposed)
                              : std::move(multiply(x, {&weights, 1}, how(Split::none))[0]);
   if (later_bias) result = result + later_bias;
-  return adapters_.empty() ? result : adapt(std::move(result), x);
+  return adapters_.empty() || x.trace().settings().adapters_off ? result
+                                                                : adapt(std::move(result), x);
 }
 
 // peft/tuners/lora/layer.py, Linear.forward, and bnb.py, Linear4bit.forward.

@@ -110,6 +110,7 @@ Tensor mean(const Tensor& x, int dim);
 Tensor sum_to(const Tensor& x, const Shape& shape);
 /// Over the last dimension.
 Tensor softmax(const Tensor& x, std::optional<Dtype> dtype = {});
+Tensor log_softmax(const Tensor& x);
 /// Over the last `dims` dimensions; `weight` and `bias` may be `None`.
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, int dims = 1);
 struct Normalisation {

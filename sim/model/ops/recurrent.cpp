@@ -40,7 +40,7 @@ Tensor causal_conv(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 }
 
 void cache_state(Trace& trace, const Shape& state, const Tensor& conv_input, Count taps) {
-  if (!trace.caching() || trace.pass() > 0) return;
+  if (!trace.caching() || trace.pass() > (trace.settings().resumes ? 1 : 0)) return;
   trace.cache(trace.module(), 0) = filled(trace, state, Dtype::fp32, "recurrent state");
   trace.cache(trace.module(), 1) =
       filled(trace, conv_input.shape.with(1, taps), conv_input.dtype, "recurrent state");

@@ -69,6 +69,8 @@ Tensor softmax(const Tensor& x, std::optional<Dtype> dtype) {
   return normalised(input, result, false);
 }
 
+Tensor log_softmax(const Tensor& x) { return normalised(x, x.dtype, true); }
+
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, int dims) {
   const Tensor b = autocast_up(bias);
   const Tensor w = autocast_up(weight);

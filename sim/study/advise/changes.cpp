@@ -5,6 +5,7 @@
 #include "sim/base/ids.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/names.hpp"
+#include "sim/study/advise/objective_changes.hpp"
 #include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
@@ -27,6 +28,7 @@ class ChangeCollector {
  public:
   ChangeCollector(const BaselineJob& baseline, const Trial& trial)
       : baseline_(baseline),
+        trial_(trial),
         facts_(baseline.setup.model.facts()),
         summary_(trial.summary),
         workload_(trial.scenario.workload),
@@ -46,9 +48,11 @@ class ChangeCollector {
 
   void relieve_what_is_tight() {
     const bool host = summary_.host.verdict != Verdict::fits;
+    if (summary_.gpu_verdict != Verdict::fits) changes_ = objective_savers(baseline_, trial_);
     if (host || is_tight(Phase::init)) relieve_loading();
     if (is_tight(Phase::forward) || is_tight(Phase::backward) || is_tight(Phase::optimizer) ||
-        is_tight(Phase::generate) || (!trains_ && is_tight(Phase::eval))) {
+        is_tight(Phase::generate) || is_tight(Phase::score) ||
+        (!trains_ && is_tight(Phase::eval))) {
       efficient_kernels();
       relieve_buffers();
       relieve_activations();
@@ -101,6 +105,7 @@ class ChangeCollector {
     alter(trains_ && gpu().fp8 > 0 && workload_.precision == Precision::bf16_mixed &&
               workload_.kernels != Kernels::eager && !workload_.lora,
           "multiply in FP8", set(keys::precision, "fp8-mixed"), "8-bit matmuls");
+    for (Change& change : data_changes(trial_)) changes_.push_back(std::move(change));
   }
 
   void try_the_obvious() {
@@ -196,9 +201,14 @@ class ChangeCollector {
                            optimizer == Optimizer::sgd || optimizer == Optimizer::sgd_momentum;
     add(trains_ && has_fused && workload_.optimizer_impl != OptimizerImpl::fused,
         "use the fused optimizer", set(keys::optimizer_impl, "fused"));
+    const bool is_sft = workload_.objective == Objective::sft;
+    const bool has_tiles = trial_.scenario.behaviours.tiles_logits &&
+                           workload_.loss == Loss::standard &&
+                           workload_.objective != Objective::pairwise;
     add(trains_ && workload_.head == Head::causal_lm && workload_.loss != Loss::fused_linear &&
-            !traits_.own_model_code,
-        "fuse the loss with the last layer", set(keys::loss, "fused_linear"));
+            !traits_.own_model_code && !has_tiles,
+        is_sft ? "fuse the loss with the last layer" : "compute the loss in chunks",
+        set(keys::loss, "fused_linear"));
     add_remedies(Goal::less_waste);
     add(trains_ && layout_.tp > 1 && traits_.sequence_parallel && !strategy_.sequence_parallel,
         "use sequence parallelism", set(keys::sequence_parallel, true));
@@ -207,7 +217,7 @@ class ChangeCollector {
   /// Liger leaves attention as it is, so it gives what `fused` stands for only where attention is
   /// fused already. torch.compile cannot trace ZeRO-3's hooks or quantised layers.
   void fuse_kernels(Slowdown slowdown) {
-    if (workload_.kernels != Kernels::eager) return;
+    if (workload_.kernels != Kernels::eager || facts_.traced) return;
     if (traits_.own_model_code || (facts_.has_liger_kernels && trains_)) {
       add(traits_.own_model_code || workload_.attention != Attention::eager, "use fused kernels",
           set(keys::kernels, "fused"), slowdown);
@@ -301,6 +311,7 @@ class ChangeCollector {
   }
 
   const BaselineJob& baseline_;
+  const Trial& trial_;
   const model::Facts& facts_;
   const analysis::Summary& summary_;
   const Workload& workload_;
@@ -395,6 +406,8 @@ std::vector<Changes> adapters(const BaselineJob& baseline) {
     return {};
   }
   Change lora("train LoRA adapters", set(keys::lora_rank, adapter_rank));
+  if (workload.reference == ReferencePolicy::copy)
+    lora.set.emplace_back(keys::reference, Value::text("adapters_off"));
   lora.numerics = "the model itself is frozen";
   Change quantise("quantise the frozen weights to 4 bits", set(keys::quantize, "nf4"));
   quantise.numerics = "4-bit weights";

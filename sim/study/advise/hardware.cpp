@@ -120,7 +120,7 @@ Upgrade more_ranks(const BaselineJob& baseline, int world) {
 /// Shares the global batch among the new replicas, raising it only as far as it must.
 void share_batch(const BaselineJob& baseline, int world, Upgrade& upgrade) {
   const Workload& workload = baseline.setup.scenario.workload;
-  const int replicas = layout_of(baseline.setup.scenario).replicas(world);
+  const int replicas = replicas_of(layout_of(baseline.setup.scenario), world);
   const Count samples = ceil_div(baseline.global_batch, replicas);
   const Count micro_batch = std::gcd(samples, workload.micro_batch);
   if (micro_batch != workload.micro_batch) {

@@ -115,7 +115,7 @@ std::vector<ParallelLayout> alternatives(const BaselineJob& baseline, const Scen
   }
   std::erase_if(all, [&](const ParallelLayout& d) {
     return d == own || !has_room(setup, d) ||
-           baseline.global_batch % d.replicas(setup.cluster.world_size()) != 0;
+           baseline.global_batch % replicas_of(d, setup.cluster.world_size()) != 0;
   });
   std::map<std::pair<std::size_t, int>, ParallelLayout> roomiest;  // By framework and `tp`.
   for (const ParallelLayout& d : all) {
@@ -251,7 +251,7 @@ Found find_inference_layouts(Trials& trials, const Trial& job) {
   std::vector<ParallelLayout> layouts = alternatives(baseline, job.scenario);
   std::erase_if(layouts, [](const ParallelLayout& d) { return !d.splits_model(); });
   return trials.branch(layouts.size(), [&](Trials& branch, std::size_t i) {
-    const int replicas = layouts[i].replicas(baseline.setup.cluster.world_size());
+    const int replicas = replicas_of(layouts[i], baseline.setup.cluster.world_size());
     const TrialPtr trial = branch.run(
         {change_layout(baseline, layouts[i]), rebatch(baseline, baseline.global_batch / replicas)});
     return Found{fits(trial) ? trial : nullptr};

@@ -9,7 +9,7 @@ namespace shardsim::study {
 
 using Found = std::vector<TrialPtr>;
 
-inline double seconds(const TrialPtr& trial) { return trial->summary.step_time_s; }
+inline double seconds(const TrialPtr& trial) { return trial->summary.seconds_per_sample(); }
 
 inline void append(Found& found, const Found& more) {
   found.insert(found.end(), more.begin(), more.end());

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "sim/input/scenario/parse.hpp"
+#include "sim/job/lengths.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/study/evaluate.hpp"
 #include "sim/study/parallel.hpp"
@@ -35,8 +36,8 @@ bool keep_global_batch(Changes& changes, const BaselineJob& baseline) {
   if (owner == changes.end()) return true;
 
   const int replicas =
-      (layout != changes.end() ? *layout->layout : layout_of(baseline.setup.scenario))
-          .replicas(baseline.setup.cluster.world_size());
+      replicas_of(layout != changes.end() ? *layout->layout : layout_of(baseline.setup.scenario),
+                  baseline.setup.cluster.world_size());
   if (replicas == 0 || baseline.global_batch % replicas != 0) return false;
   const Count samples = baseline.global_batch / replicas;
   Count size = std::gcd(workload.micro_batch, samples);
@@ -137,11 +138,11 @@ Count work_of(const analysis::Setup& setup) {
   const Workload& workload = setup.scenario.workload;
   Count batches = workload.steps.value_or(2) * workload.grad_accum;
   if (workload.eval) {
-    const int replicas = layout_of(setup.scenario).replicas(setup.cluster.world_size());
+    const int replicas = replicas_of(layout_of(setup.scenario), setup.cluster.world_size());
     batches += ceil_div(workload.eval->samples, 3 * workload.eval->micro_batch * replicas);
   }
   if (workload.mode == Mode::generate) batches *= ceil_div(workload.new_tokens, 3);
-  const Count lengths = std::min(batches, workload.seq_len.max - workload.seq_len.min + 1);
+  const Count lengths = job::distinct_lengths(workload, batches);
   const Count classes = 1 + std::ssize(setup.scenario.cluster.stragglers);
   return (setup.model.facts().layers + 2) * (batches * classes + setup_passes * lengths);
 }

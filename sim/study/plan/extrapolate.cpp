@@ -13,6 +13,11 @@ analysis::Summary extrapolate(const analysis::Summary& shorter, const analysis::
   };
   extend(whole.step_time_s, shorter.step_time_s);
   extend(whole.tokens_per_step, shorter.tokens_per_step);
+  extend(whole.samples_per_step, shorter.samples_per_step);
+  for (std::size_t phase = 0; phase < phase_count; ++phase)
+    extend(whole.time.phases[phase], shorter.time.phases[phase]);
+  if (whole.run_time_s)
+    *whole.run_time_s *= whole.seconds_per_sample() / longer.seconds_per_sample();
   whole.flops_per_step +=
       std::llround(strides * static_cast<double>(longer.flops_per_step - shorter.flops_per_step));
   whole.tokens_per_s_per_gpu = whole.tokens_per_step / whole.step_time_s / whole.world_size;

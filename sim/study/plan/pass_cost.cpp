@@ -1,8 +1,10 @@
 #include "sim/study/plan/pass_cost.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "sim/cost/bind.hpp"
+#include "sim/job/lengths.hpp"
 #include "sim/job/mesh.hpp"
 
 namespace shardsim::study {
@@ -44,7 +46,13 @@ std::vector<bool> in_layers(const model::Weights& weights) {
 
 PassCost pass_cost(const analysis::Setup& setup) {
   model::TraceSettings settings = job::trace_settings(setup.scenario, setup.model, 0);
-  settings.seq_len = setup.scenario.workload.seq_len.min;
+  // The search takes this for a lower bound.
+  const Workload& workload = setup.scenario.workload;
+  if (job::steps_differ(workload)) {
+    settings.seq_len = workload.seq_len.per_sample()
+                           ? std::llround(job::mean_length(workload.seq_len))
+                           : workload.seq_len.min;
+  }
   const model::Tape tape = setup.model.trace(settings);
   const std::vector<bool> inside = in_layers(setup.model.weights(0));
   PassCost cost{.seconds = seconds_of(tape, setup)};

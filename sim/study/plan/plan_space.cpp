@@ -212,10 +212,10 @@ std::vector<Candidate> PlanSpace::candidates(const analysis::Setup& bare) const 
   const Workload& workload = given_.workload;
   std::vector<Candidate> all;
   for (const ParallelLayout& layout : layouts) {
-    if (!agrees(layout) || global_batch_ % layout.replicas(world) != 0) continue;
+    if (!agrees(layout) || global_batch_ % replicas_of(layout, world) != 0) continue;
     const bool is_kept = keeps(keys::offload_optimizer) || keeps(keys::offload_params);
     if (layout.tier() == Tier::nvme && !is_kept && has_ample_ram(bare, layout)) continue;
-    const Count samples = global_batch_ / layout.replicas(world);
+    const Count samples = global_batch_ / replicas_of(layout, world);
     const std::vector<Count> sizes =
         keeps(keys::micro_batch) ? std::vector{workload.micro_batch} : micro_batch_sizes(samples);
     for (const Value& checkpointing : recomputes) {
@@ -259,7 +259,7 @@ Value::Map PlanSpace::settings(const Machine& machine, int world_size,
   }
   set.emplace_back(keys::micro_batch, Value::integer(candidate.micro_batch));
   set.emplace_back(keys::global_batch, Value::integer(candidate.micro_batch * candidate.grad_accum *
-                                                      layout.replicas(world_size)));
+                                                      replicas_of(layout, world_size)));
   return set;
 }
 

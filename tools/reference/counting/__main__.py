@@ -57,6 +57,8 @@ def measure(record: dict[str, Any], rank: int) -> dict[str, Any]:
             MASTER_PORT="0",
         )
         collectives.start(rank, settings.world_size)
+    if "--live" in sys.argv or "--trace" in sys.argv:
+        print(f"== {record['id']}", file=sys.stderr)
     meter = Meter(*(flag in sys.argv for flag in ("--trace", "--live", "--calls")))
     wrappers = {
         "single": with_pytorch.with_ddp,
@@ -68,6 +70,10 @@ def measure(record: dict[str, Any], rank: int) -> dict[str, Any]:
     with SkipHostArithmetic():
         if settings.trainer == "transformers":
             run_trainer(settings, meter)
+        elif settings.trainer == "trl":
+            from reference.counting.with_trl import run_trl
+
+            run_trl(settings, meter)
         elif settings.trainer == "none":
             Loop(settings, wrappers[settings.framework](settings), meter).run()
         else:
@@ -98,6 +104,8 @@ def measure_ranks(record: dict[str, Any]) -> dict[str, Any] | None:
     figures = [result["measured"] for result in results]
     largest = {name: max(each.get(name, 0) for each in figures) for name in figures[0]}
     software = {name: version(name).partition("+")[0] for name in LIBRARIES}
+    if record["scenario"].get("software", {}).get("trainer") == "trl":
+        software["trl"] = version("trl")
     return record | results[0] | {"measured": largest, "software": software}
 
 

@@ -59,6 +59,11 @@ def recording(function: Callable[..., Any], kind: str, whole: int) -> Callable[.
     return collective
 
 
+def gather_objects(gathered: list[Any], own: Any, *_args: Any, **_kwargs: Any) -> None:
+    """Every rank is taken to have the same."""
+    gathered[:] = [own] * len(gathered)
+
+
 def record_bucket(_state: Any, bucket: Any) -> Any:
     dist.all_reduce(bucket.buffer())
     done: Any = torch.futures.Future()
@@ -83,6 +88,7 @@ def record_ddp_reductions() -> None:
 def start(rank: int, world_size: int) -> None:
     dist.Backend.backend_capability["fake"].append(NAME)
     dist.init_process_group("fake", rank=rank, world_size=world_size, store=FakeStore())
+    dist.all_gather_object = gather_objects
     for name, (kind, whole) in COLLECTIVES.items():
         if hasattr(dist, name):
             collective = recording(getattr(dist, name), kind, whole)

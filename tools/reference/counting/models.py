@@ -17,7 +17,10 @@ from torch import nn
 from reference.counting.device import GPU, nothing
 from reference.counting.settings import DTYPES, Json, Settings
 
-AutoModel = transformers.AutoModelForCausalLM
+AUTO_MODELS = {
+    "causal_lm": transformers.AutoModelForCausalLM,
+    "classification": transformers.AutoModelForSequenceClassification,
+}
 DTYPE_ARGUMENT = "torch_dtype" if transformers.__version__.startswith("4.") else "dtype"
 SAFETENSORS_DTYPES = {torch.bfloat16: "BF16", torch.float16: "F16", torch.float32: "F32"}
 
@@ -38,7 +41,9 @@ def write_empty_checkpoint(settings: Settings, folder: Path) -> None:
     """A sparse safetensors file of zeros, which takes no disk."""
     config, dtype = config_of(settings), DTYPES[settings.strategy["checkpoint_dtype"]]
     with torch.device("meta"):
-        model = AutoModel.from_config(config, **{DTYPE_ARGUMENT: dtype})
+        model = AUTO_MODELS[settings.workload["head"]].from_config(
+            config, **{DTYPE_ARGUMENT: dtype}
+        )
     model.tie_weights()
     header: Json = {"__metadata__": {"format": "pt"}}
     end = 0
@@ -51,6 +56,7 @@ def write_empty_checkpoint(settings: Settings, folder: Path) -> None:
     with (folder / "model.safetensors").open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         file.truncate(8 + len(text) + end)
+    model.config.architectures = [type(model).__name__]
     model.config.save_pretrained(folder)
 
 
@@ -59,6 +65,7 @@ class Checkpoint:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.auto_model = AUTO_MODELS[settings.workload["head"]]
         self.folder = tempfile.TemporaryDirectory()
         write_empty_checkpoint(settings, Path(self.folder.name))
         self.arguments = {
@@ -68,7 +75,7 @@ class Checkpoint:
 
     def load(self) -> nn.Module:
         with self.folder as folder:
-            model = AutoModel.from_pretrained(folder, **self.arguments)
+            model = self.auto_model.from_pretrained(folder, **self.arguments)
         return model.to(GPU) if self.settings.strategy["init"] == "device" else model
 
     def build(self, place: AbstractContextManager[Any]) -> nn.Module:
@@ -78,7 +85,7 @@ class Checkpoint:
             stack.enter_context(patch.object(transformers.PreTrainedModel, "init_weights", nothing))
             for name in ("normal_", "uniform_", "kaiming_uniform_"):
                 stack.enter_context(patch.object(nn.init, name, lambda tensor, *_a, **_k: tensor))
-            model = AutoModel.from_config(config_of(self.settings), **self.arguments)
+            model = self.auto_model.from_config(config_of(self.settings), **self.arguments)
         model.tie_weights()
         return model
 
@@ -105,7 +112,8 @@ def with_adapters(model: nn.Module, settings: Settings) -> nn.Module:
         r=lora.get("rank", 8),
         target_modules=lora.get("targets", ["q_proj", "v_proj"]),
         lora_dropout=lora.get("dropout", 0.0),
-        task_type="CAUSAL_LM",
+        modules_to_save=lora.get("modules_to_save"),
+        task_type="SEQ_CLS" if settings.workload["head"] == "classification" else "CAUSAL_LM",
     )
     in_fp32 = lora.get("dtype", "fp32") == "fp32"
     return peft.get_peft_model(model, config, autocast_adapter_dtype=in_fp32)

@@ -112,9 +112,25 @@ def run(op: Operator, args: Any, kwargs: Any, device: torch.device, computed: bo
     return result
 
 
+def without_masks(indices: list[Tensor | None]) -> list[Tensor | None]:
+    """A mask selects as many elements as it has true ones, which its shape does not tell."""
+    plain: list[Tensor | None] = []
+    for index in indices:
+        if index is not None and index.dtype == torch.bool:
+            with uncounted():
+                plain += on_host(index).nonzero().unbind(1)
+        else:
+            plain.append(index)
+    return plain
+
+
 def kernel(op: Operator, has_cpu_kernel: bool, *args: Any, **kwargs: Any) -> Any:
     launches[0] += 1
     with torch.no_grad(), torch._C._DisableTorchDispatch():
+        if op is aten.remainder.Tensor and not isinstance(args[1], Tensor):
+            op = aten.remainder.Scalar  # The dispatcher has unwrapped the number.
+        if op is aten.index.Tensor:
+            args = args[0], without_masks(args[1])
         small = all(tensor.numel() <= SMALL for tensor in tensors_in((args, kwargs)))
         sized_by_values = torch.Tag.dynamic_output_shape in op.tags and op is not aten.index.Tensor
         computed = has_cpu_kernel and small and name_of(op) not in NEVER_COMPUTED

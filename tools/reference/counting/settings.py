@@ -16,6 +16,7 @@ WORKLOAD = {
     "precision": "bf16-mixed", "autocast": None, "attention": "sdpa", "checkpointing": "none",
     "reentrant": None, "use_cache": None, "keep_outputs": False, "padding": False, "lora": None,
     "optimizer": "adamw", "optimizer_impl": None, "eval": None, "save": None,
+    "objective": "sft", "reference": "auto", "teacher": None, "rollout": None, "head": "causal_lm",
 }  # fmt: skip
 STRATEGY = {
     "framework": "single", "sharding": "full", "wrap": "layer", "zero_stage": 0, "offload": {},

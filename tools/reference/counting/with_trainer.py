@@ -75,46 +75,55 @@ def framework_arguments(settings: Settings) -> Json:
     return {"ddp_find_unused_parameters": unused} if settings.framework == "ddp" else {}
 
 
-def run_trainer(settings: Settings, meter: Meter) -> None:
-    workload, checkpoint = settings.workload, Checkpoint(settings)
+def training_arguments(settings: Settings) -> Json:
+    workload = settings.workload
     half = settings.compute_dtype if settings.mixed else settings.autocast_dtype
     fused = workload["optimizer_impl"] == "fused"
     evaluation = workload["eval"] or {}
+    return {
+        "max_steps": settings.steps,
+        "per_device_train_batch_size": workload["micro_batch"],
+        "gradient_accumulation_steps": workload["grad_accum"],
+        "gradient_checkpointing": workload["checkpointing"] == "full",
+        "gradient_checkpointing_kwargs": checkpointing_arguments(settings),
+        "bf16": half == torch.bfloat16,
+        "fp16": half == torch.float16,
+        "optim": "adamw_torch_fused" if fused else "adamw_torch",
+        "per_device_eval_batch_size": evaluation.get("micro_batch", 1),
+        "eval_accumulation_steps": evaluation.get("accumulation_steps") or None,
+        "save_strategy": "no",
+        "report_to": [],
+        "disable_tqdm": True,
+        "remove_unused_columns": False,
+        "dataloader_pin_memory": False,
+        **framework_arguments(settings),
+    }
+
+
+def model_of(checkpoint: Checkpoint) -> torch.nn.Module:
+    """Under ZeRO-3, transformers enters zero.Init by itself once the arguments exist."""
+    settings, workload = checkpoint.settings, checkpoint.settings.workload
+    sharded = settings.strategy["init"] == "sharded"
+    model = checkpoint.build(nullcontext()) if sharded else checkpoint.load()
+    if workload["lora"] and workload["checkpointing"] == "full":
+        model.enable_input_require_grads()
+    return with_adapters(model, settings)
+
+
+def run_trainer(settings: Settings, meter: Meter) -> None:
+    workload, checkpoint = settings.workload, Checkpoint(settings)
+    evaluation = workload["eval"] or {}
     with tempfile.TemporaryDirectory() as folder:
-        arguments = transformers.TrainingArguments(
-            folder,
-            max_steps=settings.steps,
-            per_device_train_batch_size=workload["micro_batch"],
-            gradient_accumulation_steps=workload["grad_accum"],
-            gradient_checkpointing=workload["checkpointing"] == "full",
-            gradient_checkpointing_kwargs=checkpointing_arguments(settings),
-            bf16=half == torch.bfloat16,
-            fp16=half == torch.float16,
-            optim="adamw_torch_fused" if fused else "adamw_torch",
-            per_device_eval_batch_size=evaluation.get("micro_batch", 1),
-            eval_accumulation_steps=evaluation.get("accumulation_steps") or None,
-            save_strategy="no",
-            report_to=[],
-            disable_tqdm=True,
-            remove_unused_columns=False,
-            dataloader_pin_memory=False,
-            **framework_arguments(settings),
-        )
-        # Under ZeRO-3, transformers enters zero.Init by itself.
-        sharded = settings.strategy["init"] == "sharded"
-        model = checkpoint.build(nullcontext()) if sharded else checkpoint.load()
-        if workload["lora"] and workload["checkpointing"] == "full":
-            model.enable_input_require_grads()
+        arguments = transformers.TrainingArguments(folder, **training_arguments(settings))
         samples = settings.steps * workload["grad_accum"] * workload["micro_batch"]
         trainer = transformers.Trainer(
-            with_adapters(model, settings),
+            model_of(checkpoint),
             arguments,
             data_collator=lambda rows: batch_of(settings, len(rows), torch.device("cpu")),
             train_dataset=[{}] * samples * settings.world_size,
             compute_metrics=(lambda _: {}) if evaluation.get("keep_logits") else None,
             callbacks=[Phases(meter, settings.steps)],
         )
-        del model
         trainer.train()
         if evaluation:
             meter.enter("eval")
