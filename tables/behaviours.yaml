@@ -22,6 +22,9 @@ upcasts_outputs:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; accelerate, convert_outputs_to_fp32"}
 wraps_adapters_apart:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; Trainer gives peft models peft's wrap policy"}
+accumulates_without_sync:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; trainer.py, accelerator.no_sync"}
+  - {trainer: [litgpt], source: "litgpt 0.5, finetune/full.py, no_backward_sync"}
 zero_grad_keeps_memory:
   - {torch: "<2", source: "optim/optimizer.py: set_to_none is true from 2.0 on"}
 square_backward_copies:

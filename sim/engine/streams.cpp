@@ -150,6 +150,7 @@ void Streams::begin_transfer(Stream stream, int drag) {
 
 void Streams::finish_transfer(Stream stream, Duration start, Duration now) {
   Queue& own = queue(stream);
+  if (stream == Stream::compute) charge(now);  // Its end may be the end of a phase.
   if (timeline_ != nullptr) {
     timeline_->push_back({start, now - start, *own.items.front().source, section_});
   }

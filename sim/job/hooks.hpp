@@ -40,7 +40,8 @@ class FrameworkHooks {
   /// Leaves every weight whole on the GPU until `shard_again`, as trainers do to generate. False if
   /// the framework goes on gathering them as they are used.
   virtual bool unshard() { return true; }
-  virtual void shard_again() {}
+  /// `generated` says that the model has run meanwhile.
+  virtual void shard_again(bool /*generated*/) {}
 
   /// An interleaved pipeline is about to need this stage's weights.
   virtual void prefetch() {}

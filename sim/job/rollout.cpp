@@ -58,7 +58,7 @@ void Rollouts::with_transformers(Count sequences, Count prompt, Count length) {
     run(prompt + (from + to) / 2, to - from);
   }
   run(length - 2, length - prompt > 1 ? 1 : 0);
-  if (pass.unwrapped) policy_.hooks().shard_again();
+  if (pass.unwrapped) policy_.hooks().shard_again(true);
 }
 
 }  // namespace shardsim::job

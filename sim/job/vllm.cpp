@@ -148,7 +148,7 @@ void Vllm::take_weights() {
   }
   emit.pointwise(total / memory_.tensor_parallel + memory_.weights, label, Stream::compute,
                  std::ssize(stage_.parameters));
-  if (whole) policy_.hooks().shard_again();
+  if (whole) policy_.hooks().shard_again(false);
 }
 
 void Vllm::generate(Count sequences, Count prompt, Count length) {

@@ -59,6 +59,8 @@ struct Behaviours {
   bool upcasts_outputs = false;
   /// FSDP1 makes each adapter a unit of its own, even with `use_orig_params`.
   bool wraps_adapters_apart = false;
+  /// The loop runs all micro-batches but the last under `no_sync`, even with FSDP.
+  bool accumulates_without_sync = false;
   /// Losses project one tile of tokens and classes at a time, and again in backward.
   bool tiles_logits = false;
   /// Log-probabilities are taken a sequence at a time, and in fp32 without a log-softmax.

@@ -57,6 +57,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"autocasts_gathered_weights", &Behaviours::autocasts_gathered_weights},
     {"upcasts_outputs", &Behaviours::upcasts_outputs},
     {"wraps_adapters_apart", &Behaviours::wraps_adapters_apart},
+    {"accumulates_without_sync", &Behaviours::accumulates_without_sync},
     {"tiles_logits", &Behaviours::tiles_logits},
     {"selects_log_softmax", &Behaviours::selects_log_softmax},
     {"upcasts_for_log_probs", &Behaviours::upcasts_for_log_probs},

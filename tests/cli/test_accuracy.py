@@ -55,7 +55,8 @@ def test_no_error_on_measured_runs_is_above_the_published_one(shardsim):
 
 
 def test_every_public_failure_is_found_in_its_place(shardsim):
-    files = [shardsim.root / f"scenarios/cases/{name}.jsonl" for name in ("threads", "reports")]
+    names = ("threads", "reports", "objectives-published")
+    files = [shardsim.root / f"scenarios/cases/{name}.jsonl" for name in names]
     checks = shardsim.json("validate", *files)["checks"]
     exact = {"fits", "fails", "fails_where", "parameters"}
     assert exact <= {check["metric"] for check in checks}

@@ -71,7 +71,8 @@ def test_every_command_has_help_with_an_example_that_runs(checkout):
             files = re.findall(
                 r"(?<!-o )(?<!--csv )(?<!--trace )(?<!\S)\S+\.[a-z]\w+(?!\S)", arguments
             )
-            if all((checkout.folder / name).exists() for name in files):
+            # Tracing needs PyTorch, which only tests/torch has.
+            if command != "trace" and all((checkout.folder / name).exists() for name in files):
                 run_line(checkout, arguments)
 
 

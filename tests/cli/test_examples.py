@@ -74,6 +74,22 @@ def test_a_second_node_does_not_move_the_limit(example, nodes):
     assert example("second-node-after", size)["fits"]
 
 
+def test_dpo_fails_by_its_reference(example):
+    assert example("dpo")["model_bytes"]["reference"] > 2 * 8.03e9
+    assert not example("dpo")["fits"]
+    assert example("dpo", "workload.reference=none")["fits"]
+
+
+def test_grpo_fails_by_vllms_share(example):
+    job = example("grpo")
+    assert not job["fits"]
+    assert job["model_bytes"]["inference_engine"] == pytest.approx(
+        0.55 * job["capacity_bytes"], rel=1e-3
+    )
+    assert example("grpo", "workload.rollout.gpu_memory_utilization=0.25")["verdict"] == "fits"
+    assert example("grpo", "workload.rollout.sleep=true")["fits"]
+
+
 @pytest.mark.parametrize(
     ("name", "ranks"),
     [

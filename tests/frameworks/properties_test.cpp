@@ -47,6 +47,11 @@ TEST_CASE("every parallel layout verifies and folds exactly") {
   check_laws(RandomScenario(GENERATE(range(1000, 1100)), true).yaml());
 }
 
+TEST_CASE("every objective and kind of length verifies and folds exactly") {
+  const int seed = GENERATE(range(0, 160));
+  check_laws(RandomScenario(4000 + seed, seed % 8 == 7).with_objective());
+}
+
 TEST_CASE("two kinds of node, a slow link and a thin spine fold exactly") {
   const int seed = GENERATE(range(3000, 3040));
   const std::string yaml = RandomScenario(seed, seed % 2 == 0).yaml();

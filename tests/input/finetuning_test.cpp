@@ -25,8 +25,7 @@ TEST_CASE("each tool has its own switch for LoRA") {
   expect(with_recipe("NPROC_PER_NODE=2 llamafactory-cli train",
                      "{finetuning_type: lora, lora_target: all}"),
          "world_size: 2, checkpointing: full, lora.rank: 8, " + all);
-  CHECK_THAT(warnings(launch("torchrun t.py --finetuning_type freeze")),
-             mentions("'freeze' is not modelled"));
+  expect(launch("torchrun t.py --finetuning_type freeze"), "lora: null, trainable.last_layers: 2");
 }
 
 TEST_CASE("LoRA's targets may be written as a list") {
@@ -50,8 +49,8 @@ TEST_CASE("DeepSpeed-Chat builds its configuration from arguments") {
 }
 
 TEST_CASE("an objective that is not the model's usual one is named") {
-  CHECK_THAT(warnings(launch("torchrun scripts/run_dpo.py")), mentions("run_dpo.py suggests dpo"));
-  CHECK_THAT(warnings(launch("torchrun t.py --stage kto")), mentions("--stage suggests kto"));
+  expect(launch("torchrun scripts/run_dpo.py"), "objective: dpo");
+  CHECK_THAT(warnings(launch("torchrun t.py --stage kto")), mentions("DPO stands in"));
   CHECK(launch("torchrun dpo/support.py --stage sft").warnings.empty());
   const Value glue = Value::text("torchrun run_glue.py --task_name mrpc");
   CHECK_THAT(warnings(load({.launch = glue})), mentions("set workload.head to classification"));

@@ -67,7 +67,7 @@ class Reader {
       totals.traffic += kernel.bytes;
       return line("kernel {} {} {}", name, kernel.flops, kernel.bytes);
     }
-    const auto& [transfer, axis, overlapped] = tape_.transfers.at(event.subject);
+    const auto& [transfer, axis, overlapped, peer, receives] = tape_.transfers.at(event.subject);
     totals.transfers[{axis, transfer.kind}].push_back(transfer.bytes);
     totals.overlapped += overlapped;
     unjoined_ = unjoined_ || overlapped;
@@ -137,7 +137,8 @@ TraceSettings plain_settings(const Scenario& scenario) {
           .frozen = stored,
           .adapters = workload.lora ? workload.lora->dtype : Dtype::fp32,
           .autocast = autocasts ? std::optional(computed) : std::nullopt,
-          .gradients_in_place = megatron};
+          .gradients_in_place = megatron,
+          .new_tokens = std::max<Count>(workload.new_tokens, 1)};
 }
 
 }  // namespace shardsim::test

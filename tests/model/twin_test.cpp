@@ -23,7 +23,8 @@ Job random_job(int seed) {
   job = job.with("attention: " + pick({"eager", "sdpa", "flash"}));
   job = job.with("kernels: " + pick({"eager", "fused", "compiled"}));
   job = job.with(
-      pick({"", "", "lora: {rank: 4}", "lora: {rank: 4, targets: [all-linear]}, quantize: nf4"}));
+      pick({"", "", "lora: {rank: 4}", "lora: {rank: 4, targets: [all-linear]}, quantize: nf4",
+            "trainable: {last_layers: 11}"}));
   const std::string framework = pick({"fsdp1", "fsdp2", "deepspeed", "megatron"});
   job = job.with("strategy.framework: " + framework);
   if (framework != "fsdp1") {
@@ -59,10 +60,10 @@ TEST_CASE("repeated layers give the tape that tracing each of them gives") {
           .lines;
     };
     const std::vector<std::string> fast = events(false), plain = events(true);
-    REQUIRE(fast.size() == plain.size());
     const auto [mine, theirs] = std::ranges::mismatch(fast, plain);
-    if (mine != fast.end())
+    if (mine != fast.end() && theirs != plain.end())
       FAIL("event " << mine - fast.begin() << " is " << *mine << ", not " << *theirs);
+    REQUIRE(fast.size() == plain.size());
   }
 }
 

@@ -23,8 +23,17 @@ class RandomScenario {
     const std::string workload = draw_workload();
     const char* allocator = pick({"", "", "expandable_segments: true", "max_split_size_mb: 32"});
     return fmt::format(
-        "model: {}\ncluster: {{{}}}\nworkload: {{{}}}\nstrategy: {{{}}}\nallocator: {{{}}}\n",
+        "{}model: {}\ncluster: {{{}}}\nworkload: {{{}}}\nstrategy: {{{}}}\nallocator: {{{}}}\n",
+        has_objective_
+            ? pick({"", "software: {trainer: trl}\n", "software: {trainer: trl, date: 2025-10}\n"})
+            : "",
         model_, cluster, workload, strategy, allocator);
+  }
+
+  /// The same for a job with a second model, generation, real lengths or a device map.
+  std::string with_objective() {
+    has_objective_ = true;
+    return yaml();
   }
 
  private:
@@ -74,8 +83,11 @@ class RandomScenario {
   }
 
   std::string draw_strategy() {
+    const bool one_process = has_objective_ && !model_parallel_ && world_ <= 4 && one_in(3);
+    has_vllm_ = !one_process;
     const std::string framework =
-        model_parallel_
+        one_process ? "device_map"
+        : model_parallel_
             ? pick({"fsdp2", "deepspeed", "megatron", "megatron"})
             : pick({world_ == 1 ? "single" : "ddp", "ddp", "fsdp1", "fsdp1", "fsdp2", "fsdp2",
                     "deepspeed", "deepspeed", "deepspeed", "megatron", "replicas"});
@@ -83,7 +95,7 @@ class RandomScenario {
     add(text, "framework", framework);
     add(text, "init", pick({"sharded", "sharded", "rank0", "full", "device"}));
     if (one_in(4)) add(text, "load_dtype", pick({"fp32", "bf16"}));
-    const bool reduces = framework != "single" && framework != "replicas";
+    const bool reduces = framework != "single" && framework != "replicas" && !one_process;
     if (reduces && one_in(3)) add(text, "reduce_dtype", pick({"fp32", "bf16"}));
     if (one_in(6)) add(offload, "activations", "cpu");
     if (framework == "ddp") draw_ddp(text, options);
@@ -171,6 +183,7 @@ class RandomScenario {
     add(text, "precision", pick({"fp32", "bf16", "bf16-mixed", "fp16-mixed"}));
     add(text, "attention", pick({"eager", "sdpa", "flash"}));
     add(text, "kernels", pick({"eager", "eager", "compiled", "fused"}));
+    if (has_objective_) return text + ", " + draw_objective();
     if (!model_parallel_ && one_in(6)) {
       add(text, "seq_len", "{min: 64, max: 512, seed: 7}, steps: 3");
     } else {
@@ -201,11 +214,41 @@ class RandomScenario {
     return text;
   }
 
+  std::string draw_objective() {
+    std::string text;
+    add(text, "seq_len",
+        pick({"128", "128", "{median: 48, max: 256}", "{lengths: [40, 72, 200]}"}));
+    add(text, "grad_accum", pp_ * pick({1, 2, 3}));
+    add(text, "checkpointing", pick({"none", "full"}));
+    add(text, "loss", pick({"standard", "standard", "fused", "fused_linear"}));
+    add(text, "optimizer", offloads_optimizer_ ? "adamw" : pick({"adamw", "muon"}));
+    const char* part = pick({"", "", "lora: {rank: 8}", "trainable: {last_layers: 1}",
+                             "lora: {rank: 8, modules_to_save: [lm_head]}"});
+    if (*part != 0) text += fmt::format(", {}", part);
+    if (one_in(5)) add(text, "eval", fmt::format("{{samples: {}}}", 2 * world_));
+    const std::string objective =
+        pp_ > 1 ? "pairwise" : pick({"dpo", "dpo", "pairwise", "distill", "grpo", "grpo", "sft"});
+    add(text, "objective", objective);
+    if (objective == "dpo" || objective == "grpo")
+      add(text, "reference", pick({"auto", "copy", "none"}));
+    if (objective == "distill")
+      add(text, "teacher",
+          "{model_type: llama, hidden_size: 512, num_attention_heads: 8, num_hidden_layers: 2, "
+          "intermediate_size: 1024, vocab_size: 4099}");
+    if (objective == "grpo" || (objective == "distill" && one_in(2))) {
+      const char* engine =
+          model_parallel_ ? "server" : pick({"transformers", has_vllm_ ? "vllm" : "server"});
+      add(text, "rollout",
+          fmt::format("{{prompt_len: 100, engine: {}, sleep: {}}}", engine, flag()));
+    }
+    return text;
+  }
+
   std::mt19937_64 random_;
   bool model_parallel_;
   std::string model_;
   int world_ = 1, least_world_ = 1, pp_ = 1;
-  bool experts_ = false, offloads_optimizer_ = false;
+  bool experts_ = false, offloads_optimizer_ = false, has_objective_ = false, has_vllm_ = true;
 };
 
 }  // namespace shardsim::test

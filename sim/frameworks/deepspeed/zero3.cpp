@@ -49,7 +49,8 @@ class Zero3 final : public FrameworkHooks {
     return true;
   }
 
-  void shard_again() override {
+  void shard_again(bool generated) override {
+    if (generated) coordinator_.invalidate_trace();
     for (const BufferId weight : std::exchange(unsharded_, {})) out_.free(weight);
   }
 

@@ -81,14 +81,16 @@ void Coordinator::restart() {
     await(id);
     release(id);
   }
-  emit_[following_] = emit_[traced_];
+  emit_[following_] = emit_[traced_] == 1;
   emit_[visit_] = emit_[requested_] = 0;
   throttle_.clear();
 }
 
 void Coordinator::forget_gathered() { emit_[live_elements_] = 0; }
 
-void Coordinator::finish_trace() { emit_[traced_] = 1; }
+void Coordinator::finish_trace() { emit_[traced_] = std::min<std::int64_t>(emit_[traced_] + 1, 1); }
+
+void Coordinator::invalidate_trace() { emit_[traced_] = -1; }
 
 bool Coordinator::absent(ParamId id) const {
   const Param& param = params_[index(id)];

@@ -21,6 +21,8 @@ class Coordinator {
   void forget_gathered();
   /// A whole pass has been seen, so the next can prefetch.
   void finish_trace();
+  /// As registering the hooks anew does. One pass finds the trace wrong, and the next records it.
+  void invalidate_trace();
   /// fetch_sub_module
   void enter(ModuleId module);
   /// release_sub_module, if the module `has_hook`.

@@ -5,7 +5,8 @@
 namespace shardsim::frameworks {
 
 void resolve_fsdp_defaults(Scenario& scenario) {
-  scenario.strategy.no_sync = scenario.strategy.no_sync.value_or(false);
+  scenario.strategy.no_sync =
+      scenario.strategy.no_sync.value_or(scenario.behaviours.accumulates_without_sync);
   Offload& offload = scenario.strategy.offload;
   if (offload.params == Tier::nvme || offload.optimizer == Tier::nvme) {
     throw InputError(scenario.where(offload.params == Tier::nvme ? keys::offload_params

@@ -270,7 +270,7 @@ void visit_strategy(Strategy& s, KeyVisitor& key) {
   key.only(framework_for_keys(s).traits.ranks == Ranks::cooperating,
            "on several GPUs that communicate");
   key(keys::no_sync, s.no_sync, Flag{}, "Skips gradient reduction while accumulating.",
-      "true under DDP, false under FSDP");
+      "true under DDP; under FSDP as the trainer does, or false");
   key(keys::reduce_dtype, s.reduce_dtype, Choice<Dtype>{3},
       "The dtype in which gradients are reduced.", "the framework's");
 }

@@ -48,7 +48,7 @@ void visit_trainable(Workload& w, KeyVisitor& key) {
   key(keys::trainable_modules, part.modules, form::OptionalNames{},
       "Modules that train, by any part of their dotted names, such as `mlp` or `layers.3`.");
   key(keys::trainable_last_layers, part.last_layers, form::Whole{0, 100'000},
-      "This many of the last layers train too.");
+      "This many of the last layers train too.", "none");
 }
 
 /// Whole numbers between blanks, commas or semicolons, so that a JSON list and a column of a

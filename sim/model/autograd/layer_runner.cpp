@@ -117,7 +117,7 @@ void LayerRunner::run_backward(const Tensor& loss) {
     for (std::size_t i = 0; i < window.marks.size(); ++i) {
       const Boundary& boundary = boundaries_[boundaries_.size() - 1 - i];
       autograd.run_down_to(boundary.nodes);
-      trace_.move_to(boundary.call);
+      if (boundary.nodes > 0) trace_.move_to(boundary.call);  // Backward skips a frozen start.
       window.marks[i] = here();
     }
   }

@@ -26,6 +26,7 @@ CATEGORIES = (
     "buffers",
     "workspace",
 )
+MODELS = ("policy", "reference", "teacher", "inference_engine")
 PEAKS = ("peak_allocated_bytes", "peak_reserved_bytes", "peak_device_bytes")
 
 
@@ -102,9 +103,12 @@ class Run:
         return self._read(f"{self._class_of(rank)}/timeline", columns)
 
     def memory(self, rank: int = 0) -> pd.DataFrame:
-        """A rank's memory over the whole job, by category."""
-        columns = ["time_s", *(f"{name}_bytes" for name in ("allocated", "reserved", *CATEGORIES))]
-        return self._read(f"{self._class_of(rank)}/memory", columns)
+        """A rank's memory over the whole job, by category, and by model if it has several."""
+        group = f"{self._class_of(rank)}/memory"
+        with self._open() as root:
+            models = MODELS if "policy_bytes" in root[group] else ()
+        names = ("allocated", "reserved", *CATEGORIES, *models)
+        return self._read(group, ["time_s", *(f"{name}_bytes" for name in names)])
 
     def phases(self, rank: int = 0) -> pd.DataFrame:
         """When a rank was in each phase."""

@@ -36,6 +36,7 @@ class Blocks:
     """Remembers where each large block was allocated, and which were live at the peaks."""
 
     SMALLEST = 1 << 16
+    KINDS = tuple(counter.name.lower() for counter in Counter)
 
     def __init__(self, trace: bool) -> None:
         self.trace = trace
@@ -49,7 +50,7 @@ class Blocks:
         if abs(size) < self.SMALLEST:
             return
         space = Counter.GPU if counter == Counter.GPU else Counter.HOST
-        kind = Counter(counter).name.lower()
+        kind = self.KINDS[counter]
         if size < 0:
             _, where = self.live[space].pop(address, (0, ""))
         else:

@@ -11,6 +11,7 @@ from typing import Any
 
 import datasets
 import tokenizers
+import torch
 import transformers
 import trl
 from torch.utils._python_dispatch import _disable_current_modes
@@ -106,6 +107,17 @@ def recipe_of(settings: Settings) -> Recipe:
     return Recipe("GKD", sample, options, workload["teacher"], "teacher_model")
 
 
+def use_one_parameter_group(trainer: Any) -> None:
+    """DeepSpeed drops Trainer's empty groups, and the scheduler then misses them."""
+
+    def create_optimizer(*_: Any) -> Any:
+        trained = [weight for weight in trainer.model.parameters() if weight.requires_grad]
+        trainer.optimizer = torch.optim.AdamW(trained, fused=True)
+        return trainer.optimizer
+
+    trainer.create_optimizer = create_optimizer
+
+
 def run_trl(settings: Settings, meter: Meter) -> None:
     follow_cuda()
     workload, recipe = settings.workload, recipe_of(settings)
@@ -143,6 +155,8 @@ def run_trl(settings: Settings, meter: Meter) -> None:
             callbacks=[Phases(meter, settings.steps)],
             **more,
         )
+        if settings.framework == "deepspeed":
+            use_one_parameter_group(trainer)
         del model, more
         # Under any dispatch mode, autograd does not add a tied weight's gradients in place.
         with nullcontext() if settings.offload else _disable_current_modes():

@@ -10,7 +10,7 @@ import pandas as pd
 
 from shardsim.pictures import style
 from shardsim.pictures.style import Chart, chart_of
-from shardsim.results import PEAKS, Run
+from shardsim.results import MODELS, PEAKS, Run
 
 OUTSIDE, UNUSED = "context and NCCL", "reserved, unused"
 CATEGORIES = {
@@ -22,6 +22,14 @@ CATEGORIES = {
     "activations": ("activations", style.ORANGE),
 }
 MEMORY_COLOURS = {OUTSIDE: style.GREY, **dict(CATEGORIES.values()), UNUSED: style.PALE}
+MODEL_COLOURS = {
+    OUTSIDE: style.GREY,
+    "policy": style.BLUE,
+    "reference": style.ORANGE,
+    "teacher": style.GREEN,
+    "inference engine": style.PURPLE,
+    UNUSED: style.PALE,
+}
 PHASE_SHADES = {
     "init": "#FFFFFF",
     "forward": "#E4E4E4",
@@ -29,7 +37,8 @@ PHASE_SHADES = {
     "optimizer": "#8C8C8C",
     "eval": "#CFE6F5",
     "checkpoint": "#F7E3B5",
-    "generate": "#E4E4E4",
+    "generate": "#D5EBDD",
+    "score": "#CFE6F5",
 }
 
 # Each kind of work: its colour, then the kinds in the timeline and the parts of the critical path.
@@ -66,8 +75,10 @@ MOST_RANKS_DRAWN = 16
 
 
 def run_charts(run: Run) -> dict[str, Chart]:
+    has_several = "policy_bytes" in run.memory(run.summary["peak_rank"])
     return {
         "memory": memory_over_time(run),
+        **({"models": memory_over_time(run, by_model=True)} if has_several else {}),
         "ranks": peaks_by_rank(run),
         "timeline": step_timeline(run),
         "time": time_breakdown(run),
@@ -116,20 +127,23 @@ def _phase_strip(phases: pd.DataFrame, end: float) -> alt.LayerChart:
     )  # type: ignore[return-value]
 
 
-def _memory_layers(memory: pd.DataFrame, outside: int) -> pd.DataFrame:
+def _memory_layers(memory: pd.DataFrame, outside: int, by_model: bool) -> pd.DataFrame:
     """A column of bytes for each band that is ever more than nothing, the lowest first."""
     memory = memory.assign(buffers_bytes=memory["buffers_bytes"] + memory["workspace_bytes"])
+    bands = {name: words for name, (words, _) in CATEGORIES.items()}
+    if by_model:
+        bands = {name: name.replace("_", " ") for name in MODELS}
     layers = pd.DataFrame(
         {
             OUTSIDE: outside,
-            **{words: memory[f"{name}_bytes"] for name, (words, _) in CATEGORIES.items()},
+            **{words: memory[f"{name}_bytes"] for name, words in bands.items()},
             UNUSED: memory["reserved_bytes"] - memory["allocated_bytes"],
         }
     )
     return layers.loc[:, layers.max() > 0]
 
 
-def _bands(layers: pd.DataFrame, time: pd.Series[float]) -> alt.Chart:
+def _bands(layers: pd.DataFrame, time: pd.Series[float], colours: dict[str, str]) -> alt.Chart:
     tops = layers.cumsum(axis="columns")
     bands = pd.concat(
         pd.DataFrame(
@@ -137,7 +151,7 @@ def _bands(layers: pd.DataFrame, time: pd.Series[float]) -> alt.Chart:
         )
         for name in layers
     )
-    palette = dict(reversed(MEMORY_COLOURS.items()))
+    palette = dict(reversed(colours.items()))
     chart: alt.Chart = (
         chart_of(bands.round({"low": 4, "high": 4}))
         .mark_area(interpolate="step-after")
@@ -177,7 +191,7 @@ def _peak_marker(time: float, height: float, size: int, late: bool) -> Any:
     )
 
 
-def memory_over_time(run: Run) -> Chart:
+def memory_over_time(run: Run, by_model: bool = False) -> Chart:
     summary = run.summary
     rank, capacity = summary["peak_rank"], summary["capacity_bytes"]
     memory, phases = thinned(run.memory(rank)), run.phases(rank)
@@ -189,9 +203,9 @@ def memory_over_time(run: Run) -> Chart:
     outside = summary["memory_bytes"]["context"] + summary["memory_bytes"]["communicators"]
     if outgrows_gpu(summary):
         memory["reserved_bytes"] = memory["allocated_bytes"]
-    layers, time = _memory_layers(memory, outside) / unit, memory["time_s"] / tick
+    layers, time = _memory_layers(memory, outside, by_model) / unit, memory["time_s"] / tick
     top = 1.07 * max(capacity / unit, layers.sum(axis="columns").max())
-    areas = _bands(layers, time).encode(
+    areas = _bands(layers, time, MODEL_COLOURS if by_model else MEMORY_COLOURS).encode(
         x=alt.X(
             "time:Q",
             title=f"time ({time_name}) on the host, which allocates ahead of the GPU and then waits for it",
@@ -214,7 +228,7 @@ def memory_over_time(run: Run) -> Chart:
         width=style.WIDTH,
         height=style.HEIGHT,
         title=style.title(
-            f"Memory of rank {rank} over the job",
+            f"Memory of rank {rank} over the job{', by model' if by_model else ''}",
             f"{run.model} on {run.cluster}. {_memory_verdict(summary)}",
         ),
     )
@@ -377,6 +391,12 @@ def time_breakdown(run: Run) -> Chart:
         bubble = (
             f" They include the pipeline's bubble of {style.seconds_text(pipeline['bubble_s'])}."
         )
+    phases = [
+        f"{phase} {style.seconds_text(seconds)}"
+        for phase, seconds in run.summary.get("phase_time_s", {}).items()
+        if seconds > 0
+    ]
+    by_phase = f" By phase: {', '.join(phases)}." if phases else ""
     bars = pd.DataFrame(
         {
             "part": path["part"].map(lambda part: PART_WORDS.get(part, part.replace("_", "-"))),
@@ -401,6 +421,6 @@ def time_breakdown(run: Run) -> Chart:
         title=style.title(
             f"Where a step of {style.seconds_text(step)} goes",
             f"{run.model} on {run.cluster}, rank {run.summary['time_split']['rank']}. Transfers "
-            f"count only for the time that compute waits for them.{bubble}",
+            f"count only for the time that compute waits for them.{bubble}{by_phase}",
         ),
     )
