@@ -51,6 +51,7 @@ find_package(ICU REQUIRED COMPONENTS i18n uc)
 find_package(nlohmann_json REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(TBB REQUIRED)
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED) # Used as headers alone.
 find_package(yaml-cpp REQUIRED)
 if(NOT TARGET yaml-cpp::yaml-cpp) # 0.7 exports no namespace
   add_library(yaml-cpp::yaml-cpp INTERFACE IMPORTED)

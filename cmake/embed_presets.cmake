@@ -1,6 +1,6 @@
 # Writes the presets under ROOT as the C++ file OUTPUT. Run with `cmake -P`.
-set(presets model topology gpu constants table)
-set(folders models topologies topologies/gpus topologies/constants tables)
+set(presets model topology gpu constants table tool)
+set(folders models topologies topologies/gpus topologies/constants tables tables/tools)
 set(entries "")
 foreach(kind folder IN ZIP_LISTS presets folders)
   file(GLOB paths "${ROOT}/${folder}/*.yaml")

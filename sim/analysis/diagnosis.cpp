@@ -4,8 +4,10 @@
 #include <cmath>
 #include <map>
 
+#include "sim/analysis/error_sources.hpp"
 #include "sim/analysis/failure.hpp"
 #include "sim/engine/allocator.hpp"
+#include "sim/topology/gpu.hpp"
 
 namespace shardsim::analysis {
 namespace {
@@ -87,6 +89,36 @@ void explain_refusal_of_free_memory(Diagnosis& diagnosis) {
       "limit set by the container, by MPS or by Windows."};
 }
 
+/// Windows' driver lends host RAM once the card is full, so the figures can exceed the card.
+void explain_spilling(Diagnosis& diagnosis) {
+  const OomMessage& message = diagnosis.message;
+  if (*message.allocated + *message.requested <= *message.capacity)
+    return explain_fragmentation(diagnosis);
+  diagnosis.cause = Cause::demand;
+  diagnosis.explanation = fmt::format(
+      "Real demand: live tensors take {}, and the card has {}. Windows or WSL was already spilling "
+      "into host RAM, which is slow, until that ran out too.",
+      format_bytes(*message.allocated), format_bytes(*message.capacity));
+  diagnosis.remedies = {
+      "Bring the job under the card's own size: lower the micro-batch or the "
+      "length, checkpoint activations, or quantise the weights."};
+}
+
+/// The catalogue's GPUs whose memory is within what drivers and ECC change.
+std::vector<std::string> gpus_of_capacity(Bytes capacity, const Library& library) {
+  std::vector<std::pair<Bytes, std::string>> near;
+  for (const std::string& name : library.names(PresetKind::gpu)) {
+    const topology::Gpu gpu = topology::read_gpu(*library.preset(PresetKind::gpu, name), library);
+    const Bytes gap = std::abs(gpu.memory - capacity);
+    if (gap <= capacity / 40) near.emplace_back(gap, name);
+  }
+  std::ranges::sort(near);
+  std::vector<std::string> names;
+  names.reserve(near.size());
+  for (const auto& [gap, name] : near) names.push_back(name);
+  return names;
+}
+
 void explain_figures(Diagnosis& diagnosis) {
   const OomMessage& message = diagnosis.message;
   const Bytes capacity = *message.capacity;
@@ -98,6 +130,7 @@ void explain_figures(Diagnosis& diagnosis) {
   const bool fragmented = needed <= room && unused >= worth_recovering(capacity);
   const bool crowded = needed <= physical + excess && excess >= worth_recovering(capacity);
 
+  if (*message.reserved > capacity) return explain_spilling(diagnosis);
   if (*message.reserved + *message.requested <= room)
     return explain_refusal_of_free_memory(diagnosis);
   if (!fragmented && room < physical && needed <= physical) return explain_limit(diagnosis);
@@ -156,22 +189,11 @@ std::optional<Bytes> OomMessage::outside() const {
   return std::max<Bytes>(0, *capacity - *free - *reserved);
 }
 
-Diagnosis diagnose(const OomMessage& message) {
+Diagnosis diagnose(const OomMessage& message, const Library& library) {
   Diagnosis diagnosis{.message = message};
-  if (message.source == OomMessage::Source::host) {
-    diagnosis.cause = Cause::host;
-    diagnosis.explanation = fmt::format("The host, not the GPU: the operating system refused {}.",
-                                        format_bytes(*message.requested));
-    diagnosis.remedies = {"Build the model sharded or on one rank, offload less, or add RAM."};
-  } else if (message.source == OomMessage::Source::driver) {
-    diagnosis.cause = Cause::non_pytorch;
-    diagnosis.explanation =
-        "Non-PyTorch use: CUDA, cuBLAS or NCCL failed to allocate outside PyTorch's allocator, "
-        "whose cache they cannot reclaim. The message gives no figures.";
-    diagnosis.remedies = {
-        "If it comes at start-up, look in nvidia-smi for other processes on that GPU.",
-        "If it comes at a first collective, call torch.cuda.empty_cache() before it.",
-        "If it comes from pin_memory, it is the host that is short of page-locked memory."};
+  if (message.capacity) diagnosis.likely_gpus = gpus_of_capacity(*message.capacity, library);
+  if (message.source != OomMessage::Source::allocator) {
+    explain_source(diagnosis);
   } else if (message.outside() && message.allocated && *message.allocated <= *message.reserved) {
     explain_figures(diagnosis);
   } else {
@@ -182,16 +204,15 @@ Diagnosis diagnose(const OomMessage& message) {
         "Paste the whole message. PyTorch 2.3 cuts it short by itself; there, "
         "print torch.cuda.memory_summary() when the error is raised."};
   }
+  if (diagnosis.cause == Cause::demand) add_site(diagnosis);
   return diagnosis;
 }
 
-Diagnosis diagnose(const OomMessage& message, const Run& run) {
-  Diagnosis diagnosis = diagnose(message);
+void compare_with(const Run& run, Diagnosis& diagnosis) {
   diagnosis.simulated = summarize(run);
-  if (message.source == OomMessage::Source::allocator) {
-    diagnosis.suspects = tensors_of_size(run, *message.requested);
+  if (diagnosis.message.source == OomMessage::Source::allocator) {
+    diagnosis.suspects = tensors_of_size(run, *diagnosis.message.requested);
   }
-  return diagnosis;
 }
 
 const char* name_of(Cause cause) {
@@ -202,7 +223,8 @@ const char* name_of(Cause cause) {
 Value to_value(const Diagnosis& diagnosis) {
   const OomMessage& message = diagnosis.message;
   const auto figure = [](auto number) { return number ? Value::integer(*number) : Value(); };
-  Value::List remedies, tensors;
+  Value::List remedies, tensors, gpus;
+  for (const std::string& name : diagnosis.likely_gpus) gpus.push_back(Value::text(name));
   for (const std::string& remedy : diagnosis.remedies) remedies.push_back(Value::text(remedy));
   for (const LiveTensors& tensor : diagnosis.suspects.tensors) {
     tensors.push_back(Value::map({{"name", Value::text(tensor.name)},
@@ -214,7 +236,12 @@ Value to_value(const Diagnosis& diagnosis) {
       {"cause", Value::text(name_of(diagnosis.cause))},
       {"explanation", Value::text(diagnosis.explanation)},
       {"remedies", Value::list(std::move(remedies))},
+      {"site",
+       message.site == OomMessage::Site::unknown ? Value() : Value::text(name_of(message.site))},
       {"gpu", figure(message.gpu)},
+      {"likely_gpus", Value::list(std::move(gpus))},
+      {"host_used_bytes", figure(message.host_used)},
+      {"host_capacity_bytes", figure(message.host_capacity)},
       {"requested_bytes", figure(message.requested)},
       {"capacity_bytes", figure(message.capacity)},
       {"free_bytes", figure(message.free)},

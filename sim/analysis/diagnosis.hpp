@@ -14,10 +14,28 @@ namespace shardsim::analysis {
 struct OomMessage {
   enum class Source : std::uint8_t {
     allocator,  ///< PyTorch's caching allocator.
-    driver,     ///< CUDA, cuBLAS, cuDNN or NCCL, outside it.
-    host        ///< PyTorch's CPU allocator.
+    driver,     ///< CUDA, cuBLAS or cuDNN, outside it.
+    host,       ///< PyTorch's CPU allocator.
+    killed,     ///< The kernel, Slurm or Ray ended the process.
+    async,      ///< PyTorch's cudaMallocAsync backend.
+    bitsandbytes,
+    nccl
+  };
+  /// What the traceback shows to have been running.
+  enum class Site : std::uint8_t {
+    unknown,
+    attention,
+    loss,
+    optimizer,
+    backward,
+    loading,
+    generation,
+    evaluation
   };
   Source source = Source::allocator;
+  Site site = Site::unknown;
+  bool is_certain = true;  ///< A bare SIGKILL has other causes too.
+  std::optional<Bytes> host_used, host_capacity;
   std::optional<int> gpu;
   std::optional<Bytes> requested, capacity, free, allocated, reserved;
   std::optional<Bytes> allowed;  ///< Under set_per_process_memory_fraction.
@@ -40,14 +58,15 @@ struct Diagnosis {
   Cause cause = Cause::unknown;
   std::string explanation;
   std::vector<std::string> remedies;
+  std::vector<std::string> likely_gpus;  ///< By the capacity; the nearest first.
   // With a scenario:
   Suspects suspects;
   std::optional<Summary> simulated;
 };
 
-Diagnosis diagnose(const OomMessage& message);
-/// Also names the tensors of the refused size.
-Diagnosis diagnose(const OomMessage& message, const Run& run);
+Diagnosis diagnose(const OomMessage& message, const Library& library);
+/// Adds the simulation, and names its tensors of the refused size.
+void compare_with(const Run& run, Diagnosis& diagnosis);
 
 const char* name_of(Cause cause);
 Value to_value(const Diagnosis& diagnosis);

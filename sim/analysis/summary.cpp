@@ -164,6 +164,7 @@ Summary summarize(const Run& run) {
                   .world_size = run.setup.cluster.world_size(),
                   .nodes = run.setup.cluster.nodes(),
                   .warnings = run.setup.scenario.warnings,
+                  .unmodelled = run.setup.scenario.unmodelled,
                   .stats = result.stats,
                   .rank_classes = result.classes.size()};
 

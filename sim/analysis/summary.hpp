@@ -131,10 +131,14 @@ struct Summary {
   std::optional<Pipeline> pipeline;
   Ranges ranges;
 
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings, unmodelled;
   engine::Stats stats;
   std::size_t rank_classes = 0;
 
+  /// What users are told. `verdict` is that of the job as it was read, which searches go by.
+  [[nodiscard]] Verdict stated_verdict() const {
+    return unmodelled.empty() ? verdict : std::max(verdict, Verdict::marginal);
+  }
   [[nodiscard]] bool fits() const { return verdict != Verdict::fails; }
   /// Compares jobs whose steps take different numbers of samples, as packing makes them.
   [[nodiscard]] double seconds_per_sample() const { return step_time_s / samples_per_step; }

@@ -157,7 +157,7 @@ Value software_value(const Software& software) {
 Value to_value(const Summary& summary) {
   return Value::map({
       {"fits", Value::boolean(summary.fits())},
-      {"verdict", text(name_of(summary.verdict))},
+      {"verdict", text(name_of(summary.stated_verdict()))},
       {"verdicts", Value::map({{"gpu", text(name_of(summary.gpu_verdict))},
                                {"host", text(name_of(summary.host.verdict))},
                                {"nvme", text(name_of(summary.nvme.verdict))}})},
@@ -206,6 +206,7 @@ Value to_value(const Summary& summary) {
       {"transfers", traffic_value(summary.traffic)},
       {"software", software_value(summary.software)},
       {"warnings", list_of(summary.warnings, text)},
+      {"unmodelled", list_of(summary.unmodelled, text)},
       {"stats", stats_value(summary)},
   });
 }

@@ -30,8 +30,10 @@ RunOutcome Job::run(const RunRequest& request) const {
   return {std::move(run), std::move(summary)};
 }
 
-study::Advice Job::advise(study::Effort effort) const {
-  return study::advise(document_, library_, effort);
+study::Advice Job::advise(study::Effort effort) const { return study::advise(scenario_, effort); }
+
+importers::Patch Job::patch(const study::Advice& advice, const Value& number) const {
+  return study::patch_for(scenario_, advice, number);
 }
 
 study::Largest Job::largest(const Value& what) const {

@@ -48,6 +48,8 @@ class Job {
 
   [[nodiscard]] RunOutcome run(const RunRequest& request = {}) const;
   [[nodiscard]] study::Advice advise(study::Effort effort = study::Effort::full) const;
+  /// Suggestion `number` of `advice` as changes to the job's own files.
+  [[nodiscard]] importers::Patch patch(const study::Advice& advice, const Value& number) const;
   [[nodiscard]] study::Largest largest(const Value& what) const;
   /// `options` are those of `study::read_plan_request`.
   [[nodiscard]] study::Plan plan(const Value& options, const Output& hdf5, const Output& csv,

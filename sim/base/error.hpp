@@ -18,6 +18,7 @@ struct Where {
   int line = 0;                               ///< From 1; 0 when there is none.
   std::string key;                            ///< Dotted, as in `workload.seq_len`.
   bool imported = false;                      ///< Translated from another tool's setting.
+  bool is_default = false;  ///< From that tool's table of defaults, not from the user's file.
 
   /// "job.yaml:12: workload.seq_len", without the parts that are unknown.
   [[nodiscard]] std::string describe() const;

@@ -15,7 +15,8 @@ enum class PresetKind : std::uint8_t {
   topology,   ///< topologies/NAME.yaml
   gpu,        ///< topologies/gpus/NAME.yaml
   constants,  ///< topologies/constants/NAME.yaml
-  table       ///< tables/NAME.yaml
+  table,      ///< tables/NAME.yaml
+  tool        ///< tables/tools/NAME.yaml
 };
 
 /// The source of a preset's values is this followed by its name.

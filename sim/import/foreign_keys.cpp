@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include <fnmatch.h>
+
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
 #include "sim/input/scenario/key_index.hpp"
@@ -30,6 +32,7 @@ ForeignKeys::ForeignKeys(const Value& mapping, std::string_view prefix) {
     if (!seen.insert(name).second) {
       throw InputError(value.where(), "duplicate key {}; keep one of the two", excerpt(written));
     }
+    if (!value.where().is_default) written_.emplace(name, value);
     entries_.push_back({std::move(name), value});
   }
 }
@@ -41,10 +44,35 @@ Value ForeignKeys::take(std::span<const std::string_view> spellings) {
     for (Entry& entry : entries_) {
       if (entry.name != name) continue;
       entry.taken = true;
-      if (found.is_null()) found = entry.value;
+      const bool overrides = found.where().is_default && !entry.value.where().is_default;
+      if (found.is_null() || (overrides && !entry.value.is_null())) found = entry.value;
     }
   }
+  if (!found.is_null() && !found.where().is_default) {
+    for (const std::string_view name : spellings)
+      written_.insert_or_assign(std::string(name), found);
+  }
   return found;
+}
+
+void ForeignKeys::add(const Value& mapping) {
+  for (const Entry& entry : ForeignKeys(mapping).entries_) {
+    std::erase_if(entries_, [&](const Entry& old) { return old.name == entry.name; });
+    entries_.push_back(entry);
+  }
+}
+
+Value ForeignKeys::peek(std::string_view name) const {
+  const auto found = std::ranges::find(entries_, name, &Entry::name);
+  return found == entries_.end() ? Value() : found->value;
+}
+
+Value::Map ForeignKeys::untaken() const {
+  Value::Map left;
+  for (const Entry& entry : entries_) {
+    if (!entry.taken && !entry.value.where().is_default) left.emplace_back(entry.name, entry.value);
+  }
+  return left;
 }
 
 bool ForeignKeys::flag(std::string_view name, bool fallback) {
@@ -97,6 +125,21 @@ std::vector<std::string> names_in(const Value& list) {
       text, [&](char c) { return punctuation.find(c) != std::string_view::npos; }, ' ');
   const std::vector<std::string_view> names = input::words_of(text);
   return {names.begin(), names.end()};
+}
+
+std::string joined_names(const Value& list) {
+  const std::vector<std::string> names = names_in(list);
+  return joined({names.begin(), names.end()}, ",");
+}
+
+std::string option_name(std::string_view written) {
+  std::string name = canonical_key(written);
+  std::ranges::replace(name, '.', '_');
+  return name;
+}
+
+bool fits_pattern(std::string_view text, std::string_view pattern) {
+  return fnmatch(lower_case(pattern).c_str(), lower_case(text).c_str(), 0) == 0;
 }
 
 bool is_on(const Value& flag) { return !flag.is_null() && flag.as_bool(); }

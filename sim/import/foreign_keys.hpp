@@ -8,6 +8,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,14 +25,27 @@ class ForeignKeys {
   /// `mapping` may be null. Letter case does not matter, and keys may carry `prefix` or not.
   explicit ForeignKeys(const Value& mapping, std::string_view prefix = {});
 
-  /// The value under the first of these spellings that is there, or null.
+  /// The value under the first of these spellings that is there, or null. What the user wrote wins
+  /// over a default.
   Value take(std::span<const std::string_view> spellings);
   Value take(Names spellings) { return take(std::span(spellings)); }
   Value take(std::string_view name) { return take({name}); }
   bool flag(std::string_view name, bool fallback);
 
+  /// Adds the keys of another mapping, which may be null, in place of any of the same names.
+  void add(const Value& mapping);
+  /// What `take` would give, without counting it as read.
+  [[nodiscard]] Value peek(std::string_view name) const;
+
   /// Keys that cannot affect memory or time. A trailing `*` stands for any ending.
   void pass(Names names);
+
+  /// The keys that were not asked for and are no defaults, with their names.
+  [[nodiscard]] Value::Map untaken() const;
+  /// What the user wrote, under its own name and each other spelling that `take` was given.
+  [[nodiscard]] const std::map<std::string, Value, std::less<>>& written() const {
+    return written_;
+  }
 
   /// The keys that were not asked for, apart from those that only switch something off.
   [[nodiscard]] std::vector<Value> rest() const;
@@ -47,6 +61,7 @@ class ForeignKeys {
 
   std::vector<Entry> entries_;
   std::vector<std::string> known_;
+  std::map<std::string, Value, std::less<>> written_;
 };
 
 /// Whether `value` is the text `word`, in any letter case.
@@ -55,6 +70,14 @@ bool says_any(const Value& value, std::initializer_list<std::string_view> words)
 
 /// The items of a list, or of a text that lists them with commas or blanks, in brackets or not.
 std::vector<std::string> names_in(const Value& list);
+/// The same with commas between them, as a scenario takes them.
+std::string joined_names(const Value& list);
+
+/// An option's name as it is looked up: in lower case, with `_` for `-` and for `.`.
+std::string option_name(std::string_view written);
+
+/// Whether `text` matches a shell pattern, in any letter case.
+bool fits_pattern(std::string_view text, std::string_view pattern);
 
 /// Refuses anything but null and a truth value.
 bool is_on(const Value& flag);

@@ -5,11 +5,13 @@
 #include <set>
 
 #include "sim/base/text.hpp"
+#include "sim/import/job_file.hpp"
 #include "sim/import/messages/requirements.hpp"
 #include "sim/import/rules.hpp"
 #include "sim/import/translate.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/scenario/key_index.hpp"
+#include "sim/input/scenario/parse.hpp"
 #include "sim/input/scenario/settings.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/scenario/keys.hpp"
@@ -94,6 +96,18 @@ Value with_warnings(const Value& document, const std::vector<std::string>& warni
   return document.with("warnings", Value::list(std::move(all)));
 }
 
+bool names_hardware(const Value& document) {
+  const Value cluster = overlaid({}, document).get("cluster");
+  return cluster.is_map() && (cluster.find("machine") || cluster.find("gpu"));
+}
+
+/// The versions that a document asks for, which decide the tools' defaults.
+Software software_in(const Value& document, const Library& library) {
+  if (!document.find("software")) return {};
+  const Value alone = Value().with("software", document.at("software"));
+  return parse_scenario(alone.with("model", Value::text("gpt2")), library).software;
+}
+
 Value with_requirements(const Value& document, const Value& path) {
   if (path.is_null()) return document;
   const Value found = read_requirements(input::read_text(path.as_text(), path.where()),
@@ -108,7 +122,11 @@ Value with_requirements(const Value& document, const Value& path) {
 }  // namespace
 
 LoadedScenario::LoadedScenario(const ScenarioSources& sources, const Library& library)
-    : library_(&library) {
+    : library_(&library), sources_(sources) {
+  if (!sources.file.empty()) {
+    sources_.document =
+        scenario_in_file(text_of_file(sources_.texts, sources.file, {}), sources.file, library);
+  }
   Value::Map early{{"model", sources.model},
                    {"cluster", sources.cluster},
                    {keys::accelerate, sources.accelerate},
@@ -119,14 +137,25 @@ LoadedScenario::LoadedScenario(const ScenarioSources& sources, const Library& li
   for (const auto& setting : sources.settings) {
     (names_a_file(setting) ? early : late).push_back(setting);
   }
-  const Value written = with_requirements(overlaid({}, sources.document), sources.requirements);
+  const Value written = with_requirements(overlaid({}, sources_.document), sources.requirements);
   merged_ = with_cluster_files(overlaid({}, with_settings(written, early)), library);
+  if (const Value& gpu = sources.fallback_gpu;
+      !gpu.is_null() && !names_hardware(with_settings(merged_, late))) {
+    merged_ = with_warnings(
+        merged_.with(keys::gpu, gpu),
+        {fmt::format("no cluster is given, so {} is taken from {}; --cluster names another",
+                     gpu.as_text(), gpu.where().describe())});
+  }
   if (std::ranges::none_of(import_keys, [&](std::string_view key) { return merged_.find(key); })) {
     merged_ = with_settings(merged_, late);
     return;
   }
-  imports_ = std::make_shared<const Translation>(translate(
-      merged_.get(keys::accelerate), merged_.get(keys::deepspeed), merged_.get(keys::launch)));
+  imports_ = std::make_shared<const Translation>(
+      translate({merged_.get(keys::accelerate), merged_.get(keys::deepspeed),
+                 merged_.get(keys::launch), merged_.get(keys::recipe),
+                 software_in(with_settings(merged_, late), library), sources_.texts},
+                library));
+  sources_.texts = imports_->files.texts;
   merged_ = with_imports(merged_, written, *imports_);
   settings_ = std::move(late);
 }
@@ -150,6 +179,14 @@ Value LoadedScenario::document(const Value::Map& point) const {
         fmt::format(
             "suggests a {0} head, but the model's usual one is simulated; set workload.head to {0}",
             imports.head.as_text()));
+  }
+  if (!imports.model_shape.is_null() && merged_.find("model")) {
+    imports.warnings.push_back(
+        fmt::format("the model's shape comes from `model`, not from the script's {} and the like; "
+                    "check that they agree",
+                    imports.model_shape.where().key));
+    std::erase_if(imports.open_keys,
+                  [](std::string_view key) { return key.starts_with("model."); });
   }
   document = fit_to_cluster(document, given, imports, *library_);
   return with_warnings(document, imports.warnings);

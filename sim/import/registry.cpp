@@ -11,32 +11,36 @@ namespace shardsim::importers {
     return &(importer);             \
   }()
 
+/// Where the options of several fit, the first is taken, so a tool comes before the one it extends.
 static const auto& all_importers() {
   static const std::array importers{
-      SHARDSIM_IMPORTER(megatron_importer),      //
-      SHARDSIM_IMPORTER(llamafactory_importer),  //
-      SHARDSIM_IMPORTER(swift_importer),         //
-      SHARDSIM_IMPORTER(axolotl_importer),       //
-      SHARDSIM_IMPORTER(trainer_importer),       // It must stay last.
+      SHARDSIM_IMPORTER(torchtune_importer),        //
+      SHARDSIM_IMPORTER(torchtitan_importer),       //
+      SHARDSIM_IMPORTER(verl_sft_importer),         //
+      SHARDSIM_IMPORTER(verl_importer),             //
+      SHARDSIM_IMPORTER(openrlhf_importer),         //
+      SHARDSIM_IMPORTER(litgpt_pretrain_importer),  //
+      SHARDSIM_IMPORTER(litgpt_importer),           //
+      SHARDSIM_IMPORTER(megatron_swift_importer),   //
+      SHARDSIM_IMPORTER(megatron_importer),         //
+      SHARDSIM_IMPORTER(llamafactory_v1_importer),  //
+      SHARDSIM_IMPORTER(llamafactory_importer),     //
+      SHARDSIM_IMPORTER(axolotl_importer),          //
+      SHARDSIM_IMPORTER(swift_importer),            //
+      SHARDSIM_IMPORTER(trl_importer),              //
+      &trainer_importer,
   };
   return importers;
 }
 
-const Importer& importer_for(const Launch& launch, const Value& arguments) {
+const Importer* importer_for(const Launch& launch, const Value& given, const Library& library) {
   for (const Importer* importer : all_importers()) {
-    if (importer->recognises(launch, arguments)) return *importer;
+    if (importer->is_started_by != nullptr && importer->is_started_by(launch)) return importer;
   }
-  broken_invariant("the last importer recognises every command");
-}
-
-std::string spell(const std::string& key, const Value& setting, const Scenario& job) {
-  const std::string value =
-      setting.kind() == Value::Kind::text ? setting.as_text() : setting.to_string();
   for (const Importer* importer : all_importers()) {
-    if (importer->spell == nullptr) continue;
-    if (auto words = importer->spell(key, value, job)) return std::move(*words);
+    if (Tool(importer->table, library).recognises(given)) return importer;
   }
-  broken_invariant("the last importer spells every key");
+  return nullptr;
 }
 
 }  // namespace shardsim::importers

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "sim/base/text.hpp"
 #include "sim/input/scenario/parse.hpp"
 #include "sim/input/scenario/settings.hpp"
 #include "sim/job/framework_spec.hpp"
+#include "sim/model/model.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
 #include "sim/topology/cluster.hpp"
@@ -107,9 +109,46 @@ void divide_train_batch(ImportedJob& job) {
           : with_setting(job.document, keys::global_batch, Value::integer(rounded, place));
 }
 
-constexpr std::array cluster_rules{warn_of_second_machine,  distribute_single_process,
-                                   choose_half_precision,   limit_threads,
-                                   cap_secondary_partition, divide_train_batch};
+void assume_distributed_defaults(ImportedJob& job) {
+  if (job.cluster.world_size() > 1 && !job.imports.assumed_if_distributed.is_null())
+    job.document = overlaid(job.imports.assumed_if_distributed, job.document);
+}
+
+/// Whether the job needs a value for `key`, and has only a guess.
+bool is_open(std::string_view key, const ImportedJob& job) {
+  if (job.given.find_path(key)) return false;
+  if (key == keys::framework) return job.cluster.world_size() > 1;
+  if (key == keys::micro_batch) return job.imports.train_batch.is_null();
+  if (key == keys::images) return job.scenario.model.document.find("vision_config") != nullptr;
+  return key != keys::seq_len || model::Model(job.scenario).facts().takes_tokens;
+}
+
+/// One text for all that a script or recipe leaves unsaid or unread.
+void list_unmodelled(ImportedJob& job) {
+  if (job.given.find(keys::unmodelled)) return;
+  const Translation& imports = job.imports;
+  std::vector<std::string_view> open = imports.open_keys;
+  std::erase_if(open, [&](std::string_view key) { return !is_open(key, job); });
+  std::string text;
+  if (const auto& unread = imports.unread_options; !unread.empty()) {
+    text = fmt::format("has options that are not read and could change memory: {}",
+                       joined({unread.begin(), unread.end()}));
+  }
+  if (!open.empty()) {
+    text += fmt::format("{}leaves {} to a guess; set {}", text.empty() ? "" : ". It also ",
+                        joined(open), open.size() == 1 ? "it" : "them");
+  }
+  Value::List parts;
+  if (!text.empty()) parts.push_back(Value::text(imports.program.describe() + ' ' + text));
+  for (const std::string& part : imports.unmodelled) parts.push_back(Value::text(part));
+  if (!parts.empty())
+    job.document = job.document.with(keys::unmodelled, Value::list(std::move(parts)));
+}
+
+constexpr std::array cluster_rules{warn_of_second_machine,      distribute_single_process,
+                                   choose_half_precision,       limit_threads,
+                                   cap_secondary_partition,     divide_train_batch,
+                                   assume_distributed_defaults, list_unmodelled};
 
 /// The stage that imported settings must suit, if they came with one. Under a framework that has no
 /// stages, the imported stage still tells what the file meant.

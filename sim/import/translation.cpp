@@ -34,7 +34,8 @@ Where default_of(std::string_view tool, const Value& document) {
 }
 
 void Translation::state(std::string_view key, const Value& value) {
-  if (!value.is_null()) stated = stated.with(key, value.placed(imported(value.where())));
+  Value& document = value.where().is_default ? assumed : stated;
+  if (!value.is_null()) document = document.with(key, value.placed(imported(value.where())));
 }
 
 void Translation::state(std::string_view key, std::string_view word, const Value& cause) {
@@ -43,7 +44,8 @@ void Translation::state(std::string_view key, std::string_view word, const Value
 
 void Translation::agree(std::string_view key, const Value& value) {
   const Value* earlier = stated.find_path(key);
-  if (earlier && !value.is_null() && !mean_the_same(earlier->as_text(), value.as_text())) {
+  if (earlier && !value.is_null() && !value.where().is_default &&
+      !mean_the_same(earlier->as_text(), value.as_text())) {
     throw InputError(value.where(), "this makes {} {}, but {} makes it {}; make them agree", key,
                      excerpt(value.as_text()), earlier->where().describe(),
                      excerpt(earlier->as_text()));
@@ -124,14 +126,9 @@ void Translation::warn(const Value& about, std::string_view text) {
   warnings.push_back(fmt::format("{} {}", about.where().describe(), text));
 }
 
-void Translation::warn_of_unread(const ForeignKeys& arguments) {
-  arguments.refuse_misspellings(20);
-  const std::vector<Value> rest = arguments.rest();
-  std::vector<std::string_view> names;
-  names.reserve(rest.size());
-  for (const Value& value : rest) names.emplace_back(value.where().key);
-  if (names.empty()) return;
-  warnings.push_back(fmt::format("the script's arguments {} are not read; ignored", joined(names)));
+void Translation::leave_out(const Value& about, std::string_view text) {
+  warn(about, text);
+  unmodelled.push_back(warnings.back());
 }
 
 void Translation::finish(const ForeignKeys& keys) {

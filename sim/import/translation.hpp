@@ -7,6 +7,7 @@
 //   into.state(keys::micro_batch, arguments.take("per_device_train_batch_size"));
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,11 +24,29 @@ Where default_of(std::string_view tool, const Value& document);
 /// Whether `value` holds a shell variable that the launch command does not assign.
 bool is_unassigned(const Value& value);
 
+/// Where the job's options are written, for advice to change them.
+struct Origins {
+  std::string tool;  ///< Its table; empty unless the options are known to be a tool's.
+  std::map<std::string, Value, std::less<>> options;  ///< As `ForeignKeys::written` gives them.
+  /// The documents that were read. Each may be null.
+  Value recipe, accelerate, deepspeed;
+};
+
 struct Translation {
   /// Two scenario documents: what the files say, and the tools' defaults for what they leave out.
   Value stated, assumed;
+  Value assumed_if_distributed;  ///< Defaults that hold only on several GPUs.
   std::vector<std::string> warnings;
   ConfigurationFiles files;
+  Origins origins;
+
+  // What makes the simulated job differ from the real one in ways that could change its memory.
+  std::vector<std::string> unmodelled;
+  std::vector<std::string> unread_options;
+  /// Scenario keys that nothing gives and that the tool has no default for, unless they are set.
+  std::vector<std::string_view> open_keys;
+  Where program;      ///< The script or recipe that those two are reported for.
+  Value model_shape;  ///< An option that describes the model, should the user name one too.
 
   Value deepspeed;    ///< The path or mapping of a DeepSpeed configuration that is still to read.
   Value train_batch;  ///< Samples in a step, still to divide among the ranks.
@@ -40,7 +59,8 @@ struct Translation {
   bool builds_own_part = false;
   bool either_half = false;  ///< Nothing chooses between bf16 and fp16.
 
-  /// Sets the scenario's `key` to a foreign value, unless that is null. The parser checks it.
+  /// Sets the scenario's `key` to a foreign value, unless that is null. The parser checks it. A
+  /// value from a table of defaults is only assumed.
   void state(std::string_view key, const Value& value);
   /// Sets `key` to `word`, which `cause` implies.
   void state(std::string_view key, std::string_view word, const Value& cause);
@@ -63,9 +83,8 @@ struct Translation {
   void warn(const Value& about, std::string_view text);
   /// Refuses the misspelt keys that are left in `keys`, and warns that the others are not modelled.
   void finish(const ForeignKeys& keys);
-  /// The same for a script, which may have arguments of its own: one warning lists what is left,
-  /// and only a misspelling of a long name is refused.
-  void warn_of_unread(const ForeignKeys& arguments);
+  /// Warns, and adds the same to `unmodelled`.
+  void leave_out(const Value& about, std::string_view text);
 };
 
 }  // namespace shardsim::importers

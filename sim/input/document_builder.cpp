@@ -10,6 +10,7 @@ namespace {
 
 /// Every value holds its dotted key, so a long one is cut short.
 constexpr std::size_t longest_key = 200;
+constexpr std::size_t most_repeated = 100;
 
 /// Long text counts as several values, so that aliases of it cannot fill memory either.
 Count weight_of(const std::string& text) { return std::ssize(text) / 256; }
@@ -45,9 +46,11 @@ void DocumentBuilder::key(const std::string& name, int line) {
   map.key = name;
   map.key_line = line;
   values_ += weight_of(name);
-  if (!map.keys.insert(name).second) {
+  if (map.keys.insert(name).second) return;
+  if (repeated_ == nullptr || repeated_->size() == most_repeated)
     throw InputError(next_place(line), "duplicate key {}; keep one of the two", excerpt(name));
-  }
+  repeated_->push_back(next_place(line));
+  std::erase_if(map.entries, [&](const auto& entry) { return entry.first == name; });
 }
 
 DocumentBuilder::Part DocumentBuilder::scalar(Value value) {

@@ -19,7 +19,9 @@ class DocumentBuilder {
     int depth = 0;
   };
 
-  explicit DocumentBuilder(Where place) : place_(std::move(place)) {}
+  /// With `repeated`, a key that is given twice keeps its last value and is listed there.
+  explicit DocumentBuilder(Where place, std::vector<Where>* repeated = nullptr)
+      : place_(std::move(place)), repeated_(repeated) {}
 
   /// Lines count from 0 within the text that is parsed.
   [[nodiscard]] Where place_at(int line) const;
@@ -54,6 +56,7 @@ class DocumentBuilder {
   static void merge(Collection& into, const Value& defaults);
 
   Where place_;
+  std::vector<Where>* repeated_;
   std::vector<Collection> open_;
   Count values_ = 0;
   Value document_;

@@ -85,8 +85,8 @@ struct JsonEvents {
 
 }  // namespace
 
-JsonOutcome parse_json(std::string_view text, const Where& place) {
-  JsonEvents events{DocumentBuilder(place)};
+JsonOutcome parse_json(std::string_view text, const Where& place, std::vector<Where>* repeated) {
+  JsonEvents events{DocumentBuilder(place, repeated)};
   const bool parsed =
       Json::sax_parse(LineCounter{text.begin(), &events.line}, LineCounter{text.end()}, &events,
                       Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);

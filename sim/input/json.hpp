@@ -16,6 +16,6 @@ struct JsonOutcome {
 };
 
 /// yaml-cpp reads most JSON too, but twenty times slower, and it refuses surrogate pairs.
-JsonOutcome parse_json(std::string_view text, const Where& place);
+JsonOutcome parse_json(std::string_view text, const Where& place, std::vector<Where>* repeated);
 
 }  // namespace shardsim::input

@@ -9,6 +9,7 @@
 #include "sim/base/text.hpp"
 #include "sim/input/catalogue.hpp"
 #include "sim/input/file.hpp"
+#include "sim/input/gpu_names.hpp"
 #include "sim/input/hub_cache.hpp"
 #include "sim/input/presets.hpp"
 #include "sim/input/tracer.hpp"
@@ -18,8 +19,8 @@
 namespace shardsim::input {
 namespace {
 
-constexpr std::array<std::string_view, 5> nouns{"model", "machine", "GPU", "table of constants",
-                                                "table"};
+constexpr std::array<std::string_view, 6> nouns{"model", "machine", "GPU", "table of constants",
+                                                "table", "tool"};
 
 /// Parsed at first use, since a run needs a few of a hundred.
 const Value& parsed_preset(std::size_t position) {
@@ -112,7 +113,9 @@ std::optional<Value> StandardLibrary::preset(PresetKind kind, std::string_view n
   for (std::size_t i = 0; i < texts.size(); ++i) {
     if (texts[i].kind == kind && same_name(texts[i].name, trimmed(name))) return parsed_preset(i);
   }
-  return std::nullopt;
+  if (kind != PresetKind::gpu) return std::nullopt;
+  const std::string meant = gpu_meant_by(name, *this);
+  return meant.empty() ? std::nullopt : preset(kind, meant);
 }
 
 Value StandardLibrary::resolve(PresetKind kind, const Value& reference) const {

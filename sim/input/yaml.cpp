@@ -131,9 +131,9 @@ std::string indented_with_spaces(std::string_view text, const DocumentBuilder& b
   return result;
 }
 
-Value parse_with_yaml_cpp(std::string_view text, const Where& place) {
+Value parse_with_yaml_cpp(std::string_view text, const Where& place, std::vector<Where>* repeated) {
   check_size(text, place);
-  DocumentBuilder builder(place), following(place);
+  DocumentBuilder builder(place, repeated), following(place);
   std::istringstream stream(indented_with_spaces(text, builder));
   try {
     YAML::Parser parser(stream);
@@ -165,16 +165,18 @@ Value plain_scalar(const std::string& text, Where where) {
   return Value::text(text, std::move(where));
 }
 
-Value parse_yaml_at(std::string_view text, const Where& place) {
+Value parse_yaml_at(std::string_view text, const Where& place, std::vector<Where>* repeated) {
   const std::string decoded = decode_text(text, place);
   const std::string_view content = trimmed(decoded);
   if (!content.starts_with('{') && !content.starts_with('[') && !content.starts_with("//")) {
-    return parse_with_yaml_cpp(decoded, place);
+    return parse_with_yaml_cpp(decoded, place, repeated);
   }
-  const JsonOutcome json = parse_json(decoded, place);
+  const JsonOutcome json = parse_json(decoded, place, repeated);
   if (json.document) return *json.document;
+  if (repeated != nullptr) repeated->clear();
   try {
-    return parse_with_yaml_cpp(decoded, place);  // Flow style, trailing commas, Python's NaN.
+    return parse_with_yaml_cpp(decoded, place,
+                               repeated);  // Flow style, trailing commas, Python's NaN.
   } catch (const InputError&) {
     if (!place.source || !lower_case(*place.source).ends_with(".json")) throw;
     throw InputError(json.error_place, "not valid JSON: {}; check the commas, quotes and brackets",
@@ -182,10 +184,10 @@ Value parse_yaml_at(std::string_view text, const Where& place) {
   }
 }
 
-Value parse_yaml(std::string_view text, const std::string& source) {
+Value parse_yaml(std::string_view text, const std::string& source, std::vector<Where>* repeated) {
   Where place = place_of(source);
   place.line = 1;
-  return parse_yaml_at(text, place);
+  return parse_yaml_at(text, place, repeated);
 }
 
 Value read_yaml(const std::string& path, const Where& named_at) {

@@ -15,12 +15,15 @@ inline constexpr int max_nesting = 64;
 inline constexpr Count max_values = 200'000;
 
 /// One YAML or JSON document, with anchors and merges resolved. `source` names it in messages.
-/// As in YAML 1.2, `no` and `on` are text; `Value::as_bool` reads them.
-Value parse_yaml(std::string_view text, const std::string& source = "text");
+/// As in YAML 1.2, `no` and `on` are text; `Value::as_bool` reads them. A key that is given
+/// twice is refused, or with `repeated`, listed there and given its last value, as PyYAML does.
+Value parse_yaml(std::string_view text, const std::string& source = "text",
+                 std::vector<Where>* repeated = nullptr);
 
 /// The same for a part of something larger: keys continue `place.key`, and lines count from
 /// `place.line`. Where that is 0, as in a flag, values have no line.
-Value parse_yaml_at(std::string_view text, const Where& place);
+Value parse_yaml_at(std::string_view text, const Where& place,
+                    std::vector<Where>* repeated = nullptr);
 
 /// The document in a file, or on standard input for "-".
 Value read_yaml(const std::string& path, const Where& named_at = {});

@@ -7,6 +7,7 @@
 
 #include "sim/base/text.hpp"
 #include "sim/report/prose.hpp"
+#include "sim/report/run_report.hpp"
 #include "sim/report/table.hpp"
 #include "sim/scenario/keys.hpp"
 
@@ -92,8 +93,11 @@ std::string section(std::string_view heading, const std::vector<Suggestion>& sug
 }
 
 std::string opening(const Summary& job) {
-  if (job.fits()) return paragraph("", "The job fits: " + figures_of(job, job) + '.');
-  return paragraph("", "The job " + failure_words(job) + ". " + job.oom->cause);
+  const std::string subject = job.unmodelled.empty() ? "The job " : "What was read ";
+  if (!job.fits()) return paragraph("", subject + failure_words(job) + ". " + job.oom->cause);
+  const char* outcome =
+      job.verdict == Verdict::fits ? "fits: " : "may not fit, as it has little room: ";
+  return paragraph("", subject + outcome + figures_of(job, job) + '.');
 }
 
 std::string unhelpful_lines(const study::Advice& advice) {
@@ -125,17 +129,19 @@ std::string failure_words(const Summary& summary) {
 
 std::string advice_report(const study::Advice& advice) {
   const Summary& job = advice.job;
-  std::string text = opening(job);
+  std::string text = unmodelled_headline(job.unmodelled) + opening(job);
   const char* aim = job.verdict == Verdict::fits ? "make it faster"
                     : job.fits()                 ? "make it faster or safer"
                                                  : "make it fit";
-  text +=
-      section(fmt::format("Changes that {}, at the same global batch of {}, fastest first:", aim,
-                          with_commas(advice.global_batch)),
-              advice.suggestions, job);
+  text += section(
+      fmt::format("Changes that {}, at the same global batch of {}, in the order to try them:", aim,
+                  with_commas(advice.global_batch)),
+      advice.suggestions, job);
   if (advice.suggestions.empty()) {
     text += fmt::format("\nNo setting was found to {} on this cluster.\n", aim);
   }
+  if (!advice.suggestions.empty())
+    text += "\n--patch N prints suggestion N as a diff of your files.\n";
   text += section("Hardware on which it fits:", advice.hardware, job);
   if (!job.fits() && advice.suggestions.empty() && advice.hardware.empty()) {
     text += paragraph("",
@@ -147,6 +153,18 @@ std::string advice_report(const study::Advice& advice) {
   if (advice.cut_short) {
     text += fmt::format("\nThe search stopped at its limit of work, after {} simulations.\n",
                         advice.simulations);
+  }
+  return text;
+}
+
+std::string patch_note(const importers::Patch& patch) {
+  std::string text;
+  if (!patch.command.empty())
+    text += "The command is in no file. Change it to:\n" + patch.command + '\n';
+  if (!patch.settings.empty()) {
+    text +=
+        "Your files cannot hold these settings; `advise` says how to make them in the real job:\n" +
+        set_flags(patch.settings, "  ");
   }
   return text;
 }

@@ -4,6 +4,7 @@
 
 #include "sim/analysis/failure.hpp"
 #include "sim/report/prose.hpp"
+#include "sim/report/run_report.hpp"
 
 namespace shardsim::report {
 namespace {
@@ -46,12 +47,23 @@ std::string suspect_lines(const analysis::Suspects& suspects, Bytes requested) {
   return text;
 }
 
-std::string simulated_lines(const analysis::Summary& summary) {
+/// The simulation's own cause is told only where it is the message's.
+bool is_reproduced(const analysis::Diagnosis& diagnosis) {
+  const auto& summary = diagnosis.simulated;
+  if (!summary || !summary->oom) return false;
+  if (summary->oom->device != analysis::Device::gpu)
+    return diagnosis.cause == analysis::Cause::host;
+  return diagnosis.cause == analysis::Cause::demand &&
+         !summary->oom->cause.starts_with("Fragmentation");
+}
+
+std::string simulated_lines(const analysis::Summary& summary, bool with_cause) {
   if (const auto& oom = summary.oom) {
-    return paragraph("", fmt::format("Simulated, the scenario fails in {} asking for {} with {} "
-                                     "allocated. {}",
-                                     name_of(oom->phase), format_bytes(oom->requested),
-                                     format_bytes(oom->allocated), oom->cause));
+    return paragraph("",
+                     fmt::format("Simulated, the scenario fails in {} asking for {} with {} "
+                                 "allocated.{}",
+                                 name_of(oom->phase), format_bytes(oom->requested),
+                                 format_bytes(oom->allocated), with_cause ? ' ' + oom->cause : ""));
   }
   return paragraph(
       "", fmt::format("Simulated, the scenario {}, with at most {} allocated and {} reserved.",
@@ -63,16 +75,21 @@ std::string simulated_lines(const analysis::Summary& summary) {
 
 std::string diagnosis_report(const analysis::Diagnosis& diagnosis) {
   std::string text = paragraph("", diagnosis.explanation) + figures(diagnosis.message);
+  if (!diagnosis.likely_gpus.empty())
+    text += paragraph("GPUs of that size: ", diagnosis.likely_gpus);
   // Where the simulation fails too, its cause says more than general remedies for demand.
-  const bool is_reproduced = diagnosis.simulated && diagnosis.simulated->oom;
-  if (!is_reproduced || diagnosis.cause != analysis::Cause::demand) {
+  if (!is_reproduced(diagnosis) || diagnosis.cause != analysis::Cause::demand ||
+      diagnosis.message.site != analysis::OomMessage::Site::unknown) {
     text += "\nWhat to try\n";
     for (const std::string& remedy : diagnosis.remedies) text += paragraph("  - ", remedy);
   }
   if (!diagnosis.suspects.tensors.empty()) {
     text += suspect_lines(diagnosis.suspects, *diagnosis.message.requested);
   }
-  if (diagnosis.simulated) text += "\n" + simulated_lines(*diagnosis.simulated);
+  if (diagnosis.simulated) {
+    text += "\n" + unmodelled_headline(diagnosis.simulated->unmodelled) +
+            simulated_lines(*diagnosis.simulated, is_reproduced(diagnosis));
+  }
   return text;
 }
 

@@ -6,6 +6,7 @@
 
 #include "sim/report/advice_report.hpp"
 #include "sim/report/prose.hpp"
+#include "sim/report/run_report.hpp"
 #include "sim/report/table.hpp"
 
 namespace shardsim::report {
@@ -121,6 +122,8 @@ std::string size_line(std::string_view lead, const study::Largest::Size& size) {
 
 std::string plan_report(const Plan& plan, bool all) {
   std::string text =
+      unmodelled_headline(plan.choices.empty() ? std::vector<std::string>()
+                                               : plan.choices.front().summary.unmodelled) +
       paragraph("", fmt::format("{}: {} {} at a global batch of {}; {} candidates, {} simulations",
                                 plan.model, count_text(plan.request.tokens),
                                 counted(plan.takes_tokens), with_commas(plan.global_batch),
@@ -151,14 +154,16 @@ std::string plan_report(const Plan& plan, bool all) {
 
 std::string largest_report(const study::Largest& largest) {
   std::string text;
+  text = unmodelled_headline(
+      (largest.fitting ? largest.fitting : largest.failing)->summary.unmodelled);
   if (largest.fitting) {
-    text = size_line(fmt::format("The largest {} that fits is", largest.key), *largest.fitting);
+    text += size_line(fmt::format("The largest {} that fits is", largest.key), *largest.fitting);
     if (!largest.safe) text += "It is marginal, and so is every smaller one.\n";
     if (largest.safe && largest.safe->value < largest.fitting->value) {
       text += size_line("It is marginal; the largest with room to spare is", *largest.safe);
     }
   } else {
-    text =
+    text +=
         fmt::format("No {} fits; `shardsim advise` searches for settings that do.\n", largest.key);
   }
   if (!largest.failing) return text + paragraph("", "The next is refused: " + largest.refusal);

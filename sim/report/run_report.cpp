@@ -95,6 +95,17 @@ std::string length_words(const Workload& workload) {
                      job::longest_length(workload));
 }
 
+std::string assumed_node_line(const analysis::Setup& setup) {
+  const auto is_given = [&](Key key) { return setup.scenario.given.contains(key); };
+  if (setup.cluster.world_size() == 1 ||
+      std::ranges::any_of(std::array{keys::machine, keys::gpus_per_node, keys::world_size},
+                          is_given))
+    return {};
+  return fmt::format(
+      "A GPU's name was taken for a node of {}; for one GPU, --set cluster.world_size=1\n",
+      setup.cluster.gpus_per_node());
+}
+
 std::string heading(const analysis::Setup& setup, const Summary& summary) {
   const Workload& workload = setup.scenario.workload;
   std::vector<std::string> words = strategy_words(setup.scenario.strategy);
@@ -115,13 +126,17 @@ std::string heading(const analysis::Setup& setup, const Summary& summary) {
   return paragraph("",
                    fmt::format("{} ({} parameters) on {}", setup.scenario.model.name,
                                count_of_parameters(summary.parameters), setup.cluster.describe())) +
-         paragraph("", words) + paragraph("", software_words(setup.scenario));
+         assumed_node_line(setup) + paragraph("", words) +
+         paragraph("", software_words(setup.scenario));
 }
 
 std::string fitting_verdict(const Summary& summary) {
   const std::string spare =
       fmt::format("{} ({}) of each GPU to spare", format_bytes(summary.headroom),
                   percent(summary.headroom, summary.capacity));
+  if (summary.verdict == Verdict::fits && !summary.unmodelled.empty())
+    return paragraph("MARGINAL: ",
+                     fmt::format("what was read fits with {}, but the real job may not.", spare));
   if (summary.verdict == Verdict::fits) return fmt::format("FITS with {}.\n", spare);
   std::string reason = ", which is within the model's error";
   if (summary.retries > 0) {
@@ -134,7 +149,7 @@ std::string fitting_verdict(const Summary& summary) {
   return paragraph("MARGINAL: ", fmt::format("it fits with {}{}.", spare, reason));
 }
 
-std::string failing_verdict(const analysis::Oom& oom) {
+std::string failing_verdict(const analysis::Oom& oom, bool is_whole) {
   const char* device = std::array{"GPU memory", "host RAM", "NVMe space"}[index(oom.device)];
   const std::string held =
       oom.device == Device::gpu
@@ -146,12 +161,14 @@ std::string failing_verdict(const analysis::Oom& oom) {
     live.push_back(describe(oom.live[i]));
   }
   std::string text =
-      paragraph("FAILS: ", fmt::format("rank {} runs out of {} in {}, at {}{}{}{}.", oom.rank,
-                                       device, name_of(oom.phase),
-                                       oom.owner && oom.owner != Owner::inference_engine
-                                           ? fmt::format("the {}'s ", name_of(*oom.owner))
-                                           : "",
-                                       oom.layer, oom.layer.empty() ? "" : " ", oom.tensor)) +
+      paragraph(
+          is_whole ? "FAILS: " : "UNCERTAIN: ",
+          fmt::format("{}rank {} runs out of {} in {}, at {}{}{}{}.",
+                      is_whole ? "" : "as it was read, ", oom.rank, device, name_of(oom.phase),
+                      oom.owner && oom.owner != Owner::inference_engine
+                          ? fmt::format("the {}'s ", name_of(*oom.owner))
+                          : "",
+                      oom.layer, oom.layer.empty() ? "" : " ", oom.tensor)) +
       paragraph("  Asked for  ", fmt::format("{} with {}, of {}", format_bytes(oom.requested), held,
                                              format_bytes(oom.capacity))) +
       paragraph("  Cause      ", oom.cause);
@@ -317,10 +334,28 @@ std::string describe(const analysis::LiveTensors& tensors) {
                      tensors.name, format_bytes(tensors.bytes));
 }
 
+std::string unmodelled_headline(const std::vector<std::string>& unmodelled) {
+  if (unmodelled.empty()) return {};
+  std::string text = "NOT THE WHOLE JOB: the figures below may be far from yours.\n";
+  for (const std::string& part : unmodelled) text += paragraph("  - ", part);
+  return text +
+         "  Give what is missing with --set KEY=VALUE. --set 'unmodelled=[]' accepts the job as "
+         "read.\n\n";
+}
+
+std::vector<std::string> other_warnings(const Summary& summary) {
+  std::vector<std::string> warnings = summary.warnings;
+  std::erase_if(warnings, [&](const std::string& text) {
+    return std::ranges::count(summary.unmodelled, text) > 0;
+  });
+  return warnings;
+}
+
 std::string run_report(const analysis::Setup& setup, const Summary& summary) {
-  return heading(setup, summary) + "\n" +
-         (summary.oom ? failing_verdict(*summary.oom) : fitting_verdict(summary)) + "\n" +
-         gpu_memory(summary) + model_lines(summary) + usage_line("Host RAM", summary.host) +
+  return unmodelled_headline(summary.unmodelled) + heading(setup, summary) + "\n" +
+         (summary.oom ? failing_verdict(*summary.oom, summary.unmodelled.empty())
+                      : fitting_verdict(summary)) +
+         "\n" + gpu_memory(summary) + model_lines(summary) + usage_line("Host RAM", summary.host) +
          usage_line("NVMe use", summary.nvme) + (summary.fits() ? "\n" : "") +
          step_lines(summary, setup.model.facts().takes_tokens) +
          (setup.scenario.workload.objective != Objective::sft ? phase_line(summary) : "") +

@@ -20,6 +20,8 @@ namespace keys {
 inline constexpr Key accelerate{"accelerate"};
 inline constexpr Key deepspeed{"deepspeed"};
 inline constexpr Key launch{"launch"};
+inline constexpr Key recipe{"recipe"};
+inline constexpr Key unmodelled{"unmodelled"};
 
 // software
 inline constexpr Key trainer{"software.trainer"};

@@ -318,6 +318,8 @@ struct Scenario {
   /// The place of every key that was given, by its dotted name.
   std::map<std::string, Where, std::less<>> given;
   std::vector<std::string> warnings;
+  /// The parts of the real job that were not read or not simulated, and could change its memory.
+  std::vector<std::string> unmodelled;
 
   /// The place of `key` for an error message; only its name when it took a default.
   [[nodiscard]] Where where(std::string_view key) const {

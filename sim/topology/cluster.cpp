@@ -48,6 +48,7 @@ void add_warnings(const Placement& placement, const Scenario& scenario, const Li
   const Value& own = placement.machine().constants;
   for (const NodeType& node : placement.machine().node_types) {
     warn(precision_warning(node.gpu, scenario.workload.precision));
+    if (!node.gpu.warning.empty()) warn(fmt::format("{}: {}", node.gpu.name, node.gpu.warning));
     if (own.is_null() || own.find("matmul_efficiency") == nullptr) {
       warn(measurement_warning(node.gpu, library));
     }

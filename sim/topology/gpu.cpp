@@ -81,7 +81,7 @@ double Gpu::peak_flops(Dtype dtype) const {
 Gpu read_gpu(const Value& document, const Library& library) {
   document.allow_only({"version", "name", "description", "base", "architecture", "typical_node",
                        "memory", "memory_bandwidth", "sms", "tflops", "pcie_generation", "pcie_p2p",
-                       "host_link", "nvlink", "constants"});
+                       "host_link", "nvlink", "constants", "warning"});
   check_version(document);
   Gpu gpu;
   if (const Value* base = document.find("base")) {
@@ -98,6 +98,7 @@ Gpu read_gpu(const Value& document, const Library& library) {
   if (const Value* name = document.find("architecture")) {
     gpu.architecture = read_architecture(*name, library);
   }
+  if (const Value* text = document.find("warning")) gpu.warning = text->as_text();
   read_bytes(document, "memory", gpu.memory);
   read_rate(document, "memory_bandwidth", gpu.memory_bandwidth);
   read_count(document, "sms", 1, 100'000, gpu.sms);

@@ -12,6 +12,7 @@ struct Gpu {
   std::string name = "custom GPU";
   std::string architecture;
   std::string base;          ///< The catalogue GPU that it is a variant of, or empty.
+  std::string warning;       ///< For every job on it.
   std::string typical_node;  ///< The machine that it stands in when the scenario names none.
   Bytes memory = 0;          ///< As CUDA reports it.
   Rate memory_bandwidth = 0;

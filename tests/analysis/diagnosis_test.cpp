@@ -11,7 +11,17 @@ namespace shardsim::analysis {
 namespace {
 
 OomMessage parsed(const std::string& log) { return importers::parse_oom_message(log, {}); }
-Cause cause_of(const std::string& log) { return diagnose(parsed(log)).cause; }
+Diagnosis explained(const OomMessage& message) {
+  return diagnose(message, input::standard_library());
+}
+
+Suspects suspects_in(const Run& run, const std::string& log) {
+  Diagnosis diagnosis = explained(parsed(log));
+  compare_with(run, diagnosis);
+  return diagnosis.suspects;
+}
+
+Cause cause_of(const std::string& log) { return explained(parsed(log)).cause; }
 
 /// The wording since PyTorch 2.2, on a GPU of 24 GiB.
 std::string recent(const char* asked, const char* free, const char* middle, const char* allocated,
@@ -54,7 +64,7 @@ TEST_CASE("every wording gives the same figures") {
   CHECK(message.allocated == 14 * GiB + 512 * MiB);
   CHECK(message.reserved == 23 * GiB);
   CHECK(message.outside() == 768 * MiB);  // 24 - 23 - 0.25
-  CHECK(diagnose(message).cause == Cause::fragmentation);
+  CHECK(explained(message).cause == Cause::fragmentation);
 }
 
 TEST_CASE("a little unused memory is no fragmentation, even if it would hold the request") {
@@ -72,7 +82,7 @@ TEST_CASE("other processes are told from this one, also where PyTorch cannot tel
       "8.90 GiB memory in use.",
       "Process 72 has 8.90 GiB memory in use. Process 71 has 15.00 GiB memory in use.");
   const Diagnosis diagnosis =
-      diagnose(parsed(recent("512.00 MiB", "100.00 MiB", middle, "8.20 GiB", "100.00 MiB")));
+      explained(parsed(recent("512.00 MiB", "100.00 MiB", middle, "8.20 GiB", "100.00 MiB")));
   CHECK(diagnosis.cause == Cause::non_pytorch);
   CHECK(diagnosis.message.other_processes == 15 * GiB);
 }
@@ -82,7 +92,7 @@ TEST_CASE("a memory fraction is named as the cause") {
       recent("1.00 GiB", "11.50 GiB", "Process 9 has 12.50 GiB memory in use. 12.00 GiB allowed;",
              "11.80 GiB", "100.00 MiB"));
   CHECK(message.allowed == 12 * GiB);
-  CHECK(diagnose(message).cause == Cause::limit);
+  CHECK(explained(message).cause == Cause::limit);
 }
 
 TEST_CASE("a driver's 2^64 bytes in use is no figure") {
@@ -90,7 +100,7 @@ TEST_CASE("a driver's 2^64 bytes in use is no figure") {
       parsed(recent("1.00 GiB", "0 bytes", "this process has 17179869184.00 GiB memory in use.",
                     "23.00 GiB", "100.00 MiB"));
   CHECK_FALSE(message.other_processes);
-  CHECK(diagnose(message).cause == Cause::demand);
+  CHECK(explained(message).cause == Cause::demand);
 }
 
 TEST_CASE("messages without figures say what they can") {
@@ -107,14 +117,14 @@ TEST_CASE("a scenario names the tensors of the refused size") {
   const Run run = test::simulate_job(
       "workload: {micro_batch: 3, seq_len: 1000, precision: fp32}\ncluster: {gpu: L4-24GB, "
       "world_size: 1}");
-  const Suspects suspects = diagnose(parsed(fragmented("368.00 MiB")), run).suspects;
+  const Suspects suspects = suspects_in(run, fragmented("368.00 MiB"));
   CHECK(suspects.exact);
   REQUIRE_FALSE(suspects.tensors.empty());
   for (const LiveTensors& tensor : suspects.tensors) CHECK(tensor.bytes == 384'000'000);
   CHECK(std::any_of(suspects.tensors.begin(), suspects.tensors.end(),
                     [](const LiveTensors& tensor) { return tensor.name.starts_with("lm_head"); }));
 
-  const Suspects nearest = diagnose(parsed(fragmented("400.00 MiB")), run).suspects;
+  const Suspects nearest = suspects_in(run, fragmented("400.00 MiB"));
   CHECK_FALSE(nearest.exact);
   CHECK(nearest.tensors.front().bytes == 384'000'000);
 }

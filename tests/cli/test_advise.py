@@ -41,13 +41,25 @@ def run(shardsim, scenario, *arguments):
     return shardsim.json("run", "-", *arguments, stdin=json.dumps(scenario))
 
 
+def rank_of(suggestion):
+    """After the first: moves to another framework last, then marginal ones, and else by speed."""
+    if suggestion["changes_hardware"]:
+        return False, False, suggestion["step_time_s"]
+    moves = suggestion["set"].get("strategy.framework", "replicas") != "replicas" or any(
+        change["rewrites_model"] for change in suggestion["changes"]
+    )
+    return moves, suggestion["verdict"] != "fits", suggestion["step_time_s"]
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_every_suggestion_for_a_reported_failure_fits(shardsim, case):
     job = run(shardsim, case["scenario"])
     suggestions = advise(shardsim, case["scenario"])
     assert suggestions or job["fits"]
-    times = [suggestion["step_time_s"] for suggestion in suggestions]
-    assert times == sorted(times)
+    ranks = [rank_of(suggestion) for suggestion in suggestions]
+    assert ranks[1:] == sorted(ranks[1:])
+    if any(suggestion["verdict"] == "fits" for suggestion in suggestions) and not job["fits"]:
+        assert suggestions[0]["verdict"] == "fits" or suggestions[0]["changes_hardware"]
     for suggestion in suggestions:
         changed = run(shardsim, case["scenario"], *flags(suggestion["set"]))
         assert changed["fits"], suggestion["set"]

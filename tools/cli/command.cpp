@@ -15,14 +15,14 @@ namespace shardsim::cli {
 const std::vector<Option>& scenario_options() {
   static const std::vector<Option> options{
       {"SCENARIO", "",
-       "A scenario file, or - for standard input; optional if the flags say enough"},
+       "A scenario, a recipe or a launch script, or - for standard input; optional if the flags "
+       "say enough"},
       {"--model", "MODEL",
        "A preset, a config.json or its folder, a layer graph, or a cached org/name"},
       {"--cluster", "MACHINE", "A preset, a topology file, or a GPU for a typical node of them"},
       {"--accelerate", "FILE", "Import an accelerate configuration"},
       {"--deepspeed", "FILE", "Import a DeepSpeed configuration"},
-      {"--launch", "COMMAND",
-       "Import an accelerate launch, torchrun or deepspeed command, never run"},
+      {"--launch", "COMMAND", "Import a launch command, which is never run"},
       {"--requirements", "FILE",
        "Read the libraries' versions from pip freeze, pip list or collect_env"},
       {.names = "--set",
@@ -63,19 +63,19 @@ bool Arguments::has_scenario() const {
                      [this](const Option& option) { return has(option.name()); });
 }
 
-api::Job Arguments::job(const Value::Map& more) const {
+api::Job Arguments::job(const Value::Map& more, const Value& fallback_gpu) const {
   if (!has_scenario()) {
     throw InputError({}, "there is no scenario; name a file, or give --model and --cluster");
   }
-  importers::ScenarioSources sources{
-      .document = has("SCENARIO") ? input::read_yaml(text("SCENARIO")) : Value(),
-      .accelerate = name_or_mapping("--accelerate"),
-      .deepspeed = name_or_mapping("--deepspeed"),
-      .launch = value("--launch"),
-      .model = name_or_mapping("--model"),
-      .cluster = name_or_mapping("--cluster"),
-      .requirements = value("--requirements"),
-      .settings = settings()};
+  importers::ScenarioSources sources{.accelerate = name_or_mapping("--accelerate"),
+                                     .deepspeed = name_or_mapping("--deepspeed"),
+                                     .launch = value("--launch"),
+                                     .model = name_or_mapping("--model"),
+                                     .cluster = name_or_mapping("--cluster"),
+                                     .requirements = value("--requirements"),
+                                     .settings = settings(),
+                                     .file = text("SCENARIO"),
+                                     .fallback_gpu = fallback_gpu};
   sources.settings.insert(sources.settings.end(), more.begin(), more.end());
   return {sources, library_, input_paths()};
 }

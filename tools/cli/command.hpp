@@ -50,7 +50,7 @@ class Arguments {
   [[nodiscard]] bool has_scenario() const;
   /// SCENARIO with the scenario flags applied, and then `more`. It may read standard input, so
   /// call it once.
-  [[nodiscard]] api::Job job(const Value::Map& more = {}) const;
+  [[nodiscard]] api::Job job(const Value::Map& more = {}, const Value& fallback_gpu = {}) const;
   /// The file that `flag` names, with an empty path when the flag is absent.
   [[nodiscard]] api::Output output(const std::string& flag) const { return {flag, text(flag)}; }
   [[nodiscard]] const Library& library() const { return library_; }

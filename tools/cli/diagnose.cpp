@@ -15,9 +15,13 @@ Exit diagnose(const Arguments& arguments) {
   }
   const analysis::OomMessage message = importers::parse_oom_message(
       input::read_text(path), input::place_of(input::source_name(path)));
-  const auto job = arguments.has_scenario() ? std::optional(arguments.job()) : std::nullopt;
-  const analysis::Diagnosis diagnosis =
-      job ? analysis::diagnose(message, job->run().run) : analysis::diagnose(message);
+  analysis::Diagnosis diagnosis = analysis::diagnose(message, arguments.library());
+  const Value gpu =
+      diagnosis.likely_gpus.empty()
+          ? Value()
+          : Value::text(diagnosis.likely_gpus.front(), input::place_of("the message's capacity"));
+  const auto job = arguments.has_scenario() ? std::optional(arguments.job({}, gpu)) : std::nullopt;
+  if (job) compare_with(job->run().run, diagnosis);
   if (arguments.has("--json")) {
     print(report::to_json(to_value(diagnosis), true) + '\n');
     return Exit::success;
@@ -34,7 +38,8 @@ Exit diagnose(const Arguments& arguments) {
 
 Command diagnose_command() {
   return {.name = "diagnose",
-          .summary = "Explain a PyTorch out-of-memory message, and with a scenario name the tensor",
+          .summary =
+              "Explain an out-of-memory error or a killed job, and with a scenario name the tensor",
           .example = "shardsim diagnose error.txt\nshardsim diagnose error.txt job.yaml",
           .takes_scenario = true,
           .options = {{.names = "ERROR",

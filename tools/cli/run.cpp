@@ -15,7 +15,7 @@ Exit run(const Arguments& arguments) {
   if (arguments.has("--json")) {
     print(report::to_json(to_value(summary), true) + '\n');
   } else {
-    print_warnings(summary.warnings);
+    print_warnings(report::other_warnings(summary));
     print(report::run_report(result.setup, summary));
     if (!summary.fits()) {
       const study::Advice advice = job.advise(study::Effort::quick);
@@ -23,7 +23,8 @@ Exit run(const Arguments& arguments) {
       print(report::advice_digest(advice));
     }
   }
-  return arguments.has("--require-fit") && !summary.fits() ? Exit::does_not_fit : Exit::success;
+  const bool is_sure = summary.fits() && summary.unmodelled.empty();
+  return arguments.has("--require-fit") && !is_sure ? Exit::does_not_fit : Exit::success;
 }
 
 }  // namespace
@@ -39,7 +40,8 @@ Command run_command() {
                       {"--json", "", "Print the summary as JSON instead of the report"},
                       {"--trace", "FILE", "Write a trace that Perfetto opens"},
                       {"--no-fold", "", "Simulate every rank, even those that are alike"},
-                      {"--require-fit", "", "Exit with status 3 if the job does not fit"}},
+                      {"--require-fit", "",
+                       "Exit with status 3 if the job does not fit, or was not read whole"}},
           .run = run};
 }
 

@@ -13,11 +13,14 @@
 #include "sim/import/hardware/node_report.hpp"
 #include "sim/import/launchers/accelerate.hpp"
 #include "sim/import/messages/oom_message.hpp"
+#include "sim/import/patch/writer.hpp"
 #include "sim/import/recipes/deepspeed.hpp"
+#include "sim/import/rules.hpp"
 #include "sim/import/translate.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/library.hpp"
 #include "sim/input/scenario/parse.hpp"
+#include "sim/input/toml.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/model/model.hpp"
 #include "sim/report/yaml.hpp"
@@ -101,7 +104,24 @@ void read_configuration(const std::string& text) {
 void read_launch(const std::string& text) {
   std::string command = text;
   std::replace(command.begin(), command.end(), '/', '_');
-  parse_translated(importers::translate({}, {}, Value::text(command)));
+  parse_translated(importers::translate({.launch = Value::text(command)}, PresetsOnly()));
+}
+
+void read_toml(const std::string& text) { input::parse_toml(input::decode_text(text, {}), "text"); }
+
+/// A recipe or a script as the positional file, and a change written into it.
+void read_recipe(const std::string& text) {
+  const PresetsOnly library;
+  importers::ScenarioSources sources{
+      .model = Value::text("gpt2"), .cluster = Value::text("dgx-a100"), .file = "job"};
+  std::string& file = sources.texts["job"] = input::decode_text(text, {});
+  std::ranges::replace(file, '/', '_');
+  const importers::LoadedScenario job(sources, library);
+  const Value::Map change{{keys::micro_batch, Value::integer(3)},
+                          {keys::checkpointing, Value::text("none")},
+                          {keys::expandable_segments, Value::boolean(true)}};
+  const Scenario changed = importers::read_scenario(with_settings(job.document(), change), library);
+  importers::load_scenario(importers::JobWriter(job).written(change, {changed, 24}), library);
 }
 
 /// A Hugging Face config or a layer graph.
@@ -183,6 +203,8 @@ Target target_named(std::string_view name) {
         {"scenario", read_scenario},
         {"configuration", read_configuration},
         {"launch", read_launch},
+        {"toml", read_toml},
+        {"recipe", read_recipe},
         {"model", read_model},
         {"graph", read_graph},
         {"topology", read_topology},

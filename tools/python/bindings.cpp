@@ -42,14 +42,17 @@ void check_signals() {
 }
 
 importers::ScenarioSources sources_of(const Value& given) {
-  return {.document = document_of(given.at("scenario")),
+  const Value scenario = given.at("scenario");
+  const bool is_path = scenario.kind() == Value::Kind::text;
+  return {.document = is_path ? Value() : scenario,
           .accelerate = given.at(keys::accelerate),
           .deepspeed = given.at(keys::deepspeed),
           .launch = given.at(keys::launch),
           .model = given.at("model"),
           .cluster = given.at("cluster"),
           .requirements = given.get("requirements"),
-          .settings = given.at("set").entries()};
+          .settings = given.at("set").entries(),
+          .file = is_path ? scenario.as_text() : ""};
 }
 
 /// An api::Job whose arguments and results are JSON text.

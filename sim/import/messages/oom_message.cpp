@@ -11,6 +11,7 @@
 #include <cctype>
 #include <cmath>
 #include <string>
+#include <utility>
 
 #include "sim/base/quantity.hpp"
 
@@ -128,28 +129,118 @@ bool holds_any(std::string_view text, std::initializer_list<std::string_view> ph
                      [text](std::string_view phrase) { return text.find(phrase) != absent; });
 }
 
+/// Words of a traceback's frames and source lines. The last that the log holds before the error
+/// decides, so the outer frames that every traceback has come to nothing.
+OomMessage::Site site_in(std::string_view traceback) {
+  using enum OomMessage::Site;
+  if (const std::size_t start = traceback.rfind("traceback(most"); start != absent)
+    traceback.remove_prefix(start);
+  // Whatever runs inside these, it is they that hold the memory.
+  if (holds_any(traceback, {"inevaluation_loop", "inprediction_loop", "nested_concat"}))
+    return evaluation;
+  if (holds_any(traceback, {"generation/utils.py", "/vllm/"})) return generation;
+  constexpr auto signs = std::to_array<std::pair<std::string_view, OomMessage::Site>>({
+      {"scaled_dot_product_attention", attention},
+      {"eager_attention_forward", attention},
+      {"attn_weights", attention},
+      {"attention_scores", attention},
+      {"flash_attn", attention},
+      {"cross_entropy", loss},
+      {"logits", loss},
+      {"loss_utils.py", loss},
+      {"log_softmax", loss},
+      {"lm_head", loss},
+      {"loss_fct", loss},
+      {"/optim/", optimizer},
+      {"optimizer.step", optimizer},
+      {"exp_avg", optimizer},
+      {"_optimizer_states", optimizer},
+      {"run_backward", backward},
+      {"from_pretrained", loading},
+      {"load_state_dict", loading},
+      {"returnt.to(", loading},
+      {"_move_model_to_device", loading},
+      {"_configure_distributed_model", loading},
+      {",inforward", unknown},
+  });
+  OomMessage::Site site = unknown;
+  std::size_t latest = 0;
+  for (const auto& [words, place] : signs) {
+    const std::size_t at = traceback.rfind(words);
+    if (at == absent || at < latest) continue;
+    site = place;
+    latest = at;
+  }
+  return site;
+}
+
+/// Ray's "was 240.10GB / 251.50GB", in which a GB is a GiB.
+void read_host_figures(std::string_view text, OomMessage& message) {
+  const std::size_t slash = text.find("gb/");
+  if (slash == absent) return;
+  const std::string_view before = text.substr(0, slash), after = text.substr(slash + 3);
+  message.host_used = size_of(before.substr(before.find_last_not_of(numerals) + 1), GiB);
+  message.host_capacity = size_of(after.substr(0, after.find_first_not_of(numerals)), GiB);
+}
+
+/// The errors that have no "Tried to allocate". A kill comes last, since a launcher also kills the
+/// other ranks once one has failed.
+std::optional<OomMessage> other_error(std::string_view text) {
+  using enum OomMessage::Source;
+  const bool lacks_memory =
+      holds_any(text, {"outofmemory", "alloc_failed", "cudaerrormemoryallocation"});
+  if (const std::size_t at = text.find("allocationondevice"); at != absent) {
+    return OomMessage{.source = async,
+                      .site = site_in(text.substr(0, at)),
+                      .requested = size_after(text, "requested:"),
+                      .capacity = size_after(text, "devicelimit:"),
+                      .allocated = size_after(text, "currentlyallocated:")};
+  }
+  if (holds_any(text, {"outofmemoryatline"}) && holds_any(text, {"csrc/", "bitsandbytes"}))
+    return OomMessage{.source = bitsandbytes};
+  if (holds_any(text, {"failedtocudacalloc"}) ||
+      (lacks_memory && holds_any(text, {"ncclunhandledcudaerror", "ncclwarncudafailure"})))
+    return OomMessage{.source = nccl};
+  if (holds_any(text, {"cudaerror:outofmemory", "hiperror:outofmemory", "status_alloc_failed",
+                       "cudaerrormemoryallocation", "'outofmemory'", "(2):outofmemory"}))
+    return OomMessage{.source = driver};
+  if (holds_any(text, {"cannotallocatememory", "std::bad_alloc", "pagingfileistoosmall"}))
+    return OomMessage{.source = host};
+  OomMessage kill{.source = killed};
+  if (holds_any(text,
+                {"runninglowonmemory", "oom-kill", "oom_kill", "oomkilled", "outofmemory:killed",
+                 "out_of_memory", ":outofmemory", "memorypressure(oom)", "exceededmemorylimit"})) {
+    read_host_figures(text.substr(std::min(text.find("memoryonthenode"), text.size())), kill);
+    return kill;
+  }
+  kill.is_certain = false;
+  const bool is_killed =
+      holds_any(text, {"exitcode:-9", "returncode=-9", "returncode:-9", "sigkill", "exitcode137",
+                       "exitcode=137", "bysignal:killed", "signal9(killed)"});
+  return is_killed || text.ends_with("killed") ? std::optional(kill) : std::nullopt;
+}
+
 }  // namespace
 
 OomMessage parse_oom_message(std::string_view log, const Where& where) {
   const std::string whole = squeezed(log);
   const std::string_view text = whole;
   std::optional<OomMessage> partial;
-  for (std::size_t at = text.find(opening); at != absent;) {
+  for (std::size_t at = text.find(opening), previous = 0; at != absent;) {
     const std::size_t next = text.find(opening, at + 1);
     OomMessage message = read_figures(text.substr(at, std::min(next - at, longest_message)));
+    message.site = site_in(text.substr(previous, at - previous));
     if (message.requested && message.outside() && message.allocated) return message;
     if (text.substr(0, at).ends_with("memory:you")) message.source = OomMessage::Source::host;
     if (message.requested && !partial) partial = message;
-    at = next;
+    previous = std::exchange(at, next);
   }
+  if (!partial) partial = other_error(text);
   if (partial) return *partial;
-  if (holds_any(text, {"cudaerror:outofmemory", "hiperror:outofmemory", "status_alloc_failed",
-                       "cudaerrormemoryallocation", "'outofmemory'", "(2):outofmemory"})) {
-    return {.source = OomMessage::Source::driver};
-  }
-  throw InputError(where,
-                   "found no out-of-memory message; paste the whole error, from 'CUDA out of "
-                   "memory. Tried to allocate' to its end");
+  throw InputError(
+      where,
+      "found no out-of-memory message; paste the whole error with its traceback, or the "
+      "launcher's last lines if the process was killed");
 }
 
 }  // namespace shardsim::importers

@@ -16,14 +16,9 @@ bool is_lora_method(const Value& method, Translation& into) {
   if (says_any(method, {"lora", "qlora"})) return true;
   if (is_off(method) || says(method, "full")) return false;
   const bool is_variant = lower_case(method.as_text()).find("lora") != std::string::npos;
-  into.warn(method, fmt::format("{} is not modelled; {} stands in", excerpt(method.as_text()),
-                                is_variant ? "LoRA" : "training every weight"));
+  into.leave_out(method, fmt::format("{} is not modelled; {} stands in", excerpt(method.as_text()),
+                                     is_variant ? "LoRA" : "training every weight"));
   return is_variant;
-}
-
-std::string listed_names(const Value& list) {
-  const std::vector<std::string> names = names_in(list);
-  return joined({names.begin(), names.end()}, ",");
 }
 
 /// LLaMA-Factory's `finetuning_type: freeze`. A negative count stands for the first layers.
@@ -31,7 +26,7 @@ void import_frozen_layers(ForeignKeys& arguments, const Value& method, Translati
   const Value layers = arguments.take("freeze_trainable_layers"),
               extra = arguments.take("freeze_extra_modules");
   const Count count = layers.is_null() ? 2 : layers.as_count(-4096, 4096);
-  std::string modules = is_off(extra) ? "" : listed_names(extra);
+  std::string modules = is_off(extra) ? "" : joined_names(extra);
   for (Count i = 0; i < -count; ++i)
     modules += fmt::format("{}layers.{}", modules.empty() ? "" : ",", i);
   const Value& cause = layers.is_null() ? method : layers;
@@ -39,20 +34,19 @@ void import_frozen_layers(ForeignKeys& arguments, const Value& method, Translati
   if (!modules.empty()) into.state(keys::trainable_modules, modules, cause);
   if (const Value part = arguments.take("freeze_trainable_modules");
       !is_off(part) && !says(part, "all"))
-    into.warn(part, "is not modelled; the whole of those layers trains");
+    into.leave_out(part, "is not modelled; the whole of those layers trains");
 }
 
 void state_targets(const Value& targets, Translation& into) {
   if (is_off(targets)) return;
-  const std::string listed = listed_names(targets);
+  const std::string listed = joined_names(targets);
   const bool is_all = same_name(listed, "all") || same_name(listed, "all-linear");
   into.state(keys::lora_targets, is_all ? every_projection : listed, targets);
 }
 
 }  // namespace
 
-void import_lora(const TrainerTool& tool, const Value& given, ForeignKeys& arguments,
-                 Translation& into) {
+void import_lora(bool rank_implies_lora, ForeignKeys& arguments, Translation& into) {
   const Value switched = arguments.take({"use_peft", "use_lora", "use_peft_lora", "lora_enable"});
   const Value method =
       arguments.take({"finetuning_type", "train_type", "tuner_type", "sft_type", "adapter"});
@@ -60,8 +54,6 @@ void import_lora(const TrainerTool& tool, const Value& given, ForeignKeys& argum
               dropout = arguments.take("lora_dropout");
   const Value targets = arguments.take({"lora_target_modules", "lora_target", "target_modules"});
   const Value all_linear = arguments.take("lora_target_linear");
-  // A tool that trains adapters unless told otherwise puts them on every projection.
-  const bool is_usual = tool.implied_lora == TrainerTool::ImpliedLora::always;
   const Value saved =
       arguments.take({"lora_modules_to_save", "modules_to_save", "additional_target"});
   if (says(method, "freeze")) return import_frozen_layers(arguments, method, into);
@@ -69,18 +61,16 @@ void import_lora(const TrainerTool& tool, const Value& given, ForeignKeys& argum
     if (!is_lora_method(method, into)) return;
   } else if (!switched.is_null()) {
     if (!switched.as_bool()) return;
-  } else if (!is_usual) {
-    if (tool.implied_lora == TrainerTool::ImpliedLora::never || is_off(rank)) return;
+  } else {
+    if (!rank_implies_lora || is_off(rank) || rank.where().is_default) return;
     into.warn(rank,
               "is taken to switch LoRA on, though TRL's scripts also need --use_peft; add that, or "
               "--use_peft false");
   }
-  const Where fallback = default_of(tool.name, given);
-  into.state_or(keys::lora_rank, rank, tool.lora_rank, fallback);
-  into.state_or(keys::lora_dropout, dropout, tool.lora_dropout, fallback);
-  if (is_usual) into.assume(keys::lora_targets, every_projection, fallback);
+  into.state(keys::lora_rank, rank);
+  into.state(keys::lora_dropout, dropout);
   state_targets(targets, into);
-  if (!is_off(saved)) into.state(keys::lora_modules_to_save, listed_names(saved), saved);
+  if (!is_off(saved)) into.state(keys::lora_modules_to_save, joined_names(saved), saved);
   if (!is_off(all_linear)) into.state(keys::lora_targets, every_projection, all_linear);
 }
 

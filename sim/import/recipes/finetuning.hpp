@@ -1,14 +1,13 @@
 // What fine-tuning tools add to Trainer's arguments: adapters and objectives.
 #pragma once
 
-#include "sim/import/recipes/trainer.hpp"
+#include "sim/import/translation.hpp"
 
 namespace shardsim::importers {
 
 /// LoRA as TRL, LLaMA-Factory, ms-swift and axolotl switch it on. `given` is what `arguments`
 /// holds.
-void import_lora(const TrainerTool& tool, const Value& given, ForeignKeys& arguments,
-                 Translation& into);
+void import_lora(bool rank_implies_lora, ForeignKeys& arguments, Translation& into);
 
 /// The configuration that DeepSpeed-Chat builds from `--zero_stage`, `--offload` and `--dtype`.
 /// Null without a stage.

@@ -136,25 +136,22 @@ std::optional<std::string> look_up(std::string_view NativeSpelling::* column, st
   return std::nullopt;
 }
 
-std::string option_name(std::string_view key) {
-  return std::string(key.substr(key.rfind('.') + 1));
-}
+std::string last_part(std::string_view key) { return std::string(key.substr(key.rfind('.') + 1)); }
 
 }  // namespace
 
-std::optional<std::string> spell_for_trainer(std::string_view key, const std::string& value,
-                                             const Scenario& job) {
-  const bool in_json = job.strategy.framework->name == "deepspeed";
-  return look_up(in_json ? &NativeSpelling::deepspeed : &NativeSpelling::trainer, key, value, job)
-      .value_or(option_name(key) + ": " + value);
-}
-
-std::optional<std::string> spell_for_megatron(std::string_view key, const std::string& value,
-                                              const Scenario& job) {
-  if (job.strategy.framework->name != "megatron") return std::nullopt;
+std::string spell(const std::string& key, const Value& setting, const Scenario& job) {
+  const std::string value =
+      setting.kind() == Value::Kind::text ? setting.as_text() : setting.to_string();
+  const std::string_view framework = job.strategy.framework->name;
+  if (framework != "megatron") {
+    const auto column =
+        framework == "deepspeed" ? &NativeSpelling::deepspeed : &NativeSpelling::trainer;
+    return look_up(column, key, value, job).value_or(last_part(key) + ": " + value);
+  }
   // Megatron works the accumulation out from the global batch.
   if (key == keys::grad_accum && job.workload.mode == Mode::train) return "";
-  std::string flag = "--" + option_name(key);
+  std::string flag = "--" + last_part(key);
   std::ranges::replace(flag, '_', '-');
   return look_up(&NativeSpelling::megatron, key, value, job).value_or(flag);
 }

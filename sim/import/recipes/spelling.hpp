@@ -1,19 +1,14 @@
-// How settings are written in other tools, for advice to quote.
+// How settings are written in the libraries themselves, for advice on a job whose tool is unknown.
 #pragma once
 
-#include <optional>
 #include <string>
-#include <string_view>
 
 #include "sim/scenario/scenario.hpp"
 
 namespace shardsim::importers {
 
-/// For Trainer and accelerate, or for DeepSpeed's JSON file where the job runs under DeepSpeed.
-std::optional<std::string> spell_for_trainer(std::string_view key, const std::string& value,
-                                             const Scenario& job);
-/// For Megatron-LM's command line. Nothing unless the job runs under Megatron.
-std::optional<std::string> spell_for_megatron(std::string_view key, const std::string& value,
-                                              const Scenario& job);
+/// What a user writes to give `key` this value in `job`, such as "per_device_train_batch_size=4".
+/// Empty if there is nothing to write.
+std::string spell(const std::string& key, const Value& setting, const Scenario& job);
 
 }  // namespace shardsim::importers

@@ -2,29 +2,15 @@
 #include <algorithm>
 #include <array>
 
-#include "sim/import/importer.hpp"
+#include "sim/import/launchers/processes.hpp"
 #include "sim/import/recipes/trainer.hpp"
 #include "sim/scenario/keys.hpp"
 
 namespace shardsim::importers {
 namespace {
 
-bool is_swift(const Launch& launch, const Value& arguments) {
-  const std::string script = launch.script.as_text();
-  return launch.launcher == Launcher::swift || script.starts_with("swift.cli.") ||
-         script.find("swift/cli/") != std::string::npos || arguments.find("train_type") ||
-         arguments.find("tuner_type") || arguments.find("sft_type");
-}
-
-void assume_swift_defaults(const Value& given, ForeignKeys& arguments, const Where& fallback,
-                           Translation& into) {
-  if (arguments.flag("gradient_checkpointing", true))
-    into.assume(keys::checkpointing, "full", fallback);
-  // It accumulates ceil(16 / micro-batch / ranks) times.
-  if (!given.find("gradient_accumulation_steps")) {
-    into.state(keys::micro_batch, Value::integer(1, fallback));
-    into.train_batch = Value::integer(16, fallback);
-  }
+bool starts_swift(const Launch& launch) {
+  return launch.launcher == Launcher::swift || launch.runs("*swift[/.]cli[/.]*");
 }
 
 /// The DeepSpeed configuration that a name such as `zero3_offload` stands for.
@@ -69,26 +55,29 @@ void rewrite_swift_fsdp(Value& fsdp, Value& config) {
                       fsdp.where());
 }
 
-void import_swift(const Launch& launch, const Value& arguments, Translation& into) {
-  import_trainer({.name = "ms-swift",
-                  .trainer = "swift",
-                  .defaults = {{keys::micro_batch, "1"}},
-                  .model_arguments = {"model", "model_id_or_path"},
-                  .eval_batch = "1",
-                  .implied_lora = TrainerTool::ImpliedLora::always,
-                  .lora_rank = "8",
-                  .completion_length = 512,
-                  .vllm_share = "0.9",
-                  .chooses_half = true,
-                  .half_weights = TrainerTool::HalfWeights::always,
-                  .assume = assume_swift_defaults,
+void import_swift(const Tool& tool, const Launch& launch, ForeignKeys& arguments,
+                  Translation& into) {
+  // A recipe may hold the variables that the launcher reads.
+  if (const Value variables = arguments.take("env"); !variables.is_null()) {
+    Launch own = launch;
+    own.launcher = Launcher::swift;
+    own.variables = variables;
+    if (!into.stated.find("cluster")) import_launcher(own, false, into);
+  }
+  const bool accumulates = !arguments.peek("gradient_accumulation_steps").is_null();
+  import_trainer({.half_weights = TrainerTool::HalfWeights::always,
                   .deepspeed_named = swift_configuration,
                   .rewrite_fsdp = rewrite_swift_fsdp},
                  launch, arguments, into);
+  const Where fallback = default_of(tool.name(), launch.arguments);
+  if (!into.word(keys::cp).empty()) into.assume(keys::cp_comm_type, "a2a", fallback);
+  // Except under GRPO, it accumulates ceil(16 / micro-batch / ranks) times.
+  if (!accumulates && into.word(keys::objective) != "grpo")
+    into.train_batch = Value::integer(16, fallback);
 }
 
 }  // namespace
 
-extern const Importer swift_importer{"ms-swift", is_swift, import_swift};
+extern const Importer swift_importer{"swift", starts_swift, import_swift};
 
 }  // namespace shardsim::importers

@@ -1,15 +1,13 @@
-// transformers 5.17, training_args.py and trainer.py.
+// transformers 5.27, training_args.py and trainer.py.
 #include "sim/import/recipes/trainer.hpp"
 
 #include <array>
 
 #include "sim/base/quantity.hpp"
 #include "sim/base/text.hpp"
-#include "sim/import/importer.hpp"
 #include "sim/import/recipes/finetuning.hpp"
 #include "sim/import/recipes/fsdp.hpp"
 #include "sim/import/recipes/objective.hpp"
-#include "sim/import/recipes/spelling.hpp"
 #include "sim/import/recipes/trainer_precision.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/scenario/keys.hpp"
@@ -23,12 +21,14 @@ bool is_negative(const Value& number) {
 
 /// Each family of scripts has its own name for the length, and -1 for the model's.
 void import_length(ForeignKeys& arguments, Translation& into) {
-  Value chosen;
-  for (const std::string_view name :
-       {"max_seq_length", "max_length", "block_size", "model_max_length", "cutoff_len",
-        "max_seq_len", "seq_length", "sequence_len", "max_source_length"}) {
-    const Value length = arguments.take(name);
-    if (length.is_null() || is_negative(length)) continue;
+  constexpr auto names = std::to_array<std::string_view>(
+      {"max_seq_length", "max_length", "block_size", "model_max_length", "cutoff_len",
+       "max_seq_len", "seq_length", "sequence_len", "max_source_length"});
+  Value chosen = arguments.take(names);
+  if (is_negative(chosen)) chosen = {};
+  for (const std::string_view name : names) {
+    const Value length = arguments.peek(name);
+    if (length.is_null() || is_negative(length) || length.where().is_default) continue;
     if (chosen.is_null()) chosen = length;
     if (length.as_text() != chosen.as_text())
       into.warn(length, fmt::format("differs from {}, which is used", chosen.where().key));
@@ -42,9 +42,9 @@ void import_batches(ForeignKeys& arguments, Translation& into) {
   // Trainer's value replaces accelerate's.
   into.state(keys::grad_accum, arguments.take("gradient_accumulation_steps"));
   import_length(arguments, into);
-  if (const Value packs = arguments.take({"packing", "sample_packing", "neat_packing"});
-      is_on(packs))
-    into.state(keys::packing, packs);
+  for (const std::string_view name : {"sample_packing", "neat_packing", "packing"}) {
+    if (const Value packs = arguments.take(name); is_on(packs)) into.state(keys::packing, packs);
+  }
   into.state(keys::target_len, arguments.take("max_target_length"));
   // Trainer clips only for a positive norm.
   const Value norm = arguments.take("max_grad_norm");
@@ -84,7 +84,7 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
   if_on({"use_flash_attn", "use_flash_attention_2", "flash_attention"}, keys::attention, "flash");
   // axolotl also takes words for these two, each of which offloads.
   const Value recomputes = arguments.take("gradient_checkpointing");
-  const bool offloads_inputs = says_any(recomputes, {"offload", "offload_disk"});
+  const bool offloads_inputs = says_any(recomputes, {"offload", "offload_disk", "unsloth"});
   if (offloads_inputs) into.state(keys::offload_activations, "cpu", recomputes);
   if (offloads_inputs || is_on(recomputes)) into.state(keys::checkpointing, "full", recomputes);
   const Value offloads = arguments.take("activation_offloading");
@@ -108,12 +108,13 @@ void import_kernels(ForeignKeys& arguments, Translation& into) {
   }
 }
 
-void import_optimizer(const TrainerTool& tool, ForeignKeys& arguments, const Where& fallback,
-                      Translation& into) {
+void import_optimizer(ForeignKeys& arguments, const Where& fallback, Translation& into) {
   struct Known {
     std::string_view name, optimizer, implementation;
   };
-  constexpr std::array<Known, 14> known{{{"adamw_torch_fused", "adamw", "fused"},
+  constexpr std::array<Known, 16> known{{{"adamw_anyprecision", "adamw", "loop"},
+                                         {"ao_adamw_8bit", "adamw-8bit"},
+                                         {"adamw_torch_fused", "adamw", "fused"},
                                          {"adamw_apex_fused", "adamw", "fused"},
                                          {"adamw_torch", "adamw", "foreach"},
                                          {"adamw_hf", "adamw", "loop"},
@@ -127,8 +128,7 @@ void import_optimizer(const TrainerTool& tool, ForeignKeys& arguments, const Whe
                                          {"paged_adamw_32bit", "paged-adamw"},
                                          {"paged_adamw", "paged-adamw"},
                                          {"paged_adamw_8bit", "paged-adamw-8bit"}}};
-  Value name = arguments.take("optim");
-  if (name.is_null()) name = arguments.take(tool.optimizer_arguments);
+  const Value name = arguments.take("optim");
   for (const Known& optimizer : known) {
     if (!says(name, optimizer.name)) continue;
     into.state(keys::optimizer, optimizer.optimizer, name);
@@ -137,8 +137,9 @@ void import_optimizer(const TrainerTool& tool, ForeignKeys& arguments, const Whe
     return;
   }
   if (!name.is_null())
-    into.warn(name, fmt::format("{} is not modelled; AdamW stands in", excerpt(name.as_text())));
-  into.assume(keys::optimizer_impl, "fused", fallback);
+    into.leave_out(name,
+                   fmt::format("{} is not modelled; AdamW stands in", excerpt(name.as_text())));
+  if (into.word(keys::optimizer).empty()) into.assume(keys::optimizer_impl, "fused", fallback);
 }
 
 /// `--fsdp "full_shard auto_wrap offload"`, as `_apply_legacy_fsdp_to_config` reads it.
@@ -175,7 +176,8 @@ void import_fsdp_arguments(const TrainerTool& tool, ForeignKeys& arguments, Tran
   if (tool.rewrite_fsdp) tool.rewrite_fsdp(fsdp, fsdp_config);
   if (is_off(fsdp) && !is_off(fsdp_config))
     into.warn(fsdp_config, "is not read without --fsdp; add that");
-  const Value least = arguments.take("fsdp_min_num_params");
+  const Value least = arguments.take("fsdp_min_num_params"),
+              version = arguments.take("fsdp_version");
   if (is_off(fsdp)) return;
   if (into.word(keys::framework) == "deepspeed")
     into.agree(keys::framework, Value::text("fsdp", fsdp.where()));
@@ -185,12 +187,8 @@ void import_fsdp_arguments(const TrainerTool& tool, ForeignKeys& arguments, Tran
     into.forget(fmt::format("strategy.{}", key));
   }
   Value config = is_off(fsdp_config) ? Value() : into.files.follow(fsdp_config);
-  if (const Value version = arguments.take("fsdp_version"); !version.is_null())
-    config = config.without("fsdp_version").with("version", version);
+  if (!version.is_null()) config = config.without("fsdp_version").with("version", version);
   if (!is_off(least)) config = config.without("fsdp_min_num_params").with("min_num_params", least);
-  if (tool.means_fsdp1 && tool.means_fsdp1(config) && !config.find("version") &&
-      !config.find("fsdp_version"))
-    config = config.with("version", Value::integer(1, config.where()));
   import_fsdp(with_fsdp_words(config, fsdp), FsdpReader::trainer, fsdp, into);
 }
 
@@ -229,8 +227,7 @@ void import_strategy(const TrainerTool& tool, ForeignKeys& arguments, const Wher
   into.state(keys::broadcast_buffers, arguments.take("ddp_broadcast_buffers"));
 }
 
-void import_evaluation(const TrainerTool& tool, ForeignKeys& arguments, const Where& fallback,
-                       Translation& into) {
+void import_evaluation(ForeignKeys& arguments, const Where& fallback, Translation& into) {
   const Value when = arguments.take({"eval_strategy", "evaluation_strategy"}),
               asked = arguments.take("do_eval");
   const Value predicts = arguments.take("do_predict"), samples = arguments.take("max_eval_samples");
@@ -239,7 +236,7 @@ void import_evaluation(const TrainerTool& tool, ForeignKeys& arguments, const Wh
   const bool by_batch = arguments.flag("batch_eval_metrics", false);
   const bool only_losses = arguments.flag("prediction_loss_only", false);
   if (is_off(when) && !is_on(asked) && !is_on(predicts)) return;
-  into.state_or(keys::eval_micro_batch, batch, tool.eval_batch, fallback);
+  into.state(keys::eval_micro_batch, batch);
   into.state_or(keys::eval_samples, samples, "64", default_of("shardsim", Value::null(fallback)));
   into.state(keys::eval_accumulation_steps, moves);
   if (by_batch || only_losses) return;
@@ -262,113 +259,28 @@ void import_saving(ForeignKeys& arguments, const Where& fallback, Translation& i
   if (is_on(only_model)) into.state(keys::save_optimizer, "false", only_model);
 }
 
-void pass_harmless(ForeignKeys& arguments) {
-  arguments.pass({"output_dir",
-                  "overwrite_*",
-                  "do_train",
-                  "num_train_epochs",
-                  "max_steps",
-                  "learning_rate",
-                  "lr",
-                  "lr_*",
-                  "warmup_*",
-                  "weight_decay",
-                  "adam_*",
-                  "logging_*",
-                  "log_*",
-                  "report_to",
-                  "run_name",
-                  "project",
-                  "trackio_*",
-                  "disable_tqdm",
-                  "eval_steps",
-                  "eval_delay",
-                  "eval_on_start",
-                  "save_*",
-                  "push_to_hub",
-                  "hub_*",
-                  "load_best_model_at_end",
-                  "metric_for_best_model",
-                  "greater_is_better",
-                  "seed",
-                  "data_path",
-                  "data_dir",
-                  "data_file*",
-                  "data_name",
-                  "data_root",
-                  "data_seed",
-                  "data_split",
-                  "data_cache*",
-                  "data_output_path",
-                  "dataset*",
-                  "dataloader_*",
-                  "train_file",
-                  "validation_*",
-                  "test_file",
-                  "max_train_samples",
-                  "preprocessing_num_workers",
-                  "remove_unused_columns",
-                  "label_names",
-                  "cache_dir",
-                  "token",
-                  "tokenizer_*",
-                  "use_fast_tokenizer",
-                  "trust_remote_code",
-                  "model_revision",
-                  "ddp_timeout",
-                  "ddp_backend",
-                  "local_rank",
-                  "resume_from_checkpoint",
-                  "ignore_data_skip",
-                  "skip_memory_metrics",
-                  "include_*",
-                  "average_tokens_across_devices",
-                  "lora_alpha",
-                  "group_by_length",
-                  "length_column_name",
-                  "wandb_*",
-                  "max_predict_samples",
-                  "lora_bias",
-                  "template",
-                  "plot_loss",
-                  "eos_token"});
-}
-
-bool is_any_script(const Launch& /*launch*/, const Value& /*arguments*/) { return true; }
-
-void import_plain_trainer(const Launch& launch, const Value& arguments, Translation& into) {
+void import_plain_trainer(const Tool& /*tool*/, const Launch& launch, ForeignKeys& arguments,
+                          Translation& into) {
   import_trainer({}, launch, arguments, into);
 }
 
 }  // namespace
 
-extern const Importer trainer_importer{"Trainer", is_any_script, import_plain_trainer,
-                                       spell_for_trainer};
+extern const Importer trainer_importer{.table = "trainer", .translate = import_plain_trainer};
 
-void import_trainer(const TrainerTool& tool, const Launch& launch, const Value& given,
+void import_trainer(const TrainerTool& tool, const Launch& launch, ForeignKeys& arguments,
                     Translation& into) {
-  ForeignKeys arguments(given);
   const Where fallback = default_of("Trainer", launch.arguments);
-  // A model that the user names is at hand, and the command's may not be.
-  Value model = arguments.take({"model_name_or_path", "model_name", "model_id"});
-  if (model.is_null()) model = arguments.take(tool.model_arguments);
-  if (!model.is_null()) into.assume("model", model.as_text(), model.where());
-  into.assume(keys::trainer, tool.trainer, fallback);
-  into.assume(keys::micro_batch, "8", fallback);
-  const Where tool_default = default_of(tool.name, given);
-  for (const auto& [key, word] : tool.defaults) into.assume(key, word, tool_default);
-  if (tool.assume) tool.assume(given, arguments, tool_default, into);
+  assume_model_at(arguments.take({"model_name_or_path", "model_name", "model_id"}), into);
   import_kernels(arguments, into);
   import_strategy(tool, arguments, fallback, into);
   import_batches(arguments, into);
-  import_lora(tool, given, arguments, into);
-  import_objective(tool, launch, arguments, into);
-  import_optimizer(tool, arguments, fallback, into);
+  import_lora(tool.rank_implies_lora, arguments, into);
+  import_objective(launch, arguments, into);
+  import_optimizer(arguments, fallback, into);
   import_trainer_precision(tool, arguments, fallback, into);
-  import_evaluation(tool, arguments, fallback, into);
+  import_evaluation(arguments, fallback, into);
   import_saving(arguments, fallback, into);
-  pass_harmless(arguments);
-  into.warn_of_unread(arguments);
 }
 
 }  // namespace shardsim::importers

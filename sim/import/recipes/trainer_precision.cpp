@@ -6,8 +6,7 @@
 namespace shardsim::importers {
 namespace {
 
-void import_precision_flags(const TrainerTool& tool, ForeignKeys& arguments, const Where& fallback,
-                            Translation& into) {
+void import_precision_flags(ForeignKeys& arguments, const Where& fallback, Translation& into) {
   constexpr std::string_view key = keys::precision;
   const Value tf32 = arguments.take("tf32"), bf16 = arguments.take("bf16"),
               fp16 = arguments.take("fp16");
@@ -19,10 +18,8 @@ void import_precision_flags(const TrainerTool& tool, ForeignKeys& arguments, con
       into.agree(key, Value::text(precision, flag.where()));
   }
   // bf16 where the GPU has it, and otherwise fp16.
-  const bool chooses = bf16.is_null() && tool.chooses_half;
-  if ((chooses || says(bf16, "auto") || says(fp16, "auto")) && !into.stated.find_path(key)) {
-    into.assume(key, "bf16-mixed",
-                bf16.is_null() ? default_of(tool.name, Value::null(fallback)) : bf16.where());
+  if ((says(bf16, "auto") || says(fp16, "auto")) && !into.stated.find_path(key)) {
+    into.assume(key, "bf16-mixed", (bf16.is_null() ? fp16 : bf16).where());
     into.either_half = true;
   }
 }
@@ -42,10 +39,10 @@ void import_weights(const TrainerTool& tool, ForeignKeys& arguments, const Where
   if (const Value pure = arguments.take("pure_bf16"); is_open && is_on(pure)) {
     loaded = Value::text("bf16", pure.where());
   } else if (is_open && loads_half(tool, into) && into.word(key).ends_with("16-mixed")) {
-    loaded = Value::text(into.word(key).substr(0, 4), default_of(tool.name, Value::null(fallback)));
+    loaded = Value::text(into.word(key).substr(0, 4), fallback);
   } else if (is_open) {
     if (!loaded.is_null())
-      into.warn(loaded, "is \"auto\"; set strategy.load_dtype if the weights are 16-bit");
+      into.leave_out(loaded, "is \"auto\"; set strategy.load_dtype if the weights are 16-bit");
     return;
   }
   const Dtype dtype = named<Dtype>(loaded);
@@ -65,8 +62,9 @@ void import_weights(const TrainerTool& tool, ForeignKeys& arguments, const Where
   if (size_of(dtype) != 2 || upcast || framework == "deepspeed" || !into.deepspeed.is_null())
     return;
   // `--bf16` still puts forward under autocast, which is what casts fp32 adapters.
-  if (const std::string flag = into.word(key); flag.ends_with("16-mixed"))
-    into.assume(keys::autocast, flag.substr(0, 4), loaded.where());
+  const std::string flag = into.word(key);
+  if (flag == "fp8-mixed") return;
+  if (flag.ends_with("16-mixed")) into.assume(keys::autocast, flag.substr(0, 4), loaded.where());
   set(key);
 }
 
@@ -74,7 +72,7 @@ void import_weights(const TrainerTool& tool, ForeignKeys& arguments, const Where
 
 void import_trainer_precision(const TrainerTool& tool, ForeignKeys& arguments,
                               const Where& fallback, Translation& into) {
-  import_precision_flags(tool, arguments, fallback, into);
+  import_precision_flags(arguments, fallback, into);
   import_weights(tool, arguments, fallback, into);
 }
 

@@ -22,11 +22,18 @@ struct Calculator {
 
   double product(int depth) {
     double total = operand(depth);
-    for (bool multiplies = false; (multiplies = skip('*')) || skip('/');) {
-      const double other = operand(depth);
-      total = multiplies ? total * other : other == 0 ? NAN : std::trunc(total / other);
+    while (true) {
+      if (skip('*')) {
+        total *= operand(depth);
+      } else if (skip('%')) {
+        total = std::fmod(total, operand(depth));
+      } else if (skip('/')) {
+        const double other = operand(depth);
+        total = other == 0 ? NAN : std::trunc(total / other);
+      } else {
+        return total;
+      }
     }
-    return total;
   }
 
   double operand(int depth) {

@@ -5,6 +5,7 @@
 
 #include "sim/base/text.hpp"
 #include "sim/import/shell/arithmetic.hpp"
+#include "sim/import/shell/slurm.hpp"
 #include "sim/import/shell/words.hpp"
 #include "sim/input/words.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 
 constexpr std::size_t most_commands = 16, most_documents = 64, deepest_branch = 64,
                       longest_directory = 4096;
+constexpr int most_lines_between_options = 100;
 
 using Compound = Branches::Kind;
 
@@ -22,6 +24,7 @@ struct Findings {
   std::vector<ShellCommand> commands;
   Workplace workplace;
   std::set<std::string> guesses_written;  ///< Into here-documents and inner scripts.
+  std::size_t begin = 0, end = 0;         ///< Of the outermost command that is being read.
 };
 
 struct SimpleCommand {
@@ -33,7 +36,7 @@ struct SimpleCommand {
     bool was_guess;
   };
   std::vector<Replaced> replaced;
-  bool negated = false, declares = false, redirected = false;
+  bool negated = false, declares = false, redirected = false, lacks_backslashes = false;
   std::string output, document_end;  ///< What follows `>` and `<<`.
   bool document_expands = false;
 };
@@ -52,7 +55,11 @@ std::optional<std::string> inner_script(const std::vector<std::string>& words) {
 class Scanner {
  public:
   Scanner(std::string_view text, Shell& shell, Findings& findings, int depth)
-      : in_(text, shell, depth), shell_(shell), findings_(findings), depth_(depth) {}
+      : in_(text, shell, depth),
+        length_(text.size()),
+        shell_(shell),
+        findings_(findings),
+        depth_(depth) {}
 
   void read_script() {
     while (!in_.done() && findings_.commands.size() < most_commands) {
@@ -61,7 +68,9 @@ class Scanner {
       if (in_.at_any("#")) {
         read_comment();
       } else if (!in_.skip("\n") && !read_keyword()) {
+        if (depth_ == 0) findings_.begin = length_ - in_.rest().size();
         const SimpleCommand command = read_command();
+        if (depth_ == 0) findings_.end = length_ - in_.rest().size();
         if (!command.document_end.empty()) read_document(command);
         if (runs()) run(command);
         restore_variables(command);
@@ -73,15 +82,28 @@ class Scanner {
  private:
   [[nodiscard]] bool runs() const { return guard_ != Truth::no && !shell_.branches.is_skipped(); }
 
-  /// Slurm turns its `#SBATCH --nodes` into variables.
   void read_comment() {
     const std::vector<std::string_view> words = input::words_of(in_.take(in_.rest().find('\n')));
-    if (words.size() < 2 || words[0] != "#SBATCH") return;
-    const std::vector<std::string_view> option = split(words[1], '=');
-    if (option[0] != "--nodes" && option[0] != "-N") return;
-    const std::string_view nodes =
-        option.size() == 1 && words.size() > 2 ? words[2] : option.back();
-    for (const char* name : {"SLURM_NNODES", "SLURM_JOB_NUM_NODES"}) shell_.variables[name] = nodes;
+    if (!words.empty() && words[0] == "#SBATCH")
+      set_slurm_variables({words.begin() + 1, words.end()}, shell_.variables);
+  }
+
+  /// At the end of a command's line: passes the comments up to a line that can only belong to the
+  /// command, if one comes next. Pasting loses backslashes, and a comment cuts a command in two.
+  bool skip_to_further_words() {
+    std::string_view rest = in_.rest();
+    for (int lines = 0; lines < most_lines_between_options; ++lines) {
+      rest.remove_prefix(std::min(rest.find_first_not_of(" \t\n"), rest.size()));
+      if (!rest.starts_with('#')) break;
+      rest.remove_prefix(std::min(rest.find('\n'), rest.size()));
+    }
+    const std::string_view word = rest.substr(0, rest.find_first_of(" \t\n="));
+    const bool is_override =
+        rest.substr(word.size()).starts_with('=') && word.find('.') != std::string_view::npos;
+    if (!word.starts_with("--") && !is_override && !word.ends_with(".py")) return false;
+    if (word.starts_with("./")) return false;
+    in_.take(in_.rest().size() - rest.size());
+    return true;
   }
 
   void open(Compound kind) {
@@ -185,8 +207,11 @@ class Scanner {
   SimpleCommand read_command() {
     SimpleCommand command;
     std::vector<std::string>& words = command.words;
-    for (in_.skip_blanks(); !in_.done() && !in_.at_any(";&|\n"); in_.skip_blanks()) {
-      if (in_.at_any("#")) {
+    for (in_.skip_blanks(); !in_.done() && !in_.at_any(";&|"); in_.skip_blanks()) {
+      if (in_.at_any("\n")) {
+        if (words.empty() || !command.document_end.empty() || !skip_to_further_words()) break;
+        command.lacks_backslashes = true;
+      } else if (in_.at_any("#")) {
         read_comment();
       } else if (in_.at_any("<>") || in_.rest().starts_with("1>") || in_.rest().starts_with("2>")) {
         read_redirection(command);
@@ -240,6 +265,7 @@ class Scanner {
     const auto [variable, is_new] = shell_.variables.try_emplace(name);
     if (appends) {
       variable->second += value;
+      in_.spend(variable->second.size());
     } else {
       std::string before = std::exchange(variable->second, value);
       command.replaced.push_back(
@@ -268,10 +294,13 @@ class Scanner {
     } else if (words.size() == 2 && (words[0] == "cd" || words[0] == "(cd")) {
       change_directory(words[1]);
     } else if (findings_.wanted(words)) {
+      if (words[0] == "srun")
+        set_slurm_variables({words.begin() + 1, words.end()}, shell_.variables);
       std::set<std::string> used = findings_.guesses_written;
       used.insert(shell_.guesses_used.begin(), shell_.guesses_used.end());
       findings_.commands.push_back({words, shell_.variables, shell_.branches.guesses(),
-                                    std::move(used), findings_.workplace});
+                                    std::move(used), findings_.workplace, findings_.begin,
+                                    findings_.end, command.lacks_backslashes});
     }
   }
 
@@ -328,6 +357,7 @@ class Scanner {
   }
 
   WordReader in_;
+  std::size_t length_;
   Shell& shell_;
   Findings& findings_;
   int depth_;

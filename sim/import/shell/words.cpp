@@ -53,10 +53,18 @@ bool WordReader::skip_keyword(std::string_view word) {
 }
 
 void WordReader::spend(std::size_t bytes) {
+  if (static_cast<Bytes>(bytes) > max_command_bytes) {
+    throw InputError(
+        shell_.where,
+        "the script, or a variable in it, is over the limit of {} KiB; give the command alone",
+        max_command_bytes / KiB);
+  }
   shell_.spent += static_cast<Bytes>(bytes);
-  if (shell_.spent > max_command_bytes) {
-    throw InputError(shell_.where, "the command is over the limit of {} KiB; shorten it",
-                     max_command_bytes / KiB);
+  if (shell_.spent > max_expanded_bytes) {
+    throw InputError(
+        shell_.where,
+        "the script's variables expand to over the limit of {} MiB; give the command alone",
+        max_expanded_bytes / MiB);
   }
 }
 
@@ -116,9 +124,8 @@ std::string WordReader::read_word(std::string_view also_ends) {
     } else if (skip("\u2018")) {
       word += read_quoted("\u2019");
     } else if (skip("`")) {
-      take(rest_.find_first_of("`\n"));
+      word += output_of(take(rest_.find_first_of("`\n"))).value_or(std::string(unknown_output));
       skip("`");
-      word += unknown_output;
     } else if (skip("$")) {
       for (const char c : read_expansion()) {
         word += c == ' ' || c == '\t' || c == '\n' ? field_break : c;
@@ -163,7 +170,7 @@ std::string WordReader::read_expanded(std::string_view dropped) {
 
 /// What follows a `$`.
 std::string WordReader::read_expansion() {
-  const std::string_view written = take(at_any("({")   ? bracketed_length()
+  const std::string_view written = take(at_any("({[")  ? bracketed_length()
                                         : at_any("@*") ? 1
                                                        : leading_name(rest_).size());
   if (std::optional<std::string> value = value_of(written)) {
@@ -174,18 +181,36 @@ std::string WordReader::read_expansion() {
   return one_word ? '$' + std::string(written) : std::string(unknown_output);
 }
 
-/// Of NAME, {NAME}, {NAME[@]}, {NAME:-default} and ((arithmetic)). The script has no arguments.
-std::optional<std::string> WordReader::value_of(std::string_view written) {
-  if (written.starts_with("((") && written.ends_with("))")) {
-    const std::string sum = WordReader(written, shell_, depth_ + 1).read_expanded(quotes);
-    for (std::string_view terms = sum; !terms.empty();) {
-      const std::string_view name = leading_name(terms);
-      note_use(name);
-      terms.remove_prefix(std::max<std::size_t>(name.size(), 1));
-    }
-    const std::optional<Count> result = evaluate_arithmetic(sum, shell_.variables);
-    return result ? std::optional(std::to_string(*result)) : std::nullopt;
+std::optional<std::string> WordReader::result_of(std::string_view formula) {
+  const std::string sum = WordReader(formula, shell_, depth_ + 1).read_expanded("\"'\\");
+  for (std::string_view terms = sum; !terms.empty();) {
+    const std::string_view name = leading_name(terms);
+    note_use(name);
+    terms.remove_prefix(std::max<std::size_t>(name.size(), 1));
   }
+  const std::optional<Count> result = evaluate_arithmetic(sum, shell_.variables);
+  return result ? std::optional(std::to_string(*result)) : std::nullopt;
+}
+
+/// Of the commands that only compute: `expr`, `echo ... | bc`, and a comment.
+std::optional<std::string> WordReader::output_of(std::string_view command) {
+  command = trimmed(command);
+  if (command.starts_with('#')) return "";
+  if (command.starts_with("expr ")) return result_of(command.substr(5));
+  const std::size_t pipe = command.rfind('|');
+  if (command.starts_with("echo ") && pipe != std::string_view::npos &&
+      trimmed(command.substr(pipe + 1)) == "bc")
+    return result_of(command.substr(5, pipe - 5));
+  return std::nullopt;
+}
+
+/// Of NAME, {NAME}, {NAME[@]}, {NAME:-default}, ((arithmetic)), [arithmetic] and (command). The
+/// script has no arguments.
+std::optional<std::string> WordReader::value_of(std::string_view written) {
+  const auto inside = [written] { return written.substr(1, written.size() - 2); };
+  if (written.starts_with("((") && written.ends_with("))")) return result_of(written);
+  if (written.starts_with('[') && written.ends_with(']')) return result_of(inside());
+  if (written.starts_with('(') && written.ends_with(')')) return output_of(inside());
   if (written.starts_with('{') && written.ends_with('}'))
     written = written.substr(1, written.size() - 2);
   if (written.starts_with('@') || written == "*") return "";
@@ -211,8 +236,8 @@ void WordReader::note_use(std::string_view name) {
 std::size_t WordReader::bracketed_length() const {
   int depth = 0;
   for (std::size_t i = 0; i < rest_.size(); ++i) {
-    if (rest_[i] == '(' || rest_[i] == '{') ++depth;
-    if ((rest_[i] == ')' || rest_[i] == '}') && --depth == 0) return i + 1;
+    if (rest_[i] == '(' || rest_[i] == '{' || rest_[i] == '[') ++depth;
+    if ((rest_[i] == ')' || rest_[i] == '}' || rest_[i] == ']') && --depth == 0) return i + 1;
   }
   return rest_.size();
 }

@@ -41,14 +41,17 @@ class WordReader {
   std::string read_value();
   /// The rest of the text with its variables expanded, and without any of the letters `dropped`.
   std::string read_expanded(std::string_view dropped);
+  /// Counts a text against the limits.
+  void spend(std::size_t bytes);
 
  private:
-  void spend(std::size_t bytes);
   bool skip_continuation(bool between_words);
   std::string read_word(std::string_view also_ends = {});
   std::string read_quoted(std::string_view closing);
   std::string read_expansion();
   std::optional<std::string> value_of(std::string_view written);
+  std::optional<std::string> result_of(std::string_view formula);
+  std::optional<std::string> output_of(std::string_view command);
   void note_use(std::string_view name);
   [[nodiscard]] std::size_t bracketed_length() const;
 

@@ -29,9 +29,14 @@ void visit_top(Scenario& scenario, KeyVisitor& key) {
       "A DeepSpeed configuration to import.");
   key(keys::launch, unread, Verbatim{"string"},
       "A launch command to import. It is never executed.");
+  key(keys::recipe, unread, Reference{"a path or a mapping"},
+      "A training tool's recipe to import.");
   key("sweep", unread, Verbatim{"object"}, "Dotted keys with the values that `sweep` gives them.");
   key("warnings", unread, Verbatim{"array"},
       "Texts to add to the result's warnings. Importing leaves its own here.");
+  key(keys::unmodelled, unread, Verbatim{"array"},
+      "Texts that say what the scenario leaves out of the real job. While there is one, the "
+      "verdict is at best `marginal`. Importing leaves its own here, unless this is set.");
 }
 
 void visit_cluster(ClusterSettings& c, KeyVisitor& key) {

@@ -71,6 +71,9 @@ void read_warnings(const Reader& reader, Scenario& scenario) {
   if (const Value* warnings = reader.find("warnings")) {
     for (const Value& warning : warnings->items()) scenario.warnings.push_back(warning.as_text());
   }
+  if (const Value* parts = reader.find(keys::unmodelled)) {
+    for (const Value& part : parts->items()) scenario.unmodelled.push_back(part.as_text());
+  }
   reader.warn_of_ignored_keys();
   for (const UnmodelledKey& key : unmodelled_keys()) {
     const Value* value = reader.find(key.name);
@@ -218,6 +221,9 @@ Value scenario_document(const Scenario& scenario) {
   Writer writer(scenario);
   visit_keys(shown, writer);
   Value document = writer.document;
+  Value::List parts;
+  for (const std::string& part : scenario.unmodelled) parts.push_back(Value::text(part));
+  if (!parts.empty()) document = document.with(keys::unmodelled, Value::list(std::move(parts)));
   if (scenario.workload.global_batch) document = document.without(keys::grad_accum);
   if (scenario.cluster.world_size) {
     const bool by_nodes = scenario.cluster.nodes && !scenario.given.contains(keys::world_size);

@@ -10,8 +10,8 @@
 namespace shardsim {
 
 /// Keys that name other tools' configurations. Loading a scenario replaces them by settings.
-inline constexpr std::array<std::string_view, 3> import_keys{keys::accelerate, keys::deepspeed,
-                                                             keys::launch};
+inline constexpr std::array<std::string_view, 4> import_keys{keys::accelerate, keys::deepspeed,
+                                                             keys::launch, keys::recipe};
 bool is_import_key(std::string_view key);
 
 /// The keys that a document gives, with shorthands expanded and nulls left out. Refuses unknown

@@ -113,9 +113,11 @@ Output TaskHead::predict_tokens(Tensor hidden) const {
   const bool is_sft = workload.objective == Objective::sft;
   const bool needs_no_logits = !trace.settings().keep_logits && !projection_.has_adapters();
   // TRL's ORPO and CPO still make the logits.
-  const bool tiles = workload.loss == Loss::standard ? trace.behaviours().tiles_logits &&
-                                                           workload.objective != Objective::pairwise
-                                                     : !is_sft && workload.loss != Loss::fused;
+  const bool trainer_tiles =
+      trace.behaviours().tiles_logits && workload.objective != Objective::pairwise;
+  const bool tiles = workload.loss == Loss::standard || (is_sft && workload.loss == Loss::chunked)
+                         ? trainer_tiles
+                         : !is_sft && workload.loss != Loss::fused;
   if (tiles && needs_no_logits && head_ == Head::causal_lm) return score_in_tiles(hidden);
   if (!is_sft) {
     if (workload.objective == Objective::grpo)  // logits_to_keep

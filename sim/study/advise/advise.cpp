@@ -9,6 +9,7 @@
 #include "sim/study/advise/search.hpp"
 #include "sim/study/advise/shortlist.hpp"
 #include "sim/study/advise/suggestion.hpp"
+#include "sim/study/evaluate.hpp"
 
 namespace shardsim::study {
 namespace {
@@ -105,8 +106,7 @@ void look_further(Advice& advice, const BaselineJob& baseline, Count work) {
   for (const Changes& seed : adapters(baseline)) {
     try {
       // Adapters change what is trained, and so the bounds on the state that a search prunes by.
-      const BaselineJob adapted(with_settings(baseline.document, settings_of(seed)),
-                                baseline.library);
+      const BaselineJob adapted = baseline.with(settings_of(seed));
       Trials trials(adapted, work, 1);
       for (const TrialPtr& fix : find_fixes(trials, {}, {.just_one = true})) {
         Trial whole = *fix;
@@ -162,8 +162,10 @@ std::string Suggestion::words() const {
   return joined(parts, "; ");
 }
 
-Advice advise(const Value& document, const Library& library, Effort effort) {
-  const BaselineJob baseline(document, library);
+Advice advise(const importers::LoadedScenario& loaded, Effort effort) {
+  const importers::JobWriter writer(loaded);
+  const BaselineJob baseline(loaded.document(), loaded.library(),
+                             writer.has_tool() ? std::optional(writer) : std::nullopt);
   const bool quick = effort == Effort::quick;
   const Count work =
       quick ? quick_work : std::max(full_work, least_simulations * work_of(baseline.setup));
@@ -184,6 +186,35 @@ Advice advise(const Value& document, const Library& library, Effort effort) {
   advice.cut_short = trials.cut_short();
   advice.warnings = trials.defects();
   return advice;
+}
+
+importers::Patch patch_for(const importers::LoadedScenario& job, const Advice& advice,
+                           const Value& number) {
+  const std::vector<Suggestion>& listed =
+      advice.suggestions.empty() ? advice.hardware : advice.suggestions;
+  if (listed.empty())
+    throw InputError(number.where(),
+                     "there is no suggestion for this job; leave the flag out to see why");
+  const Suggestion& chosen = listed[number.as_count(1, std::ssize(listed)) - 1];
+  const Library& library = job.library();
+  const importers::JobWriter writer(job);
+  const Scenario wanted =
+      importers::read_scenario(with_settings(job.document(), chosen.asked), library);
+  const importers::ScenarioSources changed =
+      writer.written(chosen.asked, {wanted, advice.global_batch});
+  try {
+    const analysis::Summary result =
+        analysis::summarize(evaluate(importers::load_scenario(changed, library), library));
+    if (result.step_time_s == chosen.summary.step_time_s &&
+        result.needed() == chosen.summary.needed())
+      return writer.patch(changed);
+  } catch (const InputError& error) {
+    throw InputError(number.where(), "this suggestion cannot be written as a patch: {}",
+                     error.what());
+  }
+  throw InputError(number.where(),
+                   "this suggestion cannot be written as a patch; leave the flag out, and make the "
+                   "changes that it names");
 }
 
 Value to_value(const Advice& advice) {

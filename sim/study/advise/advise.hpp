@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "sim/analysis/summary.hpp"
-#include "sim/base/library.hpp"
+#include "sim/import/patch/writer.hpp"
 
 namespace shardsim::study {
 
@@ -22,6 +22,7 @@ struct Suggestion {
   std::vector<SuggestedChange> remedies;
   Value::Map set;  ///< Dotted keys, for `--set`.
   analysis::Summary summary;
+  Value::Map asked;  ///< `set` without what merely comes along in the user's tool.
 
   [[nodiscard]] bool alters_numerics() const;
   [[nodiscard]] bool changes_hardware() const;
@@ -32,7 +33,7 @@ struct Suggestion {
 struct Advice {
   analysis::Summary job;  ///< As it stands.
   Count global_batch = 0;
-  /// They fit on the same cluster at the same global batch; fastest first.
+  /// They fit on the same cluster at the same global batch, in the order in which to try them.
   std::vector<Suggestion> suggestions;
   /// What people try first, where that alone does not fit or is no faster.
   std::vector<Suggestion> unhelpful;
@@ -52,7 +53,12 @@ enum class Effort : std::uint8_t {
 };
 
 /// Throws InputError.
-Advice advise(const Value& document, const Library& library, Effort effort = Effort::full);
+Advice advise(const importers::LoadedScenario& job, Effort effort = Effort::full);
+
+/// The changes to the user's files that make suggestion `number`, counted from 1 as `to_value`
+/// lists them. Throws InputError.
+importers::Patch patch_for(const importers::LoadedScenario& job, const Advice& advice,
+                           const Value& number);
 
 /// What `advise --json` prints: the suggestions, or where there is none, the hardware.
 Value to_value(const Advice& advice);

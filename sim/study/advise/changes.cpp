@@ -203,7 +203,7 @@ class ChangeCollector {
         "use the fused optimizer", set(keys::optimizer_impl, "fused"));
     const bool is_sft = workload_.objective == Objective::sft;
     const bool has_tiles = trial_.scenario.behaviours.tiles_logits &&
-                           workload_.loss == Loss::standard &&
+                           workload_.loss != Loss::fused &&
                            workload_.objective != Objective::pairwise;
     add(trains_ && workload_.head == Head::causal_lm && workload_.loss != Loss::fused_linear &&
             !traits_.own_model_code && !has_tiles,
@@ -330,7 +330,9 @@ Changes collected(const BaselineJob& baseline, const Trial& trial,
                   void (ChangeCollector::*collect)()) {
   ChangeCollector collector(baseline, trial);
   (collector.*collect)();
-  return collector.take();
+  Changes changes = collector.take();
+  std::erase_if(changes, [&](const Change& change) { return !can_write(baseline, trial, change); });
+  return changes;
 }
 
 /// DeepSpeed and Megatron cast every weight to 16 bits and keep fp32 masters; the others keep
@@ -405,6 +407,9 @@ std::vector<Changes> adapters(const BaselineJob& baseline) {
   if (workload.mode != Mode::train || workload.lora || baseline.setup.model.facts().heads == 0) {
     return {};
   }
+  if (baseline.writer &&
+      baseline.writer->words(set(keys::lora_rank, adapter_rank), {baseline.setup.scenario}).empty())
+    return {};
   Change lora("train LoRA adapters", set(keys::lora_rank, adapter_rank));
   if (workload.reference == ReferencePolicy::copy)
     lora.set.emplace_back(keys::reference, Value::text("adapters_off"));

@@ -30,7 +30,7 @@ struct Upgrade {
 /// The upgrade with a way to fit on it, if one is found within `work`, which it uses up.
 std::optional<Suggestion> fit_on(const BaselineJob& baseline, const Upgrade& upgrade, Count& work) {
   try {
-    const BaselineJob upgraded(with_settings(baseline.document, upgrade.set), baseline.library);
+    const BaselineJob upgraded = baseline.with(upgrade.set);
     Trials trials(upgraded, work, 1);
     const std::vector<TrialPtr> fixes = find_fixes(trials, {}, {.just_one = true});
     work = trials.work_left();
@@ -39,7 +39,8 @@ std::optional<Suggestion> fit_on(const BaselineJob& baseline, const Upgrade& upg
     suggestion.remedies.insert(suggestion.remedies.begin(), upgrade.remedy);
     Changes all = fixes.front()->changes;
     all.emplace(all.begin(), upgrade.remedy.words, upgrade.set);
-    suggestion.set = settings_of(all);
+    suggestion.asked = settings_of(all);
+    suggestion.set = with_side_effects(suggestion.asked, *fixes.front());
     return suggestion;
   } catch (const InputError&) {
     return std::nullopt;
@@ -79,9 +80,11 @@ std::optional<Suggestion> more_host(const BaselineJob& baseline, Count work) {
   const std::optional<Upgrade> enough =
       roomier_host(node, usual_size(fit->summary.host.peak), usual_size(fit->summary.nvme.peak));
   if (!enough) return std::nullopt;
-  std::erase_if(fit->set,
-                [](const auto& setting) { return setting.first.starts_with("cluster."); });
-  fit->set.insert(fit->set.begin(), enough->set.begin(), enough->set.end());
+  for (Value::Map* settings : {&fit->set, &fit->asked}) {
+    std::erase_if(*settings,
+                  [](const auto& setting) { return setting.first.starts_with("cluster."); });
+    settings->insert(settings->begin(), enough->set.begin(), enough->set.end());
+  }
   fit->remedies.front() = enough->remedy;
   fit->summary =
       analysis::summarize(evaluate(with_settings(baseline.document, fit->set), baseline.library));

@@ -221,7 +221,10 @@ Found find_fixes(Trials& trials, const Changes& seed, Reach reach) {
 Found find_simple_fixes(Trials& trials, const Trial& job) {
   const BaselineJob& baseline = trials.baseline();
   if (!has_room(baseline.setup, layout_of(job.scenario))) return {};
-  const Changes savers = memory_savers(baseline, job);
+  Changes savers = memory_savers(baseline, job);
+  const Count batch = job.scenario.workload.micro_batch;
+  if (batch % 2 == 0 && job.summary.gpu_verdict != Verdict::fits)
+    savers.push_back(rebatch(baseline, batch / 2));
   return trials.branch(savers.size(), [&](Trials& branch, std::size_t i) {
     const TrialPtr trial = branch.run({savers[i]});
     return fits(trial) ? Found{trial, soften(branch, trial, savers[i])} : Found{};

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "sim/input/scenario/parse.hpp"
+#include "sim/scenario/keys.hpp"
+
 namespace shardsim::study {
 namespace {
 
@@ -15,11 +18,14 @@ struct Burden {
   Burden(const Trial& trial, const Trial& job)
       : marginal(trial.summary.verdict != analysis::Verdict::fits),
         approximate(trial.approximations() > 0),
-        migrates(trial.scenario.strategy.framework != job.scenario.strategy.framework),
+        // Independent replicas take a wrapper away, and bring none.
+        migrates(trial.scenario.strategy.framework != job.scenario.strategy.framework &&
+                 traits_of(trial.scenario.strategy).ranks != Ranks::independent),
         rewrites(trial.rewrites()),
         changes(trial.changes.size()) {}
 
   bool operator==(const Burden&) const = default;
+  [[nodiscard]] bool moves() const { return migrates || rewrites; }
   [[nodiscard]] bool at_most(const Burden& other) const {
     return marginal <= other.marginal && approximate <= other.approximate &&
            migrates <= other.migrates && rewrites <= other.rewrites && changes <= other.changes;
@@ -65,6 +71,9 @@ Found worthwhile(Found found, const TrialPtr& job) {
   Found kept{job};
   for (const TrialPtr& trial : found) {
     const auto makes_needless = [&](const TrialPtr& other) {
+      if (!trial->side_effects.empty() &&
+          scenario_document(trial->scenario) == scenario_document(other->scenario))
+        return true;
       return other->summary.verdict <= trial->summary.verdict && includes(*trial, *other) &&
              other->approximations() <= trial->approximations() && !gains_on(trial, other);
     };
@@ -118,15 +127,34 @@ Found shortlist(const Found& found, const TrialPtr& job, std::size_t count) {
   });
 
   Found chosen;
+  const bool needs_room = job->summary.verdict != analysis::Verdict::fits;
+  if (needs_room) {
+    choose_least(chosen, all, [&](const TrialPtr& trial) {
+      const Burden b(*trial, *job);
+      return std::tuple(b.marginal, b.moves(), !trial->is_all_in_files, b.approximate, b.changes,
+                        b.migrates ? settings_of(trial->changes).size() : 0, seconds(trial));
+    });
+  }
+  const std::ptrdiff_t in_front = std::ssize(chosen);
   choose_least(chosen, rest, [&](const TrialPtr& trial) {
     const Burden b(*trial, *job);
     return std::tuple(b.approximate, b.marginal, b.rewrites, seconds(trial));
   });
-  choose_least(chosen, rest, [&](const TrialPtr& trial) {
-    const Burden b(*trial, *job);
-    return std::tuple(b.approximate, b.marginal, b.rewrites, b.changes + (b.migrates ? 1 : 0),
-                      seconds(trial));
+  // It is what people try first, so they are told when it works.
+  Found halved = found;
+  std::erase_if(halved, [&](const TrialPtr& trial) {
+    return trial->changes.size() != 1 ||
+           2 * trial->scenario.workload.micro_batch != job->scenario.workload.micro_batch ||
+           !trial->find(keys::micro_batch);
   });
+  if (needs_room) choose_least(chosen, halved, seconds);
+  if (chosen.size() < count) {
+    choose_least(chosen, rest, [&](const TrialPtr& trial) {
+      const Burden b(*trial, *job);
+      return std::tuple(b.approximate, b.marginal, b.rewrites, b.changes + (b.migrates ? 1 : 0),
+                        seconds(trial));
+    });
+  }
   // Those that ask much get few places, unless they are all there is.
   const auto has_place = [&](const TrialPtr& trial, bool Burden::* kind, std::ptrdiff_t places) {
     const auto is_of_kind = [&](const TrialPtr& other) { return Burden(*other, *job).*kind; };
@@ -148,7 +176,12 @@ Found shortlist(const Found& found, const TrialPtr& job, std::size_t count) {
   };
   fill(rest, count);
   fill(all, std::min(count, fewest_listed));
-  sort_by(chosen, seconds);
+  std::stable_sort(chosen.begin() + in_front, chosen.end(),
+                   [&](const TrialPtr& a, const TrialPtr& b) {
+                     const Burden one(*a, *job), other(*b, *job);
+                     return std::tuple(one.moves(), one.marginal, seconds(a)) <
+                            std::tuple(other.moves(), other.marginal, seconds(b));
+                   });
   return chosen;
 }
 

@@ -4,7 +4,7 @@
 
 #include "sim/base/text.hpp"
 #include "sim/frameworks/registry.hpp"
-#include "sim/import/importer.hpp"
+#include "sim/import/recipes/spelling.hpp"
 #include "sim/scenario/keys.hpp"
 
 namespace shardsim::study {
@@ -34,10 +34,27 @@ Value::Map settings_to_write(const Change& change, const Scenario& job) {
 
 }  // namespace
 
+Value::Map with_side_effects(Value::Map settings, const Trial& trial) {
+  for (const auto& effect : trial.side_effects) {
+    std::erase_if(settings, [&](const auto& setting) { return setting.first == effect.first; });
+    settings.push_back(effect);
+  }
+  return settings;
+}
+
 Suggestion suggestion_of(const BaselineJob& baseline, const Trial& trial) {
   const Workload &before = baseline.setup.scenario.workload, &after = trial.scenario.workload;
-  Suggestion suggestion{.set = settings_of(trial.changes), .summary = trial.summary};
+  Suggestion suggestion{.set = with_side_effects(settings_of(trial.changes), trial),
+                        .summary = trial.summary,
+                        .asked = settings_of(trial.changes)};
   for (const Change& change : trial.changes) {
+    if (baseline.writer) {
+      suggestion.remedies.push_back(
+          {change.words,
+           baseline.writer->words(change.set, {trial.scenario, baseline.global_batch}),
+           change.numerics});
+      continue;
+    }
     Value::Map settings = settings_to_write(change, baseline.setup.scenario);
     const bool rebatches =
         change.main_key == keys::micro_batch || (change.layout && !trial.find(keys::micro_batch));

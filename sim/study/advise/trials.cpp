@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/input/scenario/key_index.hpp"
 #include "sim/input/scenario/parse.hpp"
 #include "sim/job/lengths.hpp"
 #include "sim/scenario/keys.hpp"
@@ -72,7 +73,64 @@ std::string text_of(Value::Map settings) {
   return Value::map(std::move(settings)).to_string();
 }
 
+/// The job with `changes`, as its own files would say it.
+struct ChangedDocument {
+  Value document;
+  Value::Map side_effects;
+  bool is_all_in_files = true;
+};
+
+/// The settings that make `from` into `to`, both as `scenario_document` gives them.
+Value::Map difference(const Value& from, const Value& to) {
+  Value::Map settings;
+  const auto is_own = [](const std::string& key, const Value& value) {
+    return key != keys::unmodelled && !(is_key_group(key) && value.is_map());
+  };
+  for (const auto& [key, value] : settings_in(from))
+    if (is_own(key, value) && !to.find_path(key)) settings.emplace_back(key, Value());
+  for (const auto& [key, value] : settings_in(to))
+    if (is_own(key, value) && from.get(key) != value) settings.emplace_back(key, value.placed({}));
+  return settings;
+}
+
+/// Nothing if the tool cannot say it. The changed files are imported anew, so that a trial is of
+/// exactly the job that its patch gives.
+std::optional<ChangedDocument> changed_document(const BaselineJob& baseline,
+                                                const Changes& changes) {
+  const Value::Map settings = settings_of(changes);
+  const Value asked = with_settings(baseline.document, settings);
+  if (!baseline.writer || changes.empty()) return ChangedDocument{asked};
+  const Scenario wanted = importers::read_scenario(asked, baseline.library);
+  const importers::ScenarioSources sources =
+      baseline.writer->written(settings, {wanted, baseline.global_batch});
+  const Value document = importers::load_scenario(sources, baseline.library);
+  const Scenario got = importers::read_scenario(document, baseline.library);
+  const Value stated = scenario_document(got);
+  for (const Change& change : changes) {
+    if (change.layout) continue;
+    const auto main = std::ranges::find(settings, change.main_key, &Value::Map::value_type::first);
+    if (main != settings.end() &&
+        stated.get(change.main_key) != scenario_document(wanted).get(change.main_key))
+      return std::nullopt;
+  }
+  if (got.unmodelled.size() > wanted.unmodelled.size()) return std::nullopt;
+  return ChangedDocument{document, difference(scenario_document(wanted), stated),
+                         baseline.writer->is_all_in_files(sources)};
+}
+
 }  // namespace
+
+bool can_write(const BaselineJob& baseline, const Trial& trial, const Change& change) {
+  if (!baseline.writer) return true;
+  Changes changes = with(trial.changes, change);
+  if (!keep_global_batch(changes, baseline)) return false;
+  drop_what_holds_already(changes, baseline);
+  try {
+    return changed_document(baseline, changes).has_value();
+  } catch (const InputError&) {
+    return false;
+  }
+}
 
 Changes with(Changes changes, const Change& change) {
   if (const auto old = position_of(changes, change.main_key); old != changes.end()) {
@@ -109,12 +167,19 @@ std::optional<analysis::Summary> summary_with(const BaselineJob& baseline,
   }
 }
 
-BaselineJob::BaselineJob(Value given, const Library& presets)
+BaselineJob::BaselineJob(Value given, const Library& presets,
+                         std::optional<importers::JobWriter> tool)
     : document(std::move(given)),
       library(presets),
       stated(scenario_document(importers::read_scenario(document, library))),
       setup(analysis::prepare(importers::read_scenario(document, library), library)),
-      global_batch(global_batch_of(setup)) {}
+      global_batch(global_batch_of(setup)),
+      writer(std::move(tool)) {}
+
+BaselineJob BaselineJob::with(const Value::Map& settings) const {
+  return {with_settings(document, settings), library,
+          writer ? std::optional(writer->with_flags(settings)) : std::nullopt};
+}
 
 const Change* Trial::find(std::string_view main_key) const {
   const auto found = std::find_if(changes.begin(), changes.end(), [main_key](const Change& change) {
@@ -172,9 +237,17 @@ TrialPtr Trials::run(const Changes& wanted) {
 }
 
 TrialPtr Trials::simulate(Changes changes) {
-  const Value document = with_settings(baseline_.document, settings_of(changes));
-  analysis::Setup setup =
-      analysis::prepare(importers::read_scenario(document, baseline_.library), baseline_.library);
+  std::optional<ChangedDocument> changed = changed_document(baseline_, changes);
+  if (!changed) return nullptr;
+  analysis::Setup setup = analysis::prepare(
+      importers::read_scenario(changed->document, baseline_.library), baseline_.library);
+  if (baseline_.writer) {
+    const auto layout = position_of(changes, keys::framework);
+    const ParallelLayout wanted =
+        layout == changes.end() ? layout_of(baseline_.setup.scenario) : *layout->layout;
+    if (layout_of(setup.scenario) != wanted || global_batch_of(setup) != baseline_.global_batch)
+      return nullptr;
+  }
   const Count work = work_of(setup);
   if (work > work_left_) {
     cut_short_ = true;
@@ -184,8 +257,9 @@ TrialPtr Trials::simulate(Changes changes) {
   ++simulations_;
   analysis::Run run = analysis::simulate(std::move(setup));
   analysis::Summary summary = analysis::summarize(run);
-  return std::make_shared<const Trial>(
-      Trial{std::move(changes), std::move(run.setup.scenario), std::move(summary)});
+  return std::make_shared<const Trial>(Trial{std::move(changes), std::move(run.setup.scenario),
+                                             std::move(summary), std::move(changed->side_effects),
+                                             changed->is_all_in_files});
 }
 
 std::vector<TrialPtr> Trials::branch(std::size_t count, const Search& search) {

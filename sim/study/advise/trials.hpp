@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sim/analysis/summary.hpp"
+#include "sim/import/patch/writer.hpp"
 #include "sim/input/scenario/settings.hpp"
 #include "sim/study/layouts.hpp"
 
@@ -37,14 +38,17 @@ Changes without(Changes changes, std::string_view main_key);
 
 /// The job as the user gave it.
 struct BaselineJob {
-  /// Throws InputError.
-  BaselineJob(Value given, const Library& presets);
+  /// With the `tool` whose job it is, only what that can set is tried. Throws InputError.
+  BaselineJob(Value given, const Library& presets, std::optional<importers::JobWriter> tool = {});
+  /// The same job with further settings.
+  [[nodiscard]] BaselineJob with(const Value::Map& settings) const;
 
   Value document;
   const Library& library;
   Value stated;  ///< Every key that applies, with its value before defaults are resolved.
   analysis::Setup setup;
   Count global_batch = 0;
+  std::optional<importers::JobWriter> writer;
 };
 
 struct Trial {
@@ -52,6 +56,9 @@ struct Trial {
   Changes changes;
   Scenario scenario;
   analysis::Summary summary;
+  /// What else changes when the tool's own options say it; Liger's switch fuses the loss too.
+  Value::Map side_effects;
+  bool is_all_in_files = true;  ///< A patch makes it, with no change of command or environment.
 
   [[nodiscard]] const Change* find(std::string_view main_key) const;
   /// The changes that alter the numerics.
@@ -97,6 +104,9 @@ class Trials {
   int simulations_ = 0;
   bool cut_short_ = false;
 };
+
+/// Whether the job's tool, if it has one, can make `change` in `trial`.
+bool can_write(const BaselineJob& baseline, const Trial& trial, const Change& change);
 
 /// All that the changes set.
 Value::Map settings_of(const Changes& changes);

@@ -1,0 +1,69 @@
+#include "sim/input/toml.hpp"
+
+#include <algorithm>
+
+// The parser asserts on some malformed keys that it then goes on to refuse.
+#define TOML_ASSERT(condition) static_assert(true)
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
+
+#include "sim/base/text.hpp"
+#include "sim/input/document_builder.hpp"
+#include "sim/input/file.hpp"
+#include "sim/input/yaml.hpp"
+
+namespace shardsim::input {
+namespace {
+
+/// Each dot of a key nests a table, and toml++ frees tables recursively.
+constexpr int most_dots_in_a_line = 500;
+
+int line_of(const toml::source_region& region) { return static_cast<int>(region.begin.line) - 1; }
+
+void add_node(const toml::node& node, DocumentBuilder& builder) {
+  const int line = line_of(node.source());
+  if (const toml::table* table = node.as_table()) {
+    builder.open(Value::Kind::map, line);
+    for (const auto& [key, value] : *table) {
+      builder.key(std::string(key.str()), line_of(key.source()));
+      add_node(value, builder);
+    }
+    builder.close();
+  } else if (const toml::array* array = node.as_array()) {
+    builder.open(Value::Kind::list, line);
+    for (const toml::node& item : *array) add_node(item, builder);
+    builder.close();
+  } else if (const auto* flag = node.as_boolean()) {
+    builder.scalar(Value::boolean(flag->get(), builder.next_place(line)));
+  } else if (const auto* whole = node.as_integer()) {
+    builder.scalar(Value::integer(whole->get(), builder.next_place(line)));
+  } else if (const auto* number = node.as_floating_point()) {
+    builder.scalar(Value::real(number->get(), builder.next_place(line)));
+  } else {
+    builder.scalar(Value::text(node.value_or(std::string("a date")), builder.next_place(line)));
+  }
+}
+
+}  // namespace
+
+Value parse_toml(std::string_view text, const std::string& source) {
+  Where place = place_of(source);
+  check_length(text, max_yaml_bytes, source);
+  for (const std::string_view line : split(text, '\n')) {
+    ++place.line;
+    if (std::ranges::count(line, '.') > most_dots_in_a_line)
+      throw InputError(place, "the line is over the limit of {} dots; split it",
+                       most_dots_in_a_line);
+  }
+  place.line = 1;
+  DocumentBuilder builder(place);
+  try {
+    add_node(toml::parse(text), builder);
+  } catch (const toml::parse_error& error) {
+    throw InputError(builder.place_at(line_of(error.source())),
+                     "not valid TOML: {}; check the quotes and brackets", error.description());
+  }
+  return builder.document();
+}
+
+}  // namespace shardsim::input
