@@ -118,7 +118,7 @@ def test_nccl_xml_becomes_a_tree(shardsim: Shardsim) -> None:
         (MATRIX[: MATRIX.index("GPU3\tSYS")], [], "row of GPU3 is missing"),
         (MATRIX.replace("PHB", "PBH"), [], ":4: "),
         (MATRIX.replace("NV4", "SYS", 1), [], "only one of their rows"),
-        (MATRIX, ["--gpu", "NVIDIA GeForce RTX 3090"], "did you mean 'RTX3090-24GB'"),
+        (MATRIX, ["--gpu", "RTX3090-24G"], "did you mean 'RTX3090-24GB'"),
         (XML.replace("</cpu>", ""), [], "not well-formed"),
         ("<system/>", [], "found 0 GPUs"),
     ],

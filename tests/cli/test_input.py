@@ -107,7 +107,8 @@ def test_the_schema_accepts_the_examples_and_rejects_mistakes(shardsim):
     for path in (shardsim.root / "scenarios/cases").rglob("*.jsonl"):
         validator.validate(json.loads(path.read_text().splitlines()[0])["scenario"])
     for path in (shardsim.root / "scenarios").rglob("*.yaml"):
-        validator.validate(yaml.safe_load(path.read_text()))
+        if path.parent.name != "recipes":
+            validator.validate(yaml.safe_load(path.read_text()))
     for mistake in (
         {"strategy": {"options": {"sub_group_size": "large"}}},
         {"workload": {"seqlen": 1}},

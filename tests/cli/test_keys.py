@@ -97,10 +97,12 @@ VALUES = {
 HARMLESS = {
     "version": "It has one value.",
     "software.peft": "No release of it is known to differ.",
+    "unmodelled": "It qualifies the verdict; test_recipes.py has its effects.",
     "sweep": "Only the sweep command reads it.",
     "accelerate": "It stands for other keys; test_input.py has its effects.",
     "deepspeed": "Likewise.",
     "launch": "Likewise.",
+    "recipe": "Likewise.",
     "strategy.options.device_id": "Each rank has one GPU.",
     "strategy.options.transformer_layer_cls_to_wrap": "The model says what its layers are.",
     "strategy.options.nvme_path": "The cluster describes the disks.",

@@ -83,7 +83,7 @@ def test_diagnose_reads_a_paste_or_a_file_from_powershell(shardsim):
     assert report == shardsim("diagnose", "-", stdin=ERROR).stdout
     assert report.startswith("Fragmentation: 17.60 GiB")
     assert "expandable_segments:True" in report
-    assert "no out-of-memory message" in shardsim("diagnose", "-", stdin="Killed", status=2).stderr
+    assert "no out-of-memory message" in shardsim("diagnose", "-", stdin="Done.", status=2).stderr
 
 
 def test_diagnose_names_tensors_from_a_scenario(shardsim):

@@ -170,8 +170,8 @@ std::string not_built_in(const std::string& written, const Value& document) {
   if (same_name(without_digits(nearest), without_digits(written)) ||
       lower_case(written).find(nearest) != std::string::npos || document.find("architectures"))
     nearest = {};
-  return fmt::format("{} is not a built-in architecture{}, so it has to be traced",
-                     excerpt(written),
+  return fmt::format("{}{} is not a built-in architecture{}, so it has to be traced",
+                     document.find("_class_name") ? "the diffusers model " : "", excerpt(written),
                      nearest.empty() ? "" : fmt::format(" (did you mean '{}'?)", nearest));
 }
 
