@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/analysis/verdict.hpp"
 #include "sim/job/lengths.hpp"
 
 namespace shardsim::analysis {
@@ -135,6 +136,7 @@ std::optional<Pipeline> summarize_pipeline(const Run& run,
     const std::size_t number = ranks.first_rank / ranks_per_stage;
     StageSummary& stage = pipeline.stages[number];
     stage.peaks.raise_to({ranks.peak_allocated, ranks.peak_reserved, ranks.peak_device});
+    stage.required = std::max(stage.required, required_bytes(ranks));
     const double compute = compute_seconds(ranks, sections);
     if (busiest[number] == nullptr || compute > stage.compute_s) {
       stage.compute_s = compute;

@@ -10,6 +10,7 @@
 #include "sim/analysis/step.hpp"
 #include "sim/analysis/verdict.hpp"
 #include "sim/job/loader.hpp"
+#include "sim/topology/placement.hpp"
 
 namespace shardsim::analysis {
 namespace {
@@ -49,7 +50,7 @@ void add_gpu_memory(Summary& summary, const Run& run) {
   summary.worst_rank = fullest.first_rank;
   summary.capacity = fullest.capacity;
   summary.memory = memory_parts(fullest);
-  summary.headroom = fullest.capacity;
+  summary.headroom = summary.spare = fullest.capacity;
   for (std::size_t owner = 0; owner < owner_count && has_several_models(run); ++owner) {
     for (const engine::PhasePeak& peak : fullest.phases) {
       summary.owner_peaks[owner] =
@@ -63,6 +64,8 @@ void add_gpu_memory(Summary& summary, const Run& run) {
     if (ranks.capacity != fullest.capacity) continue;
 
     summary.headroom = std::min(summary.headroom, headroom(ranks, run.setup.scenario.allocator));
+    summary.required = std::max(summary.required, required_bytes(ranks));
+    summary.spare = std::min(summary.spare, spare_bytes(ranks, run.setup.scenario.allocator));
     summary.peaks.raise_to({ranks.peak_allocated, ranks.peak_reserved, ranks.peak_device});
     for (std::size_t phase = 0; phase < phase_count; ++phase) {
       const engine::PhasePeak& peak = ranks.phases[phase];
@@ -72,6 +75,14 @@ void add_gpu_memory(Summary& summary, const Run& run) {
       peaks->raise_to({peak.at_peak.allocated, peak.reserved, peak.device});
     }
   }
+}
+
+/// The figures of a job that fails come from a run with enough memory, whose cache may lie better.
+void raise_to_failure(Summary& summary, const engine::Failure& failure) {
+  if (failure.device != Device::gpu || failure.capacity != summary.capacity) return;
+  const Bytes outside = summary.memory.context + summary.memory.communicators;
+  summary.required = std::max(summary.required, failure.reserved + failure.requested + outside);
+  summary.spare = std::min(summary.spare, summary.capacity - summary.required);
 }
 
 /// The node that is fullest, or where none is limited, the one that uses most.
@@ -117,19 +128,26 @@ void add_step_counts(Summary& summary, const Run& run, const std::vector<std::si
   }
 }
 
-/// The arithmetic whose peak rate MFU is quoted against. FP8 runs are quoted against 16 bits, as
-/// part of their arithmetic stays there. cuDNN runs fp32 convolutions as TF32.
+/// The arithmetic whose peak rate MFU is quoted against: the fastest that the job's matmuls use.
+/// 8-bit runs are quoted against 16 bits, as part of their arithmetic stays there. cuDNN runs fp32
+/// convolutions as TF32.
 Dtype mfu_dtype(const Run& run) {
   const Precision precision = run.setup.scenario.workload.precision;
-  if (precision != Precision::fp32) {
-    return precision == Precision::tf32 ? Dtype::tf32 : compute_dtype(precision);
-  }
+  const topology::Gpu& gpu = run.setup.cluster.placement().type(0).gpu;
+  Dtype fastest = precision == Precision::tf32 ? Dtype::tf32 : compute_dtype(precision);
+  const auto consider = [&](Dtype dtype) {
+    if (gpu.peak_flops(dtype) > gpu.peak_flops(fastest)) fastest = dtype;
+  };
   double convolutions = 0, others = 0;
   for (const program::KernelOp& op : run.job.program.kernels) {
-    (op.kernel.kind == KernelClass::convolution ? convolutions : others) +=
-        static_cast<double>(op.kernel.flops);
+    const Kernel& kernel = op.kernel;
+    if (kernel.flops == 0) continue;
+    (kernel.kind == KernelClass::convolution ? convolutions : others) +=
+        static_cast<double>(kernel.flops);
+    consider(size_of(kernel.dtype) == 1 ? Dtype::fp16 : kernel.dtype);
   }
-  return convolutions > others ? Dtype::tf32 : Dtype::fp32;
+  if (convolutions > others) consider(Dtype::tf32);
+  return gpu.arithmetic(fastest);
 }
 
 void add_speed(Summary& summary, const Run& run, const std::vector<std::size_t>& sections) {
@@ -144,7 +162,8 @@ void add_speed(Summary& summary, const Run& run, const std::vector<std::size_t>&
   }
   if (summary.step_time_s <= 0) return;
   summary.tokens_per_s_per_gpu = run.job.tokens_per_step / summary.step_time_s / summary.world_size;
-  const double peak = run.setup.cluster.peak_flops(mfu_dtype(run));
+  summary.mfu_dtype = mfu_dtype(run);
+  const double peak = run.setup.cluster.peak_flops(summary.mfu_dtype);
   if (peak > 0) summary.mfu = run.job.model_flops_per_step / summary.step_time_s / peak;
 }
 
@@ -170,6 +189,7 @@ Summary summarize(const Run& run) {
 
   using engine::NodeResult;
   add_gpu_memory(summary, run);
+  if (result.failure) raise_to_failure(summary, *result.failure);
   summary.host = fullest_node(result, &NodeResult::host_peak, &NodeResult::host_capacity);
   add_host_parts(summary, run);
   summary.software = run.setup.scenario.software;

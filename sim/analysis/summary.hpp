@@ -66,6 +66,7 @@ struct StepTime {
 
 struct StageSummary {
   Peaks peaks;
+  Bytes required = 0;
   double compute_s = 0;  ///< In a step, on the stage's busiest rank.
 };
 
@@ -107,7 +108,10 @@ struct Summary {
   int worst_rank = 0;  ///< The one whose GPU is fullest.
   Bytes capacity = 0;
   Bytes headroom = 0;  ///< Negative when the job, given enough memory, takes more than there is.
-  int retries = 0;     ///< Of the allocator, over the job, on the rank with the most.
+  /// What a GPU must have: `needed()`, and the fragmentation that a flush of the cache cannot cure.
+  Bytes required = 0;
+  Bytes spare = 0;  ///< What that leaves. Unlike `headroom`, it counts the cache as free.
+  int retries = 0;  ///< Of the allocator, over the job, on the rank with the most.
   Peaks peaks;
   std::array<std::optional<Peaks>, phase_count> phases;
   MemoryParts memory;
@@ -123,6 +127,7 @@ struct Summary {
   Count flops_per_step = 0;
   double tokens_per_step = 0, samples_per_step = 1;
   double step_time_s = 0, tokens_per_s_per_gpu = 0, mfu = 0;
+  Dtype mfu_dtype = Dtype::bf16;     ///< Whose peak rate `mfu` is a share of.
   std::optional<double> run_time_s;  ///< With `dataset_samples`.
   StepTime time;
   /// The most that each model holds at any phase's peak; all 0 unless the job has several.

@@ -1,6 +1,7 @@
 // The JSON summary. Its keys are public: docs/results.md lists them.
 #include "sim/analysis/step.hpp"
 #include "sim/analysis/summary.hpp"
+#include "sim/scenario/names.hpp"
 
 namespace shardsim::analysis {
 namespace {
@@ -203,6 +204,9 @@ Value to_value(const Summary& summary) {
       {"pipeline", summary.pipeline ? pipeline_value(*summary.pipeline) : Value()},
       {"host_tensor_bytes", integer(summary.host_tensor_bytes)},
       {"host_cache_bytes", integer(summary.host_cache_bytes)},
+      {"required_bytes", integer(summary.required)},
+      {"spare_bytes", integer(summary.spare)},
+      {"mfu_dtype", Value::text(std::string(name_of(summary.mfu_dtype)))},
       {"transfers", traffic_value(summary.traffic)},
       {"software", software_value(summary.software)},
       {"warnings", list_of(summary.warnings, text)},

@@ -22,8 +22,14 @@ Verdict of_gpu(const Summary& summary, double margin) {
   if (summary.oom && (summary.oom->device == Device::gpu || summary.needed() > summary.capacity)) {
     return Verdict::fails;
   }
-  if (summary.retries > 0) return Verdict::marginal;
-  return by_headroom(summary.headroom, summary.capacity, margin);
+  return by_headroom(summary.spare, summary.capacity, margin);
+}
+
+/// `left`, or less if per_process_memory_fraction leaves less beside `reserved`.
+Bytes within_share(Bytes left, Bytes reserved, Bytes capacity, const AllocatorSettings& allocator) {
+  if (!allocator.per_process_memory_fraction) return left;
+  const double allowed = *allocator.per_process_memory_fraction * static_cast<double>(capacity);
+  return std::min(left, static_cast<Bytes>(allowed) - reserved);
 }
 
 }  // namespace
@@ -36,11 +42,17 @@ Margins margins(const Setup& setup) {
 Bytes headroom(const engine::ClassResult& ranks, const AllocatorSettings& allocator) {
   // Paged memory fills what room there is, and gives way.
   const Bytes resident = ranks.peak_reserved + ranks.context + ranks.communicators;
-  const Bytes left = ranks.capacity - std::min(ranks.peak_device, resident);
-  if (!allocator.per_process_memory_fraction) return left;
-  const auto allowed = static_cast<Bytes>(*allocator.per_process_memory_fraction *
-                                          static_cast<double>(ranks.capacity));
-  return std::min(left, allowed - ranks.peak_reserved);
+  return within_share(ranks.capacity - std::min(ranks.peak_device, resident), ranks.peak_reserved,
+                      ranks.capacity, allocator);
+}
+
+Bytes required_bytes(const engine::ClassResult& ranks) {
+  return std::min(ranks.peak_device, ranks.peak_after_flush + ranks.context + ranks.communicators);
+}
+
+Bytes spare_bytes(const engine::ClassResult& ranks, const AllocatorSettings& allocator) {
+  return within_share(ranks.capacity - required_bytes(ranks), ranks.peak_after_flush,
+                      ranks.capacity, allocator);
 }
 
 void judge(Summary& summary, const Margins& margins) {

@@ -40,6 +40,10 @@ study::Largest Job::largest(const Value& what) const {
   return study::largest(document_, what, library_);
 }
 
+study::LargestModels Job::largest_models() const {
+  return study::largest_models(document_, library_);
+}
+
 study::Plan Job::plan(const Value& options, const Output& hdf5, const Output& csv,
                       const study::Progress& progress) const {
   const study::PlanRequest request = study::read_plan_request(options, settings_);

@@ -17,6 +17,7 @@
 #include "sim/store/destinations.hpp"
 #include "sim/study/advise/advise.hpp"
 #include "sim/study/plan/largest.hpp"
+#include "sim/study/plan/largest_model.hpp"
 #include "sim/study/plan/plan.hpp"
 
 namespace shardsim::api {
@@ -51,6 +52,7 @@ class Job {
   /// Suggestion `number` of `advice` as changes to the job's own files.
   [[nodiscard]] importers::Patch patch(const study::Advice& advice, const Value& number) const;
   [[nodiscard]] study::Largest largest(const Value& what) const;
+  [[nodiscard]] study::LargestModels largest_models() const;
   /// `options` are those of `study::read_plan_request`.
   [[nodiscard]] study::Plan plan(const Value& options, const Output& hdf5, const Output& csv,
                                  const study::Progress& progress) const;

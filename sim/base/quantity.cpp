@@ -1,5 +1,6 @@
 #include "sim/base/quantity.hpp"
 
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <string>
@@ -85,6 +86,28 @@ std::optional<double> parse_rate(std::string_view text) {
     return bits ? std::optional(*bits / 8) : std::nullopt;
   }
   return per_second ? parse_bytes(text) : std::nullopt;
+}
+
+std::optional<double> parse_seconds(std::string_view text) {
+  static constexpr auto time_units =
+      std::to_array<std::pair<std::string_view, double>>({{"seconds", 1},
+                                                          {"secs", 1},
+                                                          {"minutes", 60},
+                                                          {"mins", 60},
+                                                          {"hours", 3600},
+                                                          {"hrs", 3600},
+                                                          {"days", 86'400},
+                                                          {"weeks", 604'800},
+                                                          {"years", 31'557'600}});
+  const std::string written = lower_case(trimmed(text));
+  const std::size_t end = written.find_last_of("0123456789.") + 1;
+  const std::string_view unit = trimmed(std::string_view(written).substr(end));
+  const std::optional<double> number = parse_real(std::string_view(written).substr(0, end));
+  if (!number || unit.empty()) return number == 0.0 ? number : std::nullopt;
+  for (const auto& [name, seconds] : time_units) {
+    if (name.starts_with(unit)) return *number * seconds;
+  }
+  return std::nullopt;
 }
 
 }  // namespace shardsim

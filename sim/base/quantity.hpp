@@ -17,5 +17,7 @@ std::optional<double> parse_real(std::string_view text);
 std::optional<double> parse_bytes(std::string_view text);
 /// Bytes per second from 25.6 GB/s, 1 GiB/s, or in bits from 400 Gb/s, 400 Gbit/s and 400 Gbps.
 std::optional<double> parse_rate(std::string_view text);
+/// Seconds from 90 s, 10 min, 36h, 14 days, 2w or 5 years. Only 0 needs no unit.
+std::optional<double> parse_seconds(std::string_view text);
 
 }  // namespace shardsim

@@ -137,6 +137,25 @@ std::string shell_word(std::string_view text) {
   return quoted + '\'';
 }
 
+std::string printable(std::string_view text) {
+  std::string plain;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    // U+0080 to U+009F, which terminals obey too.
+    const bool is_c1 =
+        byte == 0xC2 && i + 1 < text.size() && static_cast<unsigned char>(text[i + 1]) >> 5 == 4;
+    plain += byte < ' ' || byte == 0x7F || is_c1 ? ' ' : text[i];
+    if (is_c1) ++i;
+  }
+  return plain;
+}
+
+std::string printable_lines(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n')) lines.push_back(printable(line));
+  return joined({lines.begin(), lines.end()}, "\n");
+}
+
 std::string excerpt(std::string_view text) {
   std::size_t length = std::min(text.size(), longest_excerpt);
   while (length > 0 && length < text.size() && (text[length] & 0xc0) == 0x80) --length;  // UTF-8

@@ -108,10 +108,12 @@ inline void CachingAllocator::absorb_next(Chunk chunk) {
   Block& block = at(chunk);
   block.state = State::free;
   block.cached_at = searches_;
+  if (block.whole_segment()) idle_ += block.size;
   pools_[block.pool].free.insert(block.size, block.address, chunk);
 }
 
 [[gnu::always_inline]] inline void CachingAllocator::unlist(Chunk chunk) {
+  if (at(chunk).whole_segment()) idle_ -= at(chunk).size;
   pools_[at(chunk).pool].free.erase(at(chunk).size, at(chunk).address);
 }
 
@@ -158,6 +160,7 @@ Chunk CachingAllocator::reuse(Bytes size, std::size_t stream) {
   if (best.entry->size >= (size < max_split_ ? max_split_ : size + max_rounding_)) return no<Chunk>;
 
   blocks.erase(best);
+  if (at(chunk).whole_segment()) idle_ -= at(chunk).size;
   if (taken(chunk, size) < at(chunk).size) list(split(chunk, size));
   at(chunk).state = State::used;
   return chunk;

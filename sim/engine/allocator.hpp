@@ -57,6 +57,9 @@ class CachingAllocator {
 
   [[nodiscard]] const Block& operator[](Chunk chunk) const { return blocks_[index(chunk)]; }
   [[nodiscard]] Bytes reserved() const { return reserved_; }
+  /// Of the free segments, which a flush would return to the driver.
+  [[nodiscard]] Bytes idle() const { return idle_; }
+  [[nodiscard]] bool is_expandable() const { return expandable_; }
   /// The calls made since this was last asked.
   DriverCalls take_driver_calls();
   /// All but the used blocks, which their holders describe.
@@ -109,7 +112,7 @@ class CachingAllocator {
   std::vector<Block> blocks_;
   Chunk spare_ = no<Chunk>;  ///< The first unused entry of `blocks_`; `next` leads to the others.
   std::vector<Pool> pools_;
-  Bytes reserved_ = 0, next_address_ = 0;
+  Bytes reserved_ = 0, idle_ = 0, next_address_ = 0;
   std::uint32_t searches_ = 0;
   DriverCalls calls_;
   Count layout_version_ = 0;  ///< Rises whenever the segments change.

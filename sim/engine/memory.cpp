@@ -109,12 +109,17 @@ void Memory::end_section(SectionRecord& record) {
 
 // Buffers.
 
+void Memory::free_deferred(std::int64_t block) {
+  deferred_bytes_ -= allocator_[Chunk(block)].size;
+  allocator_.free(Chunk(block));
+}
+
 StreamSet Memory::collect(std::uint32_t buffer) {
   const BufferInfo& info = bound_.buffers[buffer];
   if (info.bytes == 0) return 0;
   const auto reached = [&](Mark mark) { return streams_.reached(mark); };
   if (info.space == Space::device) {
-    device_frees_.collect(reached, [&](std::int64_t block) { allocator_.free(Chunk(block)); });
+    device_frees_.collect(reached, [&](std::int64_t block) { free_deferred(block); });
     return device_frees_.waiting();
   }
   if (info.space != Space::pinned) return 0;
@@ -149,6 +154,10 @@ Memory::Outcome Memory::allocate(Name name, program::Stream stream) {
   by_owner_[index(info.owner)] += taken;
   tensor_bytes_ += info.tensor_bytes;
   note_allocated();
+  // A flush waits for the deferred frees, and unmaps every free page of an expandable segment.
+  const Bytes kept =
+      allocator_.is_expandable() ? allocated_ : reserved() - allocator_.idle() - deferred_bytes_;
+  result_.peak_after_flush = std::max(result_.peak_after_flush, kept);
   return outcome;
 }
 
@@ -180,6 +189,7 @@ void Memory::free(Name name) {
   if (from.users == 0) {
     allocator_.free(chunk);
   } else {
+    deferred_bytes_ += size;
     device_frees_.hold(from.block, from.users, streams_);
   }
   if (trace_) [[unlikely]]
@@ -236,7 +246,7 @@ void Memory::record_stream(Name name, program::Stream stream) {
 void Memory::empty_cache() {
   // synchronize_and_free_events. What a pending message holds, a framework would have got back.
   device_frees_.collect([](Mark) { return true; },
-                        [&](std::int64_t block) { allocator_.free(Chunk(block)); });
+                        [&](std::int64_t block) { free_deferred(block); });
   allocator_.release_cached();
   if (trace_) trace_->observe(sample());
 }

@@ -79,6 +79,7 @@ class Memory {
   StreamSet collect(std::uint32_t buffer);
   void allocate_elsewhere(Name name, Slot& into);
   void free_elsewhere(Name name, const Slot& from);
+  void free_deferred(std::int64_t block);
   void note_allocated();
   void note_reserved();
 
@@ -97,6 +98,7 @@ class Memory {
   std::vector<std::vector<Slot>> framed_;  ///< By frame; filled on first use.
 
   Bytes allocated_ = 0, tensor_bytes_ = 0, peak_tensor_bytes_ = 0, managed_ = 0;
+  Bytes deferred_bytes_ = 0;  ///< Freed, and waiting for another stream.
   Breakdown by_category_{};
   OwnerBreakdown by_owner_{};
   Phase phase_ = Phase::init;

@@ -71,6 +71,8 @@ struct ClassResult {
   Bytes capacity = 0;
   Bytes context = 0, communicators = 0;  ///< Outside the allocator.
   Bytes peak_allocated = 0, peak_reserved = 0, peak_device = 0;
+  /// The most that would have stayed reserved after a flush of the cache.
+  Bytes peak_after_flush = 0;
   std::array<PhasePeak, phase_count> phases;
   std::vector<SectionRecord> sections;
 

@@ -105,6 +105,17 @@ void warn_of_idle_options(Scenario& scenario) {
   warn_if_idle(scenario,
                options.pin_memory != usual.pin_memory && layout_of(scenario).tier() == Tier::none,
                keys::pin_memory, "offload");
+  const AllocatorSettings& allocator = scenario.allocator;
+  const auto warn_of_allocator = [&](bool idle, std::string_view key, std::string_view needs) {
+    if (idle) scenario.warnings.push_back(fmt::format("{} has no effect without {}", key, needs));
+  };
+  warn_of_allocator(
+      allocator.garbage_collection_threshold > 0 && !allocator.per_process_memory_fraction,
+      keys::garbage_collection_threshold, "per_process_memory_fraction");
+  warn_of_allocator(
+      allocator.max_non_split_rounding_mb != AllocatorSettings().max_non_split_rounding_mb &&
+          !allocator.max_split_size_mb,
+      keys::max_non_split_rounding_mb, "max_split_size_mb");
 }
 
 }  // namespace

@@ -34,8 +34,8 @@ std::string figures_of(const Summary& summary, const Summary& job) {
                 : fmt::format(" ({} {})", percent(std::abs(saved), job.step_time_s),
                               saved > 0 ? "shorter" : "longer");
   }
-  text += fmt::format(", GPU {} of {} GiB", gibibytes(summary.peaks.device),
-                      gibibytes(summary.capacity));
+  text +=
+      fmt::format(", GPU {} of {} GiB", gibibytes(summary.required), gibibytes(summary.capacity));
   const analysis::Usage& host = summary.host;
   if (host.peak > 2 * job.host.peak || host.verdict != Verdict::fits ||
       job.host.verdict != Verdict::fits || summary.time.offload() > 0.01 * summary.step_time_s) {
@@ -117,9 +117,9 @@ std::string failure_words(const Summary& summary) {
   const analysis::Oom& oom = *summary.oom;
   const bool on_gpu = oom.device == Device::gpu;
   const analysis::Usage& usage = oom.device == Device::host ? summary.host : summary.nvme;
-  const Bytes needed = on_gpu ? summary.needed() : usage.peak;
+  const Bytes needed = on_gpu ? summary.required : usage.peak;
   if (on_gpu && needed <= summary.capacity) {
-    return fmt::format("fails in {}, though its tensors need only {} of {} GiB", name_of(oom.phase),
+    return fmt::format("fails in {}, though it needs only {} of {} GiB", name_of(oom.phase),
                        gibibytes(needed), gibibytes(summary.capacity));
   }
   return fmt::format("fails in {} (needs {} GiB of {}, has {})", name_of(oom.phase),

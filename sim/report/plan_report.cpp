@@ -54,14 +54,18 @@ std::string table_of(const Plan& plan, std::string_view heading, const Choices& 
   for (const Choice* choice : choices) {
     const analysis::Summary& summary = choice->summary;
     const bool chosen = plan.chosen && choice == &plan.choices[*plan.chosen];
-    table.add(
-        {chosen              ? ">"
-         : choice->in_limits ? ""
-                             : "x",
-         choice->machine, with_commas(summary.world_size), duration_text(choice->hours),
-         rounded(choice->cost), percent(summary.mfu, 1), gibibytes(summary.peaks.device),
-         gibibytes(summary.host.peak), summary.nvme.peak > 0 ? gibibytes(summary.nvme.peak) : "-",
-         choice->settings + (summary.verdict == analysis::Verdict::fits ? "" : " (marginal)")});
+    table.add({chosen              ? ">"
+               : choice->in_limits ? ""
+                                   : "x",
+               choice->machine, with_commas(summary.world_size), duration_text(choice->hours),
+               rounded(choice->cost), percent(summary.mfu, 1), gibibytes(summary.required),
+               gibibytes(summary.host.peak),
+               summary.nvme.peak > 0 ? gibibytes(summary.nvme.peak) : "-",
+               choice->settings +
+                   (choice->global_batch == plan.global_batch
+                        ? ""
+                        : fmt::format(" (global batch {})", with_commas(choice->global_batch))) +
+                   (summary.verdict == analysis::Verdict::fits ? "" : " (marginal)")});
   }
   return fmt::format("\n{}\n{}", heading, table.text());
 }
@@ -82,7 +86,7 @@ std::string choice_words(const Plan& plan, const Choice& choice) {
 }
 
 std::string range_words(const Plan& plan, const Choice& choice) {
-  const auto [low, high] = choice.summary.ranges.step_time;
+  const auto [low, high] = choice.range;
   std::string text =
       fmt::format("Likely (8 in 10 similar runs): {} to {}, and {} to {} {}.",
                   duration_text(choice.hours * low), duration_text(choice.hours * high),
@@ -93,6 +97,23 @@ std::string range_words(const Plan& plan, const Choice& choice) {
   if (!late && !dear) return text;
   return fmt::format("{} The high end misses the {}{}{}.", text, late ? "deadline" : "",
                      late && dear ? " and the " : "", dear ? "budget" : "");
+}
+
+std::string failure_lines(const Choice& choice) {
+  std::string text =
+      "The time is that of the steps alone; --set cluster.failures=true adds loading, checkpoints "
+      "and restarts.";
+  if (choice.goodput && choice.checkpoint_interval_s) {
+    text = fmt::format(
+        "Save a checkpoint every {}. After loading, checkpoints and restarts, {:.1f}% of the time "
+        "is useful work.",
+        duration_text(*choice.checkpoint_interval_s / 3600), 100 * *choice.goodput);
+  }
+  if (const std::optional<double> chance = choice.deadline_probability) {
+    text += fmt::format(" The chance of meeting the deadline is {}.",
+                        *chance > 0.99 ? "over 99%" : percent(*chance, 1));
+  }
+  return paragraph("  ", text);
 }
 
 /// `frontier` is in order of time.
@@ -106,7 +127,8 @@ std::string conclusion(const Plan& plan, const Choices& frontier) {
   const bool for_speed = plan.request.budget && !plan.request.deadline_hours;
   return paragraph("> ", fmt::format("The {}{} is {}.", for_speed ? "fastest" : "cheapest",
                                      limits_text(plan), choice_words(plan, chosen))) +
-         paragraph("  ", range_words(plan, chosen)) + set_flags(chosen.set, "  ");
+         paragraph("  ", range_words(plan, chosen)) + failure_lines(chosen) +
+         set_flags(chosen.set, "  ");
 }
 
 std::string size_line(std::string_view lead, const study::Largest::Size& size) {
@@ -114,7 +136,7 @@ std::string size_line(std::string_view lead, const study::Largest::Size& size) {
   return paragraph(
       "", fmt::format("{} {}: a global batch of {}, GPU {} of {} GiB, {} a step, MFU {}.", lead,
                       with_commas(size.value), with_commas(size.global_batch),
-                      gibibytes(summary.peaks.device), gibibytes(summary.capacity),
+                      gibibytes(summary.required), gibibytes(summary.capacity),
                       format_seconds(summary.step_time_s), percent(summary.mfu, 1)));
 }
 
@@ -134,7 +156,8 @@ std::string plan_report(const Plan& plan, bool all) {
     return text + '\n' +
            paragraph("",
                      "There is nothing to try. The micro-batch times the data-parallel GPUs must "
-                     "divide the global batch. Change --global-batch or the sizes, or hold fewer "
+                     "divide the global batch. Change --global-batch, --batch-tolerance or the "
+                     "sizes, or hold fewer "
                      "keys with --set and --keep.");
   }
   if (plan.choices.empty()) {
@@ -147,9 +170,49 @@ std::string plan_report(const Plan& plan, bool all) {
   text += table_of(plan, all ? "Every cluster that fits:" : "The smallest clusters that fit:",
                    choices_where(plan, [all](const Choice& c) { return all || c.smallest; }));
   text += fmt::format(
-      "\nPeaks are in GiB, of a GPU and of a node. Batch is micro-batch x accumulation.{}\n\n",
+      "\nGiB needed by a GPU, and of a node's RAM and disks. Batch is micro-batch x "
+      "accumulation.{}{}\n\n",
+      plan.fuses ? "\nAssumed: fused kernels and loss, Transformer Engine's under Megatron and "
+                   "Liger's elsewhere.\n--keep workload.kernels,workload.loss plans without them."
+                 : "",
       limits_text(plan).empty() ? "" : "\nx: not" + limits_text(plan) + '.');
   return text + conclusion(plan, frontier);
+}
+
+std::string largest_models_report(const study::LargestModels& largest) {
+  using enum TextTable::Align;
+  TextTable table({{"tuning", left},
+                   {"model", left},
+                   {"parameters"},
+                   {"GPU"},
+                   {"of"},
+                   {"RAM"},
+                   {"tokens/s"},
+                   {"settings", left}});
+  for (const study::LargestModels::Row& row : largest.rows) {
+    const analysis::Summary& summary = row.summary;
+    const std::string tuning = fmt::format("{}{}", row.tuning, row.offload ? ", offload" : "");
+    if (row.model.empty()) {
+      table.add({tuning, "none fits"});
+      continue;
+    }
+    table.add({tuning, row.model, rounded(static_cast<double>(summary.parameters) / 1e9) + "B",
+               gibibytes(summary.required), gibibytes(summary.capacity),
+               gibibytes(summary.host.peak),
+               rounded(summary.tokens_per_s_per_gpu * summary.world_size), row.settings});
+  }
+  const study::LargestModels::Row& own = largest.rows[largest.own];
+  return unmodelled_headline(own.summary.unmodelled) +
+         paragraph("", fmt::format("The largest text models that train with room to spare on {}:",
+                                   largest.cluster)) +
+         '\n' + table.text() + '\n' +
+         paragraph("",
+                   "Sizes are in GiB. Unless the scenario says otherwise: micro-batches of 1 x "
+                   "2,048 tokens, full "
+                   "checkpointing, a loss that stores no logits, a fused optimizer, weights built "
+                   "in place, and "
+                   "adapters on bf16. "
+                   "--json gives each row's --set flags.");
 }
 
 std::string largest_report(const study::Largest& largest) {

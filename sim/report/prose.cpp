@@ -1,7 +1,5 @@
 #include "sim/report/prose.hpp"
 
-#include <algorithm>
-
 #include <fmt/core.h>
 
 #include "sim/base/text.hpp"
@@ -16,8 +14,7 @@ std::string fill(std::string_view lead, const Pieces& pieces, std::string_view s
   std::string text(lead);
   std::size_t column = lead.size();
   for (std::size_t i = 0; i < pieces.size(); ++i) {
-    std::string piece(pieces[i]);
-    std::replace_if(piece.begin(), piece.end(), [](unsigned char c) { return c < ' '; }, ' ');
+    std::string piece = printable(pieces[i]);
     if (i + 1 < pieces.size()) piece += separator;
     if (i > 0 && column + 1 + piece.size() > line_width) {
       text += '\n' + std::string(lead.size(), ' ');

@@ -131,18 +131,14 @@ std::string heading(const analysis::Setup& setup, const Summary& summary) {
 }
 
 std::string fitting_verdict(const Summary& summary) {
-  const std::string spare =
-      fmt::format("{} ({}) of each GPU to spare", format_bytes(summary.headroom),
-                  percent(summary.headroom, summary.capacity));
+  const std::string spare = fmt::format("{} ({}) of each GPU to spare", format_bytes(summary.spare),
+                                        percent(summary.spare, summary.capacity));
   if (summary.verdict == Verdict::fits && !summary.unmodelled.empty())
     return paragraph("MARGINAL: ",
                      fmt::format("what was read fits with {}, but the real job may not.", spare));
   if (summary.verdict == Verdict::fits) return fmt::format("FITS with {}.\n", spare);
   std::string reason = ", which is within the model's error";
-  if (summary.retries > 0) {
-    reason = fmt::format(", and only because the allocator flushed its cache and retried ({} x)",
-                         summary.retries);
-  } else if (summary.gpu_verdict == Verdict::fits) {
+  if (summary.gpu_verdict == Verdict::fits) {
     reason = fmt::format(", but {} is within the model's error of full",
                          summary.host.verdict == Verdict::marginal ? "host RAM" : "NVMe");
   }
@@ -180,33 +176,44 @@ std::string failing_verdict(const analysis::Oom& oom, bool is_whole) {
   return text;
 }
 
-std::vector<std::pair<const char*, Bytes>> memory_rows(const analysis::MemoryParts& memory,
-                                                       bool with_slack) {
+/// Parts that add up to what the job needs.
+std::vector<std::pair<const char*, Bytes>> memory_rows(const Summary& summary) {
+  const analysis::MemoryParts& memory = summary.memory;
   const auto row = [&memory](Category category) {
     return std::pair(analysis::words_for(category), memory.tensors[index(category)]);
   };
   std::vector rows{row(Category::parameters),  row(Category::gradients), row(Category::optimizer),
                    row(Category::activations), row(Category::gathered),  row(Category::buffers)};
   rows.back().second += memory.tensors[index(Category::workspace)];
-  if (with_slack && memory.paged > 0) rows.emplace_back("paged optimizer", memory.paged);
-  if (with_slack) rows.emplace_back("fragmentation", memory.fragmentation);
-  rows.emplace_back(memory.communicators > 0 ? "context and NCCL" : "context",
-                    memory.context + memory.communicators);
+  const Bytes outside = memory.context + memory.communicators;
+  Bytes rest = summary.required - outside;
+  for (const auto& [name, bytes] : rows) rest -= bytes;
+  rows.emplace_back("fragmentation", std::max<Bytes>(rest, 0));
+  rows.emplace_back(memory.communicators > 0 ? "context and NCCL" : "context", outside);
   return rows;
 }
 
-/// Bars for a job that fits; a list for one that fails, whose diagnosis needs the room. Where the
-/// GPU fails, reserved memory is left out: an allocator that is given enough never flushes.
+std::string nvidia_smi_line(const Summary& summary) {
+  const Bytes more = summary.peaks.device - summary.required;
+  if (summary.gpu_verdict == Verdict::fails) return {};
+  std::string text = "nvidia-smi would show " + format_bytes(summary.peaks.device);
+  if (more > summary.capacity / 1000) {
+    text += fmt::format(": the other {} is {}, which gives way", format_bytes(more),
+                        summary.memory.paged > 0 ? "cache and paged optimizer state" : "cache");
+  }
+  if (summary.retries > 0) text += fmt::format(" (the allocator retries {} x)", summary.retries);
+  return paragraph("  ", text);
+}
+
+/// Bars for a job that fits; a list for one that fails, whose diagnosis needs the room.
 std::string gpu_memory(const Summary& summary) {
-  const bool fails = summary.gpu_verdict == Verdict::fails && summary.needed() > summary.capacity;
-  std::string text = fmt::format(
-      "{}, in {} on rank {}\n",
-      fails ? "To finish, a GPU needs at least " + format_bytes(summary.needed())
-            : fmt::format("GPU memory peaks at {} of {}", format_bytes(summary.peaks.device),
-                          format_bytes(summary.capacity)),
-      name_of(summary.memory.phase), summary.worst_rank);
+  std::string text =
+      fmt::format("{} {} of {}, in {} on rank {}\n",
+                  summary.gpu_verdict == Verdict::fails ? "To finish, a GPU needs" : "A GPU needs",
+                  format_bytes(summary.required), format_bytes(summary.capacity),
+                  name_of(summary.memory.phase), summary.worst_rank);
   std::vector<std::string> parts, phases;
-  for (const auto& [name, bytes] : memory_rows(summary.memory, !fails)) {
+  for (const auto& [name, bytes] : memory_rows(summary)) {
     if (summary.fits()) {
       const auto bar = std::lround(bar_width * in_gib(bytes) / in_gib(summary.capacity));
       text += fmt::format("  {:<17}{:>11}{}{}\n", name, bytes > 0 ? format_bytes(bytes) : "-",
@@ -221,7 +228,7 @@ std::string gpu_memory(const Summary& summary) {
     phases.push_back(fmt::format("{} {}", name_of(static_cast<Phase>(phase)),
                                  format_bytes(summary.phases[phase]->allocated)));
   }
-  return text + paragraph("  Tensors by phase: ", phases);
+  return text + nvidia_smi_line(summary) + paragraph("  Tensors by phase: ", phases);
 }
 
 std::string model_lines(const Summary& summary) {
@@ -293,21 +300,21 @@ std::string step_lines(const Summary& summary, bool takes_tokens) {
     path.push_back(fmt::format("{} {}", stall.words, format_seconds(stall.seconds)));
   }
   const double rate = summary.tokens_per_s_per_gpu;
-  return fmt::format("A step {} {}: {} {}/s per GPU, MFU {:.1f}%\n",
+  return fmt::format("A step {} {}: {} {}/s per GPU, MFU {:.1f}% of the {} peak\n",
                      summary.fits() ? "takes" : "would take", format_seconds(summary.step_time_s),
                      rate < 100 ? fmt::format("{:.3g}", rate) : with_commas(std::llround(rate)),
-                     counted(takes_tokens), 100 * summary.mfu) +
+                     counted(takes_tokens), 100 * summary.mfu, name_of(summary.mfu_dtype)) +
          (summary.fits() ? paragraph("  ", parts) : "") + paragraph("  Critical path: ", path);
 }
 
 std::string range_line(const Summary& summary) {
   const analysis::Ranges& ranges = summary.ranges;
   return fmt::format(
-      "Likely (8 in 10 similar runs): a step of {} to {}, a peak of {:.1f} to {:.1f} GiB\n",
+      "Likely (8 in 10 similar runs): a step of {} to {}, a need of {:.1f} to {:.1f} GiB\n",
       format_seconds(summary.step_time_s * ranges.step_time.low),
       format_seconds(summary.step_time_s * ranges.step_time.high),
-      in_gib(summary.peaks.device) * ranges.device.low,
-      in_gib(summary.peaks.device) * ranges.device.high);
+      in_gib(summary.required) * ranges.allocated.low,
+      in_gib(summary.required) * ranges.allocated.high);
 }
 
 std::string pipeline_lines(const analysis::Pipeline& pipeline, double step) {
@@ -315,7 +322,7 @@ std::string pipeline_lines(const analysis::Pipeline& pipeline, double step) {
   const std::size_t count = pipeline.stages.size();
   for (std::size_t stage = 0; stage < count; ++stage) {
     if (stage + 2 < stages_shown || stage + 1 == count || count <= stages_shown) {
-      peaks.push_back(fmt::format("{:.1f}", in_gib(pipeline.stages[stage].peaks.device)));
+      peaks.push_back(fmt::format("{:.1f}", in_gib(pipeline.stages[stage].required)));
     } else if (stage + 2 == stages_shown) {
       peaks.emplace_back("...");
     }
@@ -324,7 +331,7 @@ std::string pipeline_lines(const analysis::Pipeline& pipeline, double step) {
              "  Pipeline: the bubble is {} ({}); stage {} limits the step, stage {} is fullest\n",
              format_seconds(pipeline.bubble_s), percent(pipeline.bubble_s, step),
              pipeline.limiting_stage, pipeline.fullest_stage) +
-         paragraph("  Peak GiB by stage: ", peaks);
+         paragraph("  GiB needed by stage: ", peaks);
 }
 
 }  // namespace

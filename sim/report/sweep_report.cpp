@@ -5,6 +5,7 @@
 
 #include "sim/base/text.hpp"
 #include "sim/report/prose.hpp"
+#include "sim/scenario/keys.hpp"
 
 namespace shardsim::report {
 namespace {
@@ -29,9 +30,14 @@ std::vector<TextTable::Heading> headings_of(const study::Sweep& sweep, const std
     const bool counts = axis.values.front().kind() == Value::Kind::integer;
     headings.push_back({heading_of(axis.key, sweep), counts ? right : left});
   }
-  headings.insert(
-      headings.end(),
-      {{"verdict", left}, {"GPU GiB"}, {"of"}, {"host GiB"}, {"step"}, {unit + "/s/GPU"}, {"MFU"}});
+  headings.insert(headings.end(), {{"verdict", left},
+                                   {"needs GiB"},
+                                   {"of"},
+                                   {"nvidia-smi"},
+                                   {"host GiB"},
+                                   {"step"},
+                                   {unit + "/s/GPU"},
+                                   {"MFU"}});
   return headings;
 }
 
@@ -54,18 +60,15 @@ class Cells {
   const Value::List& cells_;
 };
 
-/// A job that fails has no speed, though the files give the one that it would have, and of its GPU
-/// memory only the least that it needs is certain.
+/// A job that fails has no speed, though the files give the one that it would have.
 std::vector<std::string> figures_of(const Cells& cells) {
   const std::string device = cells.text("oom_device");
   const bool fits = device.empty();
   return {
       fits ? cells.text("verdict") : fmt::format("fails ({}, {})", device, cells.text("oom_phase")),
-      device == "gpu" ? ">" + cells.size(cells.real("needed_bytes") > cells.real("capacity_bytes")
-                                             ? "needed_bytes"
-                                             : "capacity_bytes")
-                      : cells.size("peak_device_bytes"),
+      cells.size("required_bytes"),
       cells.size("capacity_bytes"),
+      fits ? cells.size("peak_device_bytes") : "-",
       cells.size("host_peak_bytes"),
       fits ? format_seconds(cells.real("step_time_s")) : "-",
       fits ? rounded(cells.real("tokens_per_s_per_gpu")) : "-",
@@ -106,6 +109,7 @@ void SweepReport::add(const Value& point, const Value::List& summary, const std:
     ++marginal_;
   } else if (cells.text("verdict") == "fits") {
     ++fitting_;
+    note_fitting(point, static_cast<Count>(cells.real("world_size")));
     if (const double rate = cells.real("tokens_per_s_per_gpu"); rate > best_rate_) {
       best_rate_ = rate;
       best_ = point;
@@ -126,6 +130,33 @@ void SweepReport::add(const Value& point, const Value::List& summary, const std:
   table_.add(std::move(row));
 }
 
+void SweepReport::note_fitting(const Value& point, Count gpus) {
+  std::vector<std::string> others;
+  for (const auto& [key, value] : point.entries()) {
+    if (key != keys::world_size && key != keys::nodes)
+      others.push_back(key + '=' + plain_text(value));
+  }
+  if (others.size() == point.entries().size()) return;
+  const std::string settings = joined({others.begin(), others.end()});
+  const auto known = std::ranges::find(fewest_gpus_, settings, &Tally::value_type::first);
+  const auto count = static_cast<std::size_t>(gpus);
+  if (known != fewest_gpus_.end()) {
+    known->second = std::min(known->second, count);
+  } else if (fewest_gpus_.size() <= most_texts) {
+    fewest_gpus_.emplace_back(settings, count);
+  }
+}
+
+std::string SweepReport::smallest_lines() const {
+  if (fewest_gpus_.empty() || fewest_gpus_.size() > most_texts) return {};
+  std::string text = "The smallest cluster that fits with room to spare:\n";
+  for (const auto& [settings, gpus] : fewest_gpus_) {
+    text += paragraph("  ", fmt::format("{} GPU{}{}{}", gpus, gpus == 1 ? "" : "s",
+                                        settings.empty() ? "" : " with ", settings));
+  }
+  return text;
+}
+
 std::string SweepReport::tally_line() const {
   std::vector<std::string> parts;
   const std::size_t failing = points_ - fitting_ - marginal_ - invalid_;
@@ -144,12 +175,13 @@ std::string SweepReport::text() const {
     text += fmt::format("... and {} more, which -o, --csv and --json give\n",
                         points_text(points_ - most_rows));
   }
-  text += '\n';
+  text += "\nnvidia-smi also counts the allocator's cache, which gives way when memory is short.\n";
   for (std::size_t i = 0; i < errors_.size(); ++i) {
     text += paragraph(fmt::format("[{}] ", i + 1), errors_[i].first);
   }
   text += tally_line();
   if (best_.is_null() || points_ == 1) return text;
+  text += smallest_lines();
   std::vector<std::string> settings;
   for (const auto& [key, value] : best_.entries())
     settings.push_back(key + '=' + plain_text(value));

@@ -1,6 +1,7 @@
 #include "sim/report/table.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "sim/analysis/summary.hpp"
@@ -12,6 +13,20 @@ namespace shardsim::report {
 namespace {
 
 constexpr std::size_t text_columns = 3;
+/// What memory and time are made of: each column with its path in the summary.
+constexpr auto part_columns = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"parameters_bytes", "memory_bytes.parameters"},
+    {"gradients_bytes", "memory_bytes.gradients"},
+    {"optimizer_bytes", "memory_bytes.optimizer"},
+    {"activations_bytes", "memory_bytes.activations"},
+    {"gathered_bytes", "memory_bytes.gathered"},
+    {"buffers_bytes", "memory_bytes.buffers"},
+    {"workspace_bytes", "memory_bytes.workspace"},
+    {"compute_s", "time_split.compute_s"},
+    {"communication_s", "time_split.communication_s"},
+    {"offload_s", "time_split.offload_s"},
+    {"idle_s", "time_split.idle_s"},
+});
 constexpr std::size_t command_width = 98;
 
 bool is_word(std::string_view text, std::string_view punctuation) {
@@ -52,6 +67,7 @@ const std::vector<std::string>& summary_columns() {
     for (const auto& [name, value] : summary.entries()) {
       if (!value.is_list() && !value.is_map()) names.push_back(name);
     }
+    for (const auto& [name, path] : part_columns) names.emplace_back(name);
     names.insert(names.end(), {"oom_device", "oom_phase", "error"});
     return names;
   }();
@@ -62,10 +78,12 @@ Value::List summary_cells(const Value& row) {
   const std::vector<std::string>& names = summary_columns();
   Value::List cells;
   cells.reserve(names.size());
-  for (std::size_t column = 0; column + text_columns < names.size(); ++column) {
+  for (std::size_t column = 0; column + part_columns.size() + text_columns < names.size();
+       ++column) {
     const Value* cell = row.find(names[column]);
     cells.push_back(cell ? *cell : Value());
   }
+  for (const auto& [name, path] : part_columns) cells.push_back(row.get(path));
   for (const char* path : {"oom.device", "oom.phase", "error"}) {
     const Value* cell = row.find_path(path);
     cells.push_back(cell ? *cell : Value::text(""));
@@ -147,7 +165,7 @@ std::string TextTable::text(std::string_view indent) const {
       const std::string gap(column < aligned_cells(row) ? widths[column] - width_of(cell) : 0, ' ');
       line += (aligns_[column] == Align::left ? cell + gap : gap + cell) + "  ";
     }
-    std::replace_if(line.begin(), line.end(), [](unsigned char c) { return c < ' '; }, ' ');
+    line = printable(line);
     text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }
   return text;

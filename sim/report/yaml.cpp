@@ -66,9 +66,7 @@ std::string origin(const Where& where) {
   if (!where.source) return "default";
   Where shown = where;
   if (!where.imported) shown.key.clear();
-  std::string text = shown.describe();
-  std::replace_if(text.begin(), text.end(), [](unsigned char c) { return c < ' '; }, ' ');
-  return text;
+  return printable(shown.describe());
 }
 
 /// `pending` counts what the emitter has yet to write on the line: the colon after a key.

@@ -1,5 +1,6 @@
 #include "sim/scenario/forms.hpp"
 
+#include <cmath>
 #include <filesystem>
 #include <limits>
 #include <set>
@@ -127,6 +128,23 @@ void Speed::read(const Value& value, Rate& rate) {
 }
 Value Speed::show(Rate rate) { return Value::text(exact_size(rate) + "/s"); }
 Value Speed::schema() { return Size::schema().with("title", Value::text("a rate")); }
+
+void TimeSpan::read(const Value& value, double& seconds) const {
+  const std::optional<double> given = parse_seconds(value.as_text());
+  if (!given || *given < least || *given > 1e15) {
+    throw InputError(
+        value.where(),
+        "found {}; expected a time of at least {} s with its unit, as in 10 min or 50000 h",
+        excerpt(value.as_text()), least);
+  }
+  seconds = *given;
+}
+Value TimeSpan::show(double seconds) {
+  const bool in_hours = seconds > 0 && std::fmod(seconds, 3600) == 0;
+  return Value::text(
+      fmt::format("{} {}", in_hours ? seconds / 3600 : seconds, in_hours ? "h" : "s"));
+}
+Value TimeSpan::schema() { return typed("string").with("title", Value::text("a time")); }
 
 void Names::read(const Value& value, std::vector<std::string>& names) {
   names.clear();

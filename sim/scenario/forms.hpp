@@ -68,6 +68,15 @@ struct Speed {
   static Value schema();
 };
 
+/// Seconds, written with a unit: `50000 h`, `10 min`.
+struct TimeSpan {
+  double least = 0;
+
+  void read(const Value& value, double& seconds) const;
+  static Value show(double seconds);
+  static Value schema();
+};
+
 /// One of the first `offered` values that `spellings` lists; by default, any.
 template <typename Enum>
 struct Choice {

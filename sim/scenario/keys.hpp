@@ -49,6 +49,10 @@ inline constexpr Key nvme_read{"cluster.nvme.read"};
 inline constexpr Key nvme_write{"cluster.nvme.write"};
 inline constexpr Key nvme_capacity{"cluster.nvme.capacity"};
 inline constexpr Key stragglers{"cluster.stragglers"};
+inline constexpr Key failures{"cluster.failures"};
+inline constexpr Key gpu_mtbf{"cluster.failures.gpu_mtbf"};
+inline constexpr Key restart{"cluster.failures.restart"};
+inline constexpr Key storage_rate{"cluster.failures.storage_rate"};
 
 // workload
 inline constexpr Key mode{"workload.mode"};

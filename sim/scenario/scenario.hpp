@@ -28,6 +28,13 @@ struct Straggler {
   double slowdown = 1;
 };
 
+/// docs/studies.md gives the sources of the defaults.
+struct Failures {
+  double gpu_mtbf_s = 50'000 * 3600.0;
+  double restart_s = 600;
+  Rate storage_rate = 1'200'000'000;  ///< Of one node.
+};
+
 /// What the user wrote over a machine. `sim/topology` fills in the rest.
 struct ClusterSettings {
   Value machine;  ///< A topology document, or null.
@@ -43,6 +50,7 @@ struct ClusterSettings {
   std::optional<Rate> nvme_read, nvme_write;
   std::optional<Bytes> nvme_capacity;
   std::vector<Straggler> stragglers;
+  std::optional<Failures> failures;
 };
 
 // ------------------------------------------------------------------------------------ workload

@@ -1,7 +1,10 @@
 #include "sim/store/atomic_file.hpp"
 
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <charconv>
+#include <csignal>
 #include <filesystem>
 #include <optional>
 #include <random>
@@ -17,6 +20,23 @@ namespace shardsim::store {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// The temporary files that exist, where a signal handler can read them. A command has two at most.
+std::array<std::atomic<const char*>, 8> temporaries;
+
+void exchange_temporary(const char* from, const char* to) {
+  for (std::atomic<const char*>& slot : temporaries) {
+    if (const char* expected = from; slot.compare_exchange_strong(expected, to)) return;
+  }
+}
+
+void remove_temporaries(int signal) {
+  for (const std::atomic<const char*>& slot : temporaries) {
+    if (const char* path = slot) unlink(path);
+  }
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
 
 fs::file_status status_of(const fs::path& path) {
   std::error_code absent;
@@ -45,6 +65,14 @@ std::optional<int> descriptor_named(std::string_view path) {
 }
 
 }  // namespace
+
+void remove_temporaries_on_signals() {
+  std::signal(SIGXFSZ, SIG_IGN);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+    // nohup's choice stands.
+    if (std::signal(signal, remove_temporaries) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
 
 void check_writable(const std::string& path) {
   if (const std::optional<int> descriptor = descriptor_named(path)) {
@@ -83,7 +111,9 @@ AtomicFile::AtomicFile(const std::string& path) : path_(path) {
     const fs::path target = behind_links(path);
     path_ = target.string();
     temporary_ = target.parent_path() / fmt::format(".shardsim-{:08x}.tmp", std::random_device()());
+    exchange_temporary(nullptr, temporary_.c_str());
     file_ = std::fopen(temporary_.c_str(), "wbx");
+    if (file_ == nullptr) exchange_temporary(temporary_.c_str(), nullptr);
   }
   if (file_ == nullptr) fail();
 }
@@ -91,6 +121,7 @@ AtomicFile::AtomicFile(const std::string& path) : path_(path) {
 AtomicFile::~AtomicFile() {
   if (file_ != nullptr) std::fclose(file_);
   if (!temporary_.empty()) std::remove(temporary_.c_str());
+  exchange_temporary(temporary_.c_str(), nullptr);
 }
 
 void AtomicFile::write(std::string_view bytes) {

@@ -11,6 +11,10 @@ namespace shardsim::store {
 /// Throws InputError unless a file can be put at `path`. Commands ask before they do the work.
 void check_writable(const std::string& path);
 
+/// For a program's `main`: Ctrl-C and its like leave no temporary file, and a limit on the size of
+/// files becomes an error of the write.
+void remove_temporaries_on_signals();
+
 /// A file that appears whole on `commit`, or not at all. A device, a pipe or an open
 /// descriptor such as /dev/stdout is written directly.
 class AtomicFile {

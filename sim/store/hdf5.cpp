@@ -7,6 +7,7 @@
 #include <mutex>
 #include <type_traits>
 
+#include <boost/crc.hpp>
 #include <hdf5.h>
 
 #include "sim/base/version.hpp"
@@ -182,7 +183,13 @@ void Hdf5File::attribute(const std::string& group, const std::string& name, cons
     const double number = real_of(value);
     put_attribute(object, name, H5T_NATIVE_DOUBLE, &number);
   } else {
-    put_text(object, name, text_of(value).c_str());
+    // Text of variable length lies outside the headers, and HDF5 has no checksum for it.
+    const std::string text = text_of(value);
+    put_text(object, name, text.c_str());
+    boost::crc_32_type crc;
+    crc.process_bytes(text.data(), std::min(text.size(), text.find('\0')));
+    const Count checksum = crc.checksum();
+    put_attribute(object, name + "_crc32", H5T_NATIVE_INT64, &checksum);
   }
 }
 

@@ -23,7 +23,8 @@ class Hdf5File {
   Hdf5File(const Hdf5File&) = delete;
   Hdf5File& operator=(const Hdf5File&) = delete;
 
-  /// An attribute of a group: an integer, a real or text; anything else as JSON text.
+  /// An attribute of a group: an integer, a real or text; anything else as JSON text. Text
+  /// gets a checksum beside it, NAME_crc32.
   void attribute(const std::string& group, const std::string& name, const Value& value);
 
   // The `units` attribute follows from the name: `_bytes` is in B, `_s` in s, and so on.

@@ -1,8 +1,10 @@
 #include "sim/store/plan_files.hpp"
 
+#include "sim/report/job_words.hpp"
 #include "sim/report/prose.hpp"
 #include "sim/report/table.hpp"
 #include "sim/report/yaml.hpp"
+#include "sim/scenario/keys.hpp"
 #include "sim/store/atomic_file.hpp"
 #include "sim/store/hdf5.hpp"
 
@@ -21,13 +23,17 @@ std::vector<Column> columns_of(const Plan& plan) {
   }
   const std::size_t own = columns.size();
   for (const std::string& name : report::summary_columns()) columns.push_back({name});
+  const std::size_t more = columns.size();
+  for (const char* name :
+       {"global_batch", "goodput", "checkpoint_interval_s", "deadline_probability"})
+    columns.push_back({name});
   // A blank choice gives the columns of an empty plan their types.
   const bool is_empty = plan.choices.empty();
   const Value rows = is_empty ? to_value(Plan{.choices = {Choice{}}}) : to_value(plan);
   for (const Value& row : rows.items()) {
     const Value::List cells = report::summary_cells(row);
     for (std::size_t i = 0; i < columns.size(); ++i) {
-      const Value& cell = i < own ? row.at(columns[i].name) : cells[i - own];
+      const Value& cell = i < own || i >= more ? row.at(columns[i].name) : cells[i - own];
       columns[i].kind_if_empty = cell.kind();
       if (!is_empty) columns[i].cells.push_back(cell);
     }
@@ -51,6 +57,14 @@ std::string image_of(const Plan& plan, const std::vector<Column>& columns) {
       report::scenario_yaml(plan.chosen ? plan.choices[*plan.chosen].scenario : plan.scenario));
   write_table(file, "/plan", columns);
   const study::PlanRequest& request = plan.request;
+  file.attribute("/plan", "document", plan.scenario.without("sweep"));
+  if (!plan.choices.empty()) {
+    const Value job =
+        plan.choices.front().scenario.with(keys::global_batch, Value::integer(plan.global_batch));
+    file.attribute("/plan", "job",
+                   Value::text(report::job_words(job, {"strategy", std::string(keys::micro_batch),
+                                                       std::string(keys::checkpointing)})));
+  }
   file.attribute("/plan", "model", Value::text(plan.model));
   file.attribute("/plan", "counts", Value::text(report::counted(plan.takes_tokens)));
   file.attribute("/plan", "example_prices", Value::integer(plan.example_prices ? 1 : 0));

@@ -7,6 +7,7 @@
 #include "sim/analysis/timeline.hpp"
 #include "sim/cost/bind.hpp"
 #include "sim/input/scenario/parse.hpp"
+#include "sim/report/job_words.hpp"
 #include "sim/report/prose.hpp"
 #include "sim/report/yaml.hpp"
 
@@ -117,6 +118,8 @@ void write_run(Hdf5File& file, const Run& run, const analysis::Summary& summary,
   if (!group.empty()) file.attribute(root, "scenario", Value::text(scenario_text(run)));
   file.attribute(root, "summary", to_value(summary));
   file.attribute(root, "model", Value::text(run.setup.scenario.model.name));
+  file.attribute(root, "job",
+                 Value::text(report::job_words(scenario_document(run.setup.scenario))));
   file.attribute(root, "cluster", Value::text(run.setup.cluster.describe()));
   file.attribute(root, "counts",
                  Value::text(report::counted(run.setup.model.facts().takes_tokens)));

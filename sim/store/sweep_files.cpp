@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "sim/base/version.hpp"
+#include "sim/report/job_words.hpp"
 #include "sim/report/json.hpp"
 #include "sim/report/prose.hpp"
 #include "sim/report/sweep_report.hpp"
@@ -64,10 +65,16 @@ void write_timelines(Hdf5File& file, const study::Sweep& sweep, const Journal& j
 std::string sweep_image(const study::Sweep& sweep, const study::Topic& topic,
                         const Journal& journal, const Library& library, const SweepFiles& files) {
   Value::Map block;
-  for (const auto& [key, values] : sweep.axes()) block.emplace_back(key, Value::list(values));
-  Hdf5File file(report::scenario_yaml(
-      shown(sweep.base(), library).with("sweep", Value::map(std::move(block)))));
+  std::vector<std::string> varied;
+  for (const auto& [key, values] : sweep.axes()) {
+    block.emplace_back(key, Value::list(values));
+    varied.push_back(key);
+  }
+  const Value scenario = shown(sweep.base(), library);
+  Hdf5File file(report::scenario_yaml(scenario.with("sweep", Value::map(std::move(block)))));
+  file.attribute("/sweep", "job", Value::text(report::job_words(scenario, varied)));
   write_points(file, sweep, journal);
+  file.attribute("/sweep", "document", sweep.base().without("sweep"));
   file.attribute("/sweep", "model", Value::text(topic.model));
   file.attribute("/sweep", "gpu", Value::text(topic.gpu));
   file.attribute("/sweep", "counts", Value::text(report::counted(topic.takes_tokens)));

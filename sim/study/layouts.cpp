@@ -277,13 +277,13 @@ StateBytes state_bytes(const analysis::Setup& setup, const ParallelLayout& d) {
   const auto on = [&](Tier tier) {
     return (d.params == tier ? weights : 0) + (d.optimizer == tier ? optimizer : 0);
   };
-  return {
-      .resting = on(Tier::none),
-      .gradients = d.optimizer == Tier::none ? trained * kept / gradient_ranks : 0,
-      .gathered = traits.shards_units && d.sharding == Sharding::grad_op && trained > 0
-                      ? all * frozen / split
-                      : 0,
-      .host = on(Tier::cpu) * std::min(world, per_node) * setup.scenario.strategy.options.ratio};
+  return {.resting = on(Tier::none),
+          .gradients = d.optimizer == Tier::none ? trained * kept / gradient_ranks : 0,
+          .gathered = traits.shards_units && d.sharding == Sharding::grad_op && trained > 0
+                          ? all * frozen / split
+                          : 0,
+          .host = on(Tier::cpu) * std::min(world, per_node) * setup.scenario.strategy.options.ratio,
+          .saved = trained * (kept + state)};
 }
 
 bool has_room(const analysis::Setup& setup, const ParallelLayout& d, double share) {

@@ -27,6 +27,7 @@ struct StateBytes {
   double gradients = 0;
   double gathered = 0;  ///< Whole weights that FSDP keeps from forward to backward.
   double host = 0;
+  double saved = 0;  ///< A checkpoint of the whole job: trained weights and optimizer state.
 };
 StateBytes state_bytes(const analysis::Setup& setup, const ParallelLayout& layout);
 /// Whether that state fits in a node's RAM, and in `share` of a GPU.

@@ -97,6 +97,13 @@ VALUES = {
 HARMLESS = {
     "version": "It has one value.",
     "software.peft": "No release of it is known to differ.",
+    **dict.fromkeys(
+        (
+            "cluster.failures",
+            *(f"cluster.failures.{key}" for key in ("gpu_mtbf", "restart", "storage_rate")),
+        ),
+        "Only plan reads it; test_plan.py has its effects.",
+    ),
     "unmodelled": "It qualifies the verdict; test_recipes.py has its effects.",
     "sweep": "Only the sweep command reads it.",
     "accelerate": "It stands for other keys; test_input.py has its effects.",

@@ -179,3 +179,73 @@ def test_the_largest_batch_comes_with_its_global_batch(shardsim):
     found = shardsim.json(*job)
     assert found["global_batch"] == found["largest"] * 24
     assert f"a global batch of {found['global_batch']:,}," in shardsim(*job).stdout
+
+
+def test_failures_cost_what_young_and_daly_say(shardsim):
+    plan = ["plan", *JOB[:-1], "100B", "--machines", "dgx-a100", "--world-sizes", 8]
+    (plain,) = shardsim.json(*plan)
+    assert plain["goodput"] is None
+    failures = "cluster.failures={gpu_mtbf: 80 h, restart: 5 min, storage_rate: 1 GB/s}"
+    (row,) = shardsim.json(*plan, "--set", failures)
+    save, mtbf = 12 * row["parameters"] / 1e9, 10 * 3600
+    interval = math.sqrt(2 * save * mtbf)
+    assert row["checkpoint_interval_s"] == pytest.approx(interval, rel=0.1)
+    goodput = (1 - (300 + save + interval / 2) / mtbf) / (1 + save / interval)
+    assert row["goodput"] == pytest.approx(goodput, abs=0.005)
+    assert row["hours"] == pytest.approx(plain["hours"] / row["goodput"])
+    for deadline, chance in (("hours_low", 0.1), ("hours", 0.5), ("hours_high", 0.9)):
+        (timed,) = shardsim.json(*plan, "--set", failures, "--deadline", row[deadline])
+        assert timed["deadline_probability"] == pytest.approx(chance, abs=0.04)
+    assert "Save a checkpoint every" in shardsim(*plan, "--set", failures).stdout
+    bare = shardsim(*plan, "--set", "cluster.failures.gpu_mtbf=50000", status=2)
+    assert "with its unit" in bare.stderr
+
+
+def test_a_global_batch_may_be_missed_within_the_tolerance(shardsim):
+    plan = ["plan", *JOB[:6], "--global-batch", 1024, "--tokens", "1B", "--machines", "dgx-a100"]
+    plan += ["--world-sizes", "64,72,80,96", "--set", "strategy.framework=fsdp2"]
+    rows = shardsim.json(*plan)
+    assert [row["global_batch"] for row in rows] == [1024, 1008, 1040, 1056]
+    assert all(row["tokens_per_step"] == row["global_batch"] * 1024 for row in rows)
+    assert [row["world_size"] for row in shardsim.json(*plan, "--batch-tolerance", 0)] == [64]
+
+
+def test_kernels_are_fused_unless_they_are_fixed(shardsim):
+    plan = ["plan", *JOB, "--machines", "dgx-a100", "--world-sizes", 2]
+    (fused,) = shardsim.json(*plan)
+    assert fused["set"]["workload.kernels"] == "fused"
+    assert "Assumed: fused kernels" in shardsim(*plan).stdout
+    for fixed in (["--set", "workload.kernels=eager"], ["--keep", "workload.kernels"]):
+        (eager,) = shardsim.json(*plan, *fixed)
+        assert "workload.kernels" not in eager["set"]
+        assert eager["hours"] > fused["hours"]
+
+
+def test_clusters_that_take_years_are_left_out(shardsim):
+    plan = ["plan", *JOB[:-1], "2T", "--machines", "dgx-a100", "--max-gpus", 8]
+    every = shardsim.json(*plan, "--all")
+    longest = max(365 * 24, 4 * min(row["hours"] for row in every))
+    listed = [row["hours"] for row in shardsim.json(*plan)]
+    assert listed == [row["hours"] for row in every if row["hours"] <= longest]
+    assert len(listed) < len(every)
+    assert "are left out" in shardsim(*plan).stderr
+
+
+def test_the_largest_model_grows_with_adapters_quantisation_and_offload(shardsim):
+    own = [
+        "--cluster=RTX4090-24GB",
+        "--set=cluster.world_size=1",
+        "--set=cluster.host_memory=96GiB",
+    ]
+    found = shardsim.json("plan", *own, "--largest", "model")
+    size = {(row["tuning"], row["offload"]): row["summary"]["parameters"] for row in found["rows"]}
+    assert size["full", False] < size["lora", False] < size["qlora", False]
+    assert size["full", False] < size["full", True] < size["lora", True]
+    # 16 bytes for each parameter in training, and 2 for a frozen one.
+    assert 0.3 < 16 * size["full", False] / 24e9 < 1
+    assert 0.6 < 2 * size["lora", False] / 24e9 < 1
+    assert found["largest"] == found["rows"][0]["model"]
+    for row in found["rows"]:
+        flags = [f"--set={key}={json.dumps(value)}" for key, value in row["set"].items()]
+        again = shardsim.json("run", *own, *flags)
+        assert (again["verdict"], again["step_time_s"]) == ("fits", row["summary"]["step_time_s"])

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -9,13 +11,23 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import shardsim
-from shardsim.pictures.plan import contenders
+from shardsim.pictures.parts import memory_parts, time_parts
+from shardsim.pictures.plan import contenders, label_places
 from shardsim.pictures.run import merged, rank_groups, thinned
 from shardsim.pictures.sweep import Layout, with_efficiency, with_owners
 
 PICTURES = {
     "run_file": {"memory", "ranks", "timeline", "time"},
-    "sweep_file": {"memory", "fits", "step-time", "throughput", "scaling", "host"},
+    "sweep_file": {
+        "memory",
+        "fits",
+        "step-time",
+        "throughput",
+        "scaling",
+        "host",
+        "memory-parts",
+        "time-parts",
+    },
     "plan_file": {"frontier"},
 }
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
@@ -41,7 +53,14 @@ def test_vector_formats_come_on_request(sweep_file, command, tmp_path):
     command("plot", sweep_file, "-o", tmp_path, "--format", "svg,pdf")
     assert (tmp_path / "memory.pdf").read_bytes().startswith(b"%PDF")
     drawing = (tmp_path / "memory.svg").read_text()
-    for text in ("peak GPU memory (GiB)", "world size (GPUs)", "optimizer: cpu", ">capacity 2"):
+    for text in (
+        "GPU memory needed (GiB)",
+        "ZeRO-3",
+        "512 tokens",
+        "world size (GPUs)",
+        "optimizer: cpu",
+        ">capacity 2",
+    ):
         assert text in drawing
     assert "png" in command("plot", sweep_file, "-o", tmp_path, "--format", "gif", status=2).stderr
 
@@ -74,10 +93,23 @@ def test_the_frontier_and_every_machine_are_drawn_but_no_outlier():
     assert list(contenders(choices).index) == [0, 1, 4]
 
 
-def test_efficiency_is_against_the_smallest_job_that_fits():
-    points = {"gpus": [8, 16, 32], "rate": [900, 800, 600], "verdict": ["fails", "fits", "fits"]}
-    table = with_efficiency(pd.DataFrame(points).assign(series="", panel=""))
-    assert list(table["efficiency"]) == [112.5, 100, 75]
+def test_efficiency_is_against_the_best_point_that_fits_of_any_series():
+    points = {"rate": [900, 800, 600, 40], "verdict": ["fails", "fits", "fits", "fits"]}
+    table = with_efficiency(pd.DataFrame(points).assign(series=list("aaab"), panel=""))
+    assert list(table["efficiency"].fillna(-1)) == [-1, 100, 75, 5]
+
+
+def test_labels_keep_clear_of_points_and_of_each_other():
+    assert list(label_places(pd.Series([0, 100]), pd.Series([0, 0]))) == [0, 0]
+    assert list(label_places(pd.Series([0, 0]), pd.Series([18, 0]))) == [1, 0]
+    assert list(label_places(pd.Series([0] * 5), pd.Series([0] * 5))) == [0, 1, 2, 3, -1]
+
+
+def test_the_parts_add_up_to_the_need_and_to_the_step(sweep_file):
+    table = shardsim.load(sweep_file).query("error == ''")
+    assert (memory_parts(table) >= 0).all(axis=None)
+    assert np.allclose(memory_parts(table).sum(axis="columns"), table["required_bytes"] / 2**30)
+    assert np.allclose(time_parts(table).sum(axis="columns"), table["step_time_s"])
 
 
 def test_world_size_is_the_axis_and_offload_the_colour():
@@ -159,6 +191,32 @@ def test_charts_draw_and_answer_the_pointer(result, mark, tip, request, open_rep
     expect(page.locator("#vg-tooltip-element")).to_contain_text(tip)
 
 
+@pytest.mark.parametrize(
+    ("result", "mark"),
+    [
+        ("sweep_file", "#memory .role-mark.mark-symbol path"),
+        ("plan_file", "#frontier .role-mark.mark-symbol:has(path + path) path"),
+    ],
+)
+def test_a_chosen_point_shows_its_parts_and_a_command_that_reruns_it(
+    result, mark, request, open_report
+):
+    page = open_report(request.getfixturevalue(result))
+    expect(page.locator("#point")).to_be_hidden()
+    page.locator(mark).last.click(force=True)
+    line = page.locator("#point pre").inner_text() + " --json"
+    script = f'shardsim() {{ "{sys.executable}" -m shardsim "$@"; }}; {line}'
+    found = json.loads(
+        subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout
+    )
+    assert found["required_bytes"] in set(
+        shardsim.load(request.getfixturevalue(result))["required_bytes"]
+    )
+    size = found["memory_bytes"]["parameters"] / 2**30
+    expect(page.locator("#point tr", has_text="parameters")).to_contain_text(f"{size:.2f} GiB")
+    expect(page.locator("#point")).to_contain_text("compute")
+
+
 @pytest.mark.parametrize("name", ["</script><b>", "=1+1"])
 def test_names_stay_text(name, open_report, tmp_path):
     layers = [{"type": "linear", "name": name, "features": 8192}]
@@ -174,7 +232,7 @@ def test_names_stay_text(name, open_report, tmp_path):
     vary = {"model": [model], "workload.precision": ["bf16", name]}
     shardsim.sweep(vary=vary, model=model, cluster="L4-24GB", output=tmp_path / "sweep.h5")
     page = open_report(tmp_path / "sweep.h5")
-    expect(page.locator("section table")).to_contain_text(name)
+    expect(page.locator("section > table")).to_contain_text(name)
     expect(page.locator("#fits svg.marks")).to_contain_text(name)
     assert page.locator("b").count() == 0
 

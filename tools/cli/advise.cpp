@@ -1,7 +1,7 @@
 #include "sim/report/advice_report.hpp"
 #include "sim/report/json.hpp"
 #include "sim/report/run_report.hpp"
-#include "tools/cli/command.hpp"
+#include "tools/cli/batch.hpp"
 
 namespace shardsim::cli {
 namespace {
@@ -10,7 +10,7 @@ Exit advise(const Arguments& arguments) {
   if (arguments.has("--patch") && arguments.has("--json"))
     throw InputError({}, "--patch cannot be combined with --json; leave one of them out");
   const api::Job job = arguments.job();
-  const study::Advice advice = job.advise();
+  const study::Advice advice = with_elapsed_time("searching", [&] { return job.advise(); });
   print_warnings(advice.warnings);
   if (arguments.has("--patch")) {
     const importers::Patch patch = job.patch(advice, arguments.value("--patch"));

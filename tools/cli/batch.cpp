@@ -1,6 +1,8 @@
 #include "tools/cli/batch.hpp"
 
+#include <condition_variable>
 #include <cstdio>
+#include <mutex>
 
 #include <unistd.h>
 
@@ -45,6 +47,20 @@ void ProgressBar::show(std::size_t finished, std::size_t total) {
 void ProgressBar::clear() {
   if (drawn_) std::fputs(erase_line, stderr);
   drawn_ = false;
+}
+
+ElapsedTime::ElapsedTime(const char* activity) {
+  if (isatty(STDERR_FILENO) == 0) return;
+  thread_ = std::jthread([activity](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any timer;
+    int seconds = 0;
+    while (
+        !timer.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); }))
+      std::fprintf(stderr, "%s%s, %d s so far", erase_line, activity, ++seconds);
+    if (seconds > 0) std::fputs(erase_line, stderr);
+  });
 }
 
 }  // namespace shardsim::cli

@@ -1,9 +1,10 @@
-// What the commands that run many simulations share.
+// What the commands that may take long share.
 #pragma once
 
 #include <chrono>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "tools/cli/command.hpp"
 
@@ -32,5 +33,21 @@ class ProgressBar {
   Clock::time_point started_ = Clock::now(), redrawn_ = started_;
   std::optional<std::size_t> finished_at_start_;
 };
+
+/// For work whose length is not known: while it lives, a terminal shows the time so far.
+class ElapsedTime {
+ public:
+  explicit ElapsedTime(const char* activity);
+
+ private:
+  std::jthread thread_;
+};
+
+/// Calls `work` under an `ElapsedTime`.
+template <typename Work>
+auto with_elapsed_time(const char* activity, Work work) {
+  const ElapsedTime shown(activity);
+  return work();
+}
 
 }  // namespace shardsim::cli

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "sim/base/text.hpp"
 #include "sim/import/load.hpp"
 #include "sim/input/file.hpp"
 #include "sim/input/yaml.hpp"
@@ -104,7 +105,8 @@ void print(std::string_view text) {
 }
 
 void print_warnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
+  for (const std::string& warning : warnings)
+    fmt::print(stderr, "warning: {}\n", printable(warning));
 }
 
 }  // namespace shardsim::cli

@@ -9,6 +9,7 @@
 #include "sim/base/text.hpp"
 #include "sim/base/version.hpp"
 #include "sim/input/library.hpp"
+#include "sim/store/atomic_file.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -105,8 +106,8 @@ Exit dispatch(int argc, char** argv) {
   return Exit::bad_input;
 }
 
-int fail(const std::exception& error, Exit status) {
-  std::fprintf(stderr, "error: %s\n", error.what());
+int fail(std::string_view message, Exit status) {
+  std::fprintf(stderr, "error: %s\n", printable_lines(message).c_str());
   return static_cast<int>(status);
 }
 
@@ -116,11 +117,17 @@ int fail(const std::exception& error, Exit status) {
 int main(int argc, char** argv) {
   using namespace shardsim::cli;
   shardsim::retain_freed_memory();
+  shardsim::store::remove_temporaries_on_signals();
   try {
     return static_cast<int>(dispatch(argc, argv));
   } catch (const shardsim::InputError& error) {
-    return fail(error, Exit::bad_input);
+    return fail(error.what(), Exit::bad_input);
+  } catch (const std::bad_alloc&) {
+    return fail(
+        "shardsim itself ran out of memory, which says nothing about the job. Raise `ulimit -v`, "
+        "leave out -o and --trace, or simulate fewer steps or tokens",
+        Exit::failure);
   } catch (const std::exception& error) {
-    return fail(error, Exit::failure);
+    return fail(error.what(), Exit::failure);
   }
 }

@@ -39,6 +39,8 @@ Value request_of(const Arguments& arguments) {
                      {"keep", Value::list(list_of(arguments, "--keep"))},
                      {"marginal", Value::boolean(arguments.has("--marginal"))},
                      {"exhaustive", Value::boolean(arguments.has("--exhaustive"))},
+                     {"all", Value::boolean(arguments.has("--all"))},
+                     {"batch_tolerance", arguments.value("--batch-tolerance")},
                      {"jobs", arguments.value("--jobs")}});
 }
 
@@ -46,6 +48,8 @@ std::vector<Option> plan_options() {
   return {
       {"--tokens", "COUNT", "Tokens to train on, as in 2e12 or 300B; samples for a vision model"},
       {"--global-batch", "N", "Samples in a step; the scenario's by default"},
+      {"--batch-tolerance", "PERCENT",
+       "How far a step may miss the global batch where the GPUs do not divide it; 5 by default"},
       {.names = "--machines",
        .value = "A,B",
        .help = "Presets, GPUs, topology files or cluster mappings; the scenario's by default",
@@ -61,7 +65,7 @@ std::vector<Option> plan_options() {
        .repeats = true},
       {"--marginal", "", "Accept settings that fit by less than the model's error"},
       {"--exhaustive", "", "Simulate every candidate instead of pruning"},
-      {"--all", "", "List every cluster that fits"},
+      {"--all", "", "List every cluster that fits, however slow"},
       {"-o,--output", "FILE.h5", "Write the choices as HDF5"},
       {"--csv", "FILE", "Write the choices as CSV"},
       {"--write-scenario", "FILE", "Write the chosen scenario"},
@@ -73,6 +77,14 @@ Exit find_largest(const Arguments& arguments) {
     if (!arguments.has(option.name())) continue;
     throw InputError({}, "--largest asks about the scenario as it stands; leave out {}",
                      option.name());
+  }
+  if (study::asks_for_model(arguments.value("--largest"))) {
+    const study::LargestModels models =
+        with_elapsed_time("searching", [&] { return arguments.job().largest_models(); });
+    print_warnings(models.warnings);
+    print(arguments.has("--json") ? report::to_json(to_value(models), true) + '\n'
+                                  : report::largest_models_report(models));
+    return Exit::success;
   }
   const study::Largest largest = arguments.job().largest(arguments.value("--largest"));
   if (arguments.has("--json")) {
@@ -116,14 +128,16 @@ Exit plan(const Arguments& arguments) {
 
 Command plan_command() {
   std::vector<Option> options = plan_options();
-  options.push_back({"--largest", "batch|seq_len", "Instead, find the largest that fits here"});
+  options.push_back(
+      {"--largest", "batch|seq_len|model", "Instead, find the largest that fits here"});
   options.push_back({"--json", "", "Print the choices as a list of summaries"});
   return {.name = "plan",
           .summary = "Find the cheapest and the fastest clusters and settings for a training run",
           .example =
               "shardsim plan --model llama-3.2-1b --global-batch 64 --tokens 10B --machines "
               "dgx-a100,dgx-h100 --max-gpus 16 --deadline 2d\n"
-              "shardsim plan --model llama-3.2-1b --cluster dgx-h100 --largest batch",
+              "shardsim plan --model llama-3.2-1b --cluster dgx-h100 --largest batch\n"
+              "shardsim plan --cluster RTX4090-24GB --set cluster.world_size=1 --largest model",
           .takes_scenario = true,
           .options = std::move(options),
           .run = plan};

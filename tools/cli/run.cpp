@@ -2,23 +2,26 @@
 #include "sim/report/advice_report.hpp"
 #include "sim/report/json.hpp"
 #include "sim/report/run_report.hpp"
-#include "tools/cli/command.hpp"
+#include "tools/cli/batch.hpp"
 
 namespace shardsim::cli {
 namespace {
 
 Exit run(const Arguments& arguments) {
   const api::Job job = arguments.job();
-  const auto [result, summary] = job.run({.fold = !arguments.has("--no-fold"),
-                                          .hdf5 = arguments.output("--output"),
-                                          .trace = arguments.output("--trace")});
+  const auto [result, summary] = with_elapsed_time("simulating", [&] {
+    return job.run({.fold = !arguments.has("--no-fold"),
+                    .hdf5 = arguments.output("--output"),
+                    .trace = arguments.output("--trace")});
+  });
   if (arguments.has("--json")) {
     print(report::to_json(to_value(summary), true) + '\n');
   } else {
     print_warnings(report::other_warnings(summary));
     print(report::run_report(result.setup, summary));
     if (!summary.fits()) {
-      const study::Advice advice = job.advise(study::Effort::quick);
+      const study::Advice advice =
+          with_elapsed_time("searching", [&] { return job.advise(study::Effort::quick); });
       print_warnings(advice.warnings);
       print(report::advice_digest(advice));
     }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "sim/analysis/simulate.hpp"
+#include "sim/base/text.hpp"
 #include "sim/import/rules.hpp"
 #include "sim/input/scenario/parse.hpp"
 #include "sim/program/dump.hpp"
@@ -47,9 +48,9 @@ std::string layers_table(std::vector<model::LayerRow> rows) {
   std::string text = fmt::format("{:<{}}  {:>14}  {:>14}  {:>12}\n", "layer", width, "parameters",
                                  "forward GFLOP", "saved");
   for (const model::LayerRow& row : rows) {
-    text +=
-        fmt::format("{:<{}}  {:>14}  {:>14.3f}  {:>12}\n", row.name, width, row.parameters,
-                    static_cast<double>(row.forward_flops) / 1e9, format_bytes(row.saved_bytes));
+    text += fmt::format("{:<{}}  {:>14}  {:>14.3f}  {:>12}\n", printable(row.name), width,
+                        row.parameters, static_cast<double>(row.forward_flops) / 1e9,
+                        format_bytes(row.saved_bytes));
   }
   return text;
 }
@@ -60,10 +61,12 @@ Exit show(const Arguments& arguments) {
     throw InputError({}, "--program cannot be combined with {}; leave one of them out",
                      json ? "--json" : "--layers");
   }
-  const analysis::Setup setup = arguments.job().setup();
+  const api::Job job = arguments.job();
+  const analysis::Setup setup = job.setup();
   print_warnings(setup.scenario.warnings);
   if (arguments.has("--program")) {
-    print(program::dump(job::lower(setup.scenario, setup.model, setup.platform()).program));
+    print(printable_lines(
+        program::dump(job::lower(setup.scenario, setup.model, setup.platform()).program)));
     return Exit::success;
   }
   if (arguments.has("--layers")) {
@@ -71,7 +74,11 @@ Exit show(const Arguments& arguments) {
     print(json ? report::to_json(layers_value(rows), true) + '\n' : layers_table(rows));
     return Exit::success;
   }
-  const Value document = shown_document(setup.scenario);
+  Value document = shown_document(setup.scenario);
+  // These would not arise again from the printed scenario.
+  if (const Value* warnings = job.document().find("warnings");
+      warnings && warnings->is_list() && !warnings->items().empty())
+    document = document.with("warnings", *warnings);
   print(json ? report::to_json(document, true) + '\n' : report::scenario_yaml(document, true));
   return Exit::success;
 }

@@ -76,7 +76,9 @@ class Job {
   [[nodiscard]] std::string advise() const { return report::to_json(to_value(job_.advise())); }
 
   [[nodiscard]] std::string largest(const std::string& what) const {
-    return report::to_json(to_value(job_.largest(parsed(what, "what"))));
+    const Value asked = parsed(what, "what");
+    return report::to_json(study::asks_for_model(asked) ? to_value(job_.largest_models())
+                                                        : to_value(job_.largest(asked)));
   }
 
   [[nodiscard]] Texts plan(const std::string& json, const std::string& hdf5,

@@ -70,6 +70,18 @@ void visit_cluster(ClusterSettings& c, KeyVisitor& key) {
   key(keys::nvme_capacity, c.nvme_capacity, Size{}, "Space on a node's disks.", the_machines);
   key(keys::stragglers, c.stragglers, Stragglers{},
       "Ranks whose kernels take `slowdown` times as long.");
+  key(keys::failures, c.failures, Presence{},
+      "Makes `plan` count loading, checkpoints and restarts. Other commands do not read it.");
+  Failures spare;
+  Failures& failures = c.failures ? *c.failures : spare;
+  key.only(c.failures.has_value(), "with `failures`");
+  key(keys::gpu_mtbf, failures.gpu_mtbf_s, TimeSpan{60},
+      "The mean time between interruptions of a job, times its GPUs.");
+  key(keys::restart, failures.restart_s, TimeSpan{},
+      "From a failure until the job starts to read its checkpoint.");
+  key(keys::storage_rate, failures.storage_rate, Speed{},
+      "At which each node reads and writes checkpoints.");
+  key.always();
 }
 
 void visit_step(Workload& w, KeyVisitor& key) {

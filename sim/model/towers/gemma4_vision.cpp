@@ -65,7 +65,7 @@ class Gemma4Tower final : public Tower {
                 pooled = vision.count("pooling_kernel_size", 3);
     pixels_ = Shape{3, patch, patch}.elements();
     budget_ = config.count("vision_soft_tokens_per_image", 280);
-    patches_ = Shape{budget_, pooled, pooled}.elements();
+    patches_ = Shape::product(budget_, Shape::product(pooled, pooled));
     root.facts().image_tokens = tokens_ = tokens_within(root, budget_);
     masks_images = attends_both_ways(config, "");
     masks_only_windows = true;

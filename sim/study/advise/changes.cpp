@@ -242,7 +242,7 @@ class ChangeCollector {
   void relieve_activations() {
     full_checkpointing();
     // The largest that would fit if activations alone gave way, and at least an eighth.
-    const double share = 1 + static_cast<double>(summary_.headroom) /
+    const double share = 1 + static_cast<double>(summary_.spare) /
                                  static_cast<double>(std::max<Bytes>(summary_.activation_bytes, 1));
     const double wanted = std::max(share, 0.125) * static_cast<double>(workload_.micro_batch);
     Count smaller = 1;

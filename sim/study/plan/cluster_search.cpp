@@ -78,6 +78,8 @@ struct MachineSearch::Lead {
   bool extrapolated = false;
   bool too_close = false;  ///< Its last simulation was marginal, which the request does not accept.
 
+  /// For the global batch that was asked for.
+  [[nodiscard]] double weighted() const { return seconds * candidate.step_weight; }
   [[nodiscard]] bool is_final() const { return extrapolated || simulated == candidate.grad_accum; }
 
   /// Whether this raises the bound.
@@ -198,16 +200,17 @@ bool MachineSearch::refine(const analysis::Setup& bare, Lead& lead, ClusterResul
 void MachineSearch::weigh_marginal(const analysis::Setup& bare, std::vector<Lead> leads,
                                    ClusterResult& result) const {
   std::stable_sort(leads.begin(), leads.end(),
-                   [](const Lead& a, const Lead& b) { return a.seconds < b.seconds; });
+                   [](const Lead& a, const Lead& b) { return a.weighted() < b.weighted(); });
   leads.resize(std::min(leads.size(), most_marginal_timed));
-  double to_beat = clearly_faster * result.summary.step_time_s;
+  double to_beat = clearly_faster * result.summary.step_time_s * result.best->step_weight;
   for (Lead& lead : leads) {
-    if (lead.seconds < to_beat && !lead.is_final() && lead.simulations < 2) {
+    if (lead.weighted() < to_beat && !lead.is_final() && lead.simulations < 2) {
       refine(bare, lead, result);
     }
-    if (!lead.too_close || lead.seconds >= to_beat) continue;
+    if (!lead.too_close || lead.weighted() >= to_beat) continue;
     result.faster_marginal = lead.candidate;
-    result.marginal_seconds = to_beat = lead.seconds;
+    to_beat = lead.weighted();
+    result.marginal_seconds = to_beat / result.best->step_weight;
   }
 }
 
@@ -300,7 +303,7 @@ ClusterResult MachineSearch::search(int world_size) {
   }
 
   const auto later = [](const Lead& a, const Lead& b) {
-    return std::pair(a.seconds, a.order) > std::pair(b.seconds, b.order);
+    return std::pair(a.weighted(), a.order) > std::pair(b.weighted(), b.order);
   };
   std::make_heap(leads.begin(), leads.end(), later);
   while (!leads.empty() && !leads.front().is_final()) {
@@ -320,6 +323,42 @@ ClusterResult MachineSearch::search(int world_size) {
   result.extrapolated = leads.front().extrapolated;
   weigh_marginal(bare, std::move(marginal), result);
   return result;
+}
+
+/// Makes the lead the best if it fits and is faster.
+void MachineSearch::challenge(const analysis::Setup& bare, Lead lead, ClusterResult& result) const {
+  const auto may_win = [&] {
+    return !result.best || lead.weighted() < result.summary.step_time_s * result.best->step_weight;
+  };
+  while (may_win() && !lead.is_final()) {
+    if (!refine(bare, lead, result)) return;
+  }
+  if (!may_win()) return;
+  result.best = lead.candidate;
+  result.summary = *lead.summary;
+  result.extrapolated = lead.extrapolated;
+}
+
+void MachineSearch::improve(int world_size, const std::vector<Candidate>& seeds,
+                            ClusterResult& result) {
+  const analysis::Setup bare = space_.bare(machine_, world_size);
+  if (result.cut_short) {
+    std::vector<Candidate> candidates = space_.candidates(bare);
+    std::erase_if(candidates, [&](const Candidate& candidate) {
+      const auto is_same = [&](const Candidate& other) {
+        return other.layout == candidate.layout && other.checkpointing == candidate.checkpointing &&
+               other.micro_batch == candidate.micro_batch;
+      };
+      return std::ranges::none_of(seeds, is_same) || (result.best && is_same(*result.best));
+    });
+    std::vector<Lead> leads = leads_of(bare, candidates);
+    std::ranges::stable_sort(leads, {}, &Lead::weighted);
+    for (Lead& lead : leads) challenge(bare, std::move(lead), result);
+  }
+  if (!result.best || result.best->loss != Loss::fused_linear) return;
+  Lead with_logits{.candidate = *result.best};
+  with_logits.candidate.loss = Loss::fused;
+  challenge(bare, std::move(with_logits), result);
 }
 
 }  // namespace shardsim::study

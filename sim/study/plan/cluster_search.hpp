@@ -18,7 +18,7 @@ struct ClusterResult {
   Count candidates = 0, simulations = 0, work = 0;
   bool cut_short = false;     ///< Candidates that might be faster were left at the limit of work.
   bool saw_marginal = false;  ///< A candidate was passed over for being marginal.
-  /// One of those that is clearly faster than `best`, and its step time.
+  /// One of those that is clearly faster than `best`, and its time for the same samples.
   std::optional<Candidate> faster_marginal;
   double marginal_seconds = 0;
   std::string refusal;  ///< Why the first that was refused was, if none was simulated.
@@ -33,6 +33,9 @@ class MachineSearch {
       : space_(space), machine_(machine), request_(request) {}
 
   ClusterResult search(int world_size);
+  /// Tries the settings of `seeds`, the best of other clusters, which a search that was cut short
+  /// may have left. Then tries the best with a loss that stores its logits.
+  void improve(int world_size, const std::vector<Candidate>& seeds, ClusterResult& result);
 
  private:
   struct Lead;
@@ -49,6 +52,7 @@ class MachineSearch {
 
   bool advance(const analysis::Setup& bare, Lead& lead, Findings& known,
                ClusterResult& result) const;
+  void challenge(const analysis::Setup& bare, Lead lead, ClusterResult& result) const;
   void weigh_marginal(const analysis::Setup& bare, std::vector<Lead> leads,
                       ClusterResult& result) const;
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 
+#include "sim/base/text.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/study/evaluate.hpp"
 #include "sim/study/layouts.hpp"
@@ -65,8 +66,10 @@ class Sizes {
 
 }  // namespace
 
+bool asks_for_model(const Value& what) { return same_name(what.as_text(), "model"); }
+
 Largest largest(const Value& document, const Value& what, const Library& library) {
-  const bool of_length = what.as_choice({"seq_len", "batch", "micro_batch"}) == 0;
+  const bool of_length = what.as_choice({"seq_len", "batch", "micro_batch", "model"}) == 0;
   const analysis::Setup setup =
       analysis::prepare(importers::read_scenario(document, library), library);
   const model::Facts& facts = setup.model.facts();

@@ -22,6 +22,9 @@ struct Largest {
   std::string refusal;          ///< Why it is.
 };
 
+/// Then `largest_models` has the answer.
+bool asks_for_model(const Value& what);
+
 /// `what` is "batch" or "seq_len". Throws InputError.
 Largest largest(const Value& document, const Value& what, const Library& library);
 

@@ -3,23 +3,28 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <limits>
 
 #include "sim/input/scenario/parse.hpp"
 #include "sim/study/advise/trials.hpp"
 #include "sim/study/parallel.hpp"
 #include "sim/study/plan/cluster_search.hpp"
+#include "sim/study/plan/goodput.hpp"
 #include "sim/study/plan/prices.hpp"
 
 namespace shardsim::study {
 namespace {
 
-constexpr double seconds_an_hour = 3600;
+constexpr double seconds_an_hour = 3600, hours_a_year = 365 * 24;
+/// A cluster that takes over a year, and this many times as long as the fastest, is left out.
+constexpr double most_slowdown = 4;
 constexpr Count most_confirming_work = 30'000;
 
 struct Site {
   std::size_t machine = 0;
   int world_size = 0;
   ClusterResult result;
+  bool is_listed = false;  ///< Among the plan's choices.
 };
 
 std::vector<Site> search_sites(const PlanSpace& space, const PlanRequest& request,
@@ -43,7 +48,38 @@ std::vector<Site> search_sites(const PlanSpace& space, const PlanRequest& reques
     const std::scoped_lock lock(mutex);
     if (progress) progress(++finished, sites.size());
   });
+  std::vector<Candidate> seeds;
+  for (const Site& site : sites) {
+    if (site.result.best) seeds.push_back(*site.result.best);
+  }
+  in_parallel(sites.size(), request.jobs, [&](std::size_t i) {
+    Site& site = sites[i];
+    if (site.result.candidates > 0)
+      searches[site.machine].improve(site.world_size, seeds, site.result);
+  });
   return sites;
+}
+
+void add_run_time(Choice& choice, const analysis::Setup& setup, const PlanRequest& request) {
+  const analysis::Summary& summary = choice.summary;
+  const WholeRun run =
+      whole_run(setup, std::ceil(request.tokens / summary.tokens_per_step), summary.step_time_s);
+  const double interval = best_interval(run), seconds = expected_seconds(run, interval);
+  choice.hours = seconds / seconds_an_hour;
+  choice.range = summary.ranges.step_time;
+  const bool can_fail = setup.scenario.cluster.failures.has_value();
+  if (!std::isfinite(seconds) || (!can_fail && !request.deadline_hours)) return;
+  const std::vector<double> lengths = replayed_seconds(run, interval, choice.range);
+  if (request.deadline_hours) {
+    const auto late = std::ranges::upper_bound(lengths, *request.deadline_hours * seconds_an_hour);
+    choice.deadline_probability =
+        static_cast<double>(late - lengths.begin()) / static_cast<double>(lengths.size());
+  }
+  if (!can_fail) return;
+  choice.range = {std::min(1.0, lengths[lengths.size() / 10] / seconds),
+                  std::max(1.0, lengths[lengths.size() * 9 / 10] / seconds)};
+  choice.goodput = run.steps * run.step / seconds;
+  choice.checkpoint_interval_s = interval;
 }
 
 Choice choice_at(const Site& site, const PlanSpace& space, const PlanRequest& request,
@@ -51,15 +87,15 @@ Choice choice_at(const Site& site, const PlanSpace& space, const PlanRequest& re
   const PlanSpace::Machine& machine = space.machines()[site.machine];
   const Candidate& best = *site.result.best;
   const analysis::Summary& summary = site.result.summary;
-  const double steps = std::ceil(request.tokens / summary.tokens_per_step);
-  Choice choice{
-      .machine = machine.name,
-      .settings = best.words(),
-      .set = space.settings(machine, site.world_size, best),
-      .scenario = scenario_document(space.prepare(machine, site.world_size, best).scenario),
-      .summary = summary,
-      .hours = steps * summary.step_time_s / seconds_an_hour,
-      .extrapolated = site.result.extrapolated};
+  const analysis::Setup setup = space.prepare(machine, site.world_size, best);
+  Choice choice{.machine = machine.name,
+                .settings = best.words(),
+                .set = space.settings(machine, site.world_size, best),
+                .scenario = scenario_document(setup.scenario),
+                .summary = summary,
+                .global_batch = global_batch_of(setup),
+                .extrapolated = site.result.extrapolated};
+  add_run_time(choice, setup, request);
   choice.cost = choice.hours * rate.per_hour * (rate.by_node ? summary.nodes : summary.world_size);
   choice.in_limits = choice.hours <= request.deadline_hours.value_or(choice.hours) &&
                      choice.cost <= request.budget.value_or(choice.cost);
@@ -88,12 +124,32 @@ std::optional<std::size_t> choose(const Plan& plan) {
   return chosen;
 }
 
-void list_choices(Plan& plan, const std::vector<Site>& sites, const PlanSpace& space,
+/// The most hours that a listed cluster may take.
+double longest_listed(const std::vector<Choice>& choices, const PlanRequest& request) {
+  double fastest = std::numeric_limits<double>::max() / most_slowdown;
+  if (request.all || !request.world_sizes.empty()) return fastest;
+  const bool any_in_limits = std::ranges::any_of(choices, &Choice::in_limits);
+  for (const Choice& choice : choices) {
+    if (choice.in_limits || !any_in_limits) fastest = std::min(fastest, choice.hours);
+  }
+  return std::max({hours_a_year, request.deadline_hours.value_or(0), most_slowdown * fastest});
+}
+
+void list_choices(Plan& plan, std::vector<Site>& sites, const PlanSpace& space,
                   const std::vector<Prices::Rate>& rates) {
-  plan.choices.clear();
+  std::vector<Choice> all;
   for (const Site& site : sites) {
+    if (site.result.best) all.push_back(choice_at(site, space, plan.request, rates[site.machine]));
+  }
+  const double longest = longest_listed(all, plan.request);
+  plan.choices.clear();
+  auto next = all.begin();
+  for (Site& site : sites) {
+    site.is_listed = site.result.best && next->hours <= longest;
     if (!site.result.best) continue;
-    Choice choice = choice_at(site, space, plan.request, rates[site.machine]);
+    Choice& choice = *next++;
+    if (!site.is_listed) continue;
+    plan.fuses |= site.result.best->kernels || site.result.best->loss;
     choice.smallest = plan.choices.empty() || plan.choices.back().machine != choice.machine;
     plan.choices.push_back(std::move(choice));
   }
@@ -107,7 +163,7 @@ bool confirm_choice(const Plan& plan, std::vector<Site>& sites, const PlanSpace&
   if (!plan.chosen || !plan.choices[*plan.chosen].extrapolated) return false;
   std::size_t position = 0;
   Site& site = *std::find_if(sites.begin(), sites.end(), [&](const Site& other) {
-    return other.result.best && position++ == *plan.chosen;
+    return other.is_listed && position++ == *plan.chosen;
   });
   ClusterResult& result = site.result;
   analysis::Setup setup =
@@ -128,8 +184,10 @@ std::string reason_for_none(const std::vector<const Site*>& sites, Count global_
   }
   if (!sites.back()->result.refusal.empty()) return sites.back()->result.refusal;
   if (any([](const Site* site) { return site->result.candidates > 0; })) return "nothing fits";
-  return fmt::format("no layout divides the global batch of {} and agrees with the keys kept",
-                     global_batch);
+  return fmt::format(
+      "no layout divides the global batch of {} within --batch-tolerance and agrees with the keys "
+      "kept",
+      global_batch);
 }
 
 void explain_gaps(Plan& plan, const std::vector<Site>& sites, const PlanSpace& space) {
@@ -158,7 +216,7 @@ void mention_marginal(Plan& plan, const std::vector<Site>& sites) {
   double least_share = 1;
   std::size_t position = 0;
   for (const Site& site : sites) {
-    if (!site.result.best) continue;
+    if (!site.is_listed) continue;
     const Choice& choice = plan.choices[position++];
     if (!site.result.faster_marginal) continue;
     const double share = site.result.marginal_seconds / choice.summary.step_time_s;
@@ -211,14 +269,24 @@ Plan plan(const Value& document, const PlanRequest& request, const Library& libr
                          site.result.defects.end());
   }
   explain_gaps(plan, sites, space);
+  const auto is_left_out = [](const Site& site) { return site.result.best && !site.is_listed; };
+  if (const auto count = std::ranges::count_if(sites, is_left_out); count > 0) {
+    plan.warnings.push_back(
+        fmt::format("{} of the clusters that fit would take over a year, and are left out; --all "
+                    "lists those that ever finish",
+                    count));
+  }
   mention_marginal(plan, sites);
   return plan;
 }
 
 Value to_value(const Plan& plan) {
+  const auto real_or_null = [](std::optional<double> number) {
+    return number ? Value::real(*number) : Value();
+  };
   Value::List rows;
   for (const Choice& choice : plan.choices) {
-    const analysis::Range& range = choice.summary.ranges.step_time;
+    const analysis::Range& range = choice.range;
     Value::Map row{{"machine", Value::text(choice.machine)},
                    {"settings", Value::text(choice.settings)},
                    {"set", Value::map(choice.set)},
@@ -233,7 +301,11 @@ Value to_value(const Plan& plan) {
                    {"frontier", Value::boolean(choice.frontier)},
                    {"smallest", Value::boolean(choice.smallest)},
                    {"in_limits", Value::boolean(choice.in_limits)},
-                   {"chosen", Value::boolean(plan.chosen == rows.size())}};
+                   {"chosen", Value::boolean(plan.chosen == rows.size())},
+                   {"global_batch", Value::integer(choice.global_batch)},
+                   {"goodput", real_or_null(choice.goodput)},
+                   {"checkpoint_interval_s", real_or_null(choice.checkpoint_interval_s)},
+                   {"deadline_probability", real_or_null(choice.deadline_probability)}};
     const Value summary = to_value(choice.summary);
     row.insert(row.end(), summary.entries().begin(), summary.entries().end());
     rows.push_back(Value::map(std::move(row)));

@@ -21,7 +21,10 @@ struct PlanRequest {
   std::vector<std::string> keep;  ///< Searched keys that stay as the scenario has them.
   bool marginal = false;          ///< Accepts settings that fit by less than the model's error.
   bool exhaustive = false;        ///< Simulates every candidate: the pruned search's plain twin.
-  int jobs = 0;                   ///< Threads; 0 for every core.
+  /// The share by which a step may miss the global batch, where the replicas do not divide it.
+  double batch_tolerance = 0.05;
+  bool all = false;  ///< Keeps the clusters that would take far too long.
+  int jobs = 0;      ///< Threads; 0 for every core.
 };
 
 /// From a mapping of the same names, with `deadline` in hours or as "36h", "14d" or "2w", and
@@ -36,7 +39,12 @@ struct Choice {
   Value::Map set;        ///< What makes the given scenario this one.
   Value scenario;        ///< Complete, as `show` prints it.
   analysis::Summary summary;
-  double hours = 0, cost = 0;  ///< The step time's range applies to both.
+  Count global_batch = 0;
+  double hours = 0, cost = 0;
+  analysis::Range range;  ///< Factors on both, between which eight runs in ten end.
+  // With `cluster.failures`:
+  std::optional<double> goodput, checkpoint_interval_s;
+  std::optional<double> deadline_probability;  ///< With a deadline.
   bool extrapolated =
       false;              ///< Its step is too long to simulate, and follows from two shorter ones.
   bool frontier = false;  ///< No other choice is both faster and cheaper.
@@ -50,6 +58,7 @@ struct Plan {
   std::string model;
   Count global_batch = 0;
   bool takes_tokens = true;
+  bool fuses = false;  ///< Some choice has kernels or a loss that the scenario left open.
   std::string currency;
   bool example_prices = false;
   std::vector<Choice> choices;  ///< By machine, then by world size.
@@ -67,9 +76,7 @@ using Progress = std::function<void(std::size_t, std::size_t)>;
 Plan plan(const Value& document, const PlanRequest& request, const Library& library,
           const Progress& progress = {});
 
-/// What `plan --json` prints: each choice's summary, with `machine`, `settings`, `set`, `hours`,
-/// `cost`, their ranges, `currency`, `extrapolated`, `frontier`, `smallest`, `in_limits` and
-/// `chosen`.
+/// What `plan --json` prints: each choice with its summary. docs/studies.md lists the keys.
 Value to_value(const Plan& plan);
 
 }  // namespace shardsim::study

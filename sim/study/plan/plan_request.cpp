@@ -41,19 +41,16 @@ double large_number(const Value& written) {
                 "a positive number, such as 2e12, 300B or 50k");
 }
 
+/// A bare number is in hours.
 double hours(const Value& written) {
-  return amount(written,
-                {{"min", 1.0 / 60},
-                 {"h", 1},
-                 {"hour", 1},
-                 {"hours", 1},
-                 {"d", 24},
-                 {"day", 24},
-                 {"days", 24},
-                 {"w", 168},
-                 {"week", 168},
-                 {"weeks", 168}},
-                "a time, such as 36h, 14d or 2w");
+  const std::string text = written.as_text();
+  const std::optional<double> seconds =
+      parse_seconds(parse_real(trimmed(text)) ? text + "h" : text);
+  if (!seconds || *seconds <= 0 || *seconds > 1e24) {
+    throw InputError(written.where(), "found {}; expected a time, such as 36h, 14d or 2w",
+                     excerpt(text));
+  }
+  return *seconds / 3600;
 }
 
 Value::List items_of(const Value& written, std::size_t most) {
@@ -69,7 +66,8 @@ Value::List items_of(const Value& written, std::size_t most) {
 
 PlanRequest read_plan_request(const Value& options, const Value::Map& settings) {
   options.allow_only({"tokens", "machines", "prices", "deadline", "budget", "max_gpus",
-                      "world_sizes", "keep", "marginal", "exhaustive", "jobs"});
+                      "world_sizes", "keep", "marginal", "exhaustive", "jobs", "batch_tolerance",
+                      "all"});
   PlanRequest request;
   for (const auto& [name, value] : options.entries()) {
     if (value.is_null()) continue;
@@ -81,6 +79,8 @@ PlanRequest read_plan_request(const Value& options, const Value::Map& settings) 
     if (name == "max_gpus") request.max_gpus = static_cast<int>(value.as_count(1, limits::ranks));
     if (name == "marginal") request.marginal = value.as_bool();
     if (name == "exhaustive") request.exhaustive = value.as_bool();
+    if (name == "all") request.all = value.as_bool();
+    if (name == "batch_tolerance") request.batch_tolerance = value.as_real(0, 50) / 100;
     if (name == "jobs") request.jobs = static_cast<int>(value.as_count(1, most_jobs));
     if (name == "world_sizes") {
       for (const Value& size : items_of(value, most_world_sizes)) {

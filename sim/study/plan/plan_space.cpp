@@ -9,6 +9,7 @@
 #include "sim/input/scenario/parse.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/scenario/limits.hpp"
+#include "sim/scenario/names.hpp"
 #include "sim/study/advise/trials.hpp"
 #include "sim/topology/placement.hpp"
 
@@ -71,6 +72,8 @@ std::string Candidate::words() const {
   } else if (!checkpointing.is_null() && checkpointing.as_text() != "none") {
     text += fmt::format(", {} checkpointing", checkpointing.as_text());
   }
+  if (kernels) text += ", fused kernels";
+  if (loss == Loss::fused_linear) text += ", no stored logits";
   return text + fmt::format(", batch {} x {}", micro_batch, grad_accum);
 }
 
@@ -81,6 +84,7 @@ PlanSpace::PlanSpace(const Value& document, const PlanRequest& request, const Li
       given_(importers::read_scenario(document_, library)),
       stated_(scenario_document(given_)),
       global_batch_(global_batch_in(document, given_, library)),
+      batch_tolerance_(request.batch_tolerance),
       warnings_(given_.warnings) {
   for (const std::string& key : keep_) {
     if (!is_defining(key) || stated_.find_path(key)) continue;
@@ -113,7 +117,7 @@ Value PlanSpace::cluster_for(const Value& machine) {
       continue;
     }
     const std::string warning = key + " describes the scenario's own cluster; ignored";
-    if (!names_one || keeps(key)) {
+    if (!names_one || keeps(key) || key.starts_with(keys::failures)) {
       document = with_setting(document, key, value);
     } else if (std::count(warnings_.begin(), warnings_.end(), warning) == 0) {
       warnings_.push_back(warning);
@@ -197,6 +201,41 @@ bool PlanSpace::agrees(const ParallelLayout& layout) const {
   });
 }
 
+bool PlanSpace::is_open(std::string_view key) const {
+  return !keeps(key) && (!given_.given.contains(key) || given_.where(key).imported);
+}
+
+/// With the fused kernels that exist for the layout: Transformer Engine's under Megatron, and
+/// elsewhere Liger's, which leave attention as it is.
+Candidate PlanSpace::fused(const analysis::Setup& bare, const ParallelLayout& layout) const {
+  const Workload& workload = bare.scenario.workload;
+  const model::Facts& facts = bare.model.facts();
+  Candidate candidate{.layout = layout};
+  const bool is_rewritten = traits_of(layout).own_model_code;
+  const bool has_liger =
+      facts.has_liger_kernels && workload.attention != Attention::eager && !layout.splits_model();
+  if (workload.mode != Mode::train || facts.traced || !(is_rewritten || has_liger))
+    return candidate;
+  if (is_open(keys::kernels) && workload.kernels == Kernels::eager)
+    candidate.kernels = Kernels::fused;
+  if (is_open(keys::loss) && workload.loss == Loss::standard && facts.head == Head::causal_lm &&
+      workload.objective == Objective::sft) {
+    candidate.loss = is_rewritten ? Loss::fused : Loss::fused_linear;
+  }
+  return candidate;
+}
+
+Count PlanSpace::samples_of(const ParallelLayout& layout, int world_size) const {
+  const Count replicas = replicas_of(layout, world_size);
+  if (global_batch_ % replicas == 0) return global_batch_ / replicas;
+  // An interleaved pipeline takes its micro-batches in whole rounds.
+  const Count unit = (layout.virtual_stages > 1 ? layout.pp : 1) *
+                     (keeps(keys::micro_batch) ? given_.workload.micro_batch : 1);
+  const Count samples = (global_batch_ + unit * replicas / 2) / (unit * replicas) * unit;
+  const auto missed = static_cast<double>(std::abs(samples * replicas - global_batch_));
+  return missed <= batch_tolerance_ * static_cast<double>(global_batch_) ? samples : 0;
+}
+
 std::vector<Candidate> PlanSpace::candidates(const analysis::Setup& bare) const {
   const int world = bare.cluster.world_size();
   std::vector<ParallelLayout> layouts = candidate_layouts(bare);
@@ -212,10 +251,13 @@ std::vector<Candidate> PlanSpace::candidates(const analysis::Setup& bare) const 
   const Workload& workload = given_.workload;
   std::vector<Candidate> all;
   for (const ParallelLayout& layout : layouts) {
-    if (!agrees(layout) || global_batch_ % replicas_of(layout, world) != 0) continue;
+    const Count samples = samples_of(layout, world);
+    if (!agrees(layout) || samples == 0) continue;
     const bool is_kept = keeps(keys::offload_optimizer) || keeps(keys::offload_params);
     if (layout.tier() == Tier::nvme && !is_kept && has_ample_ram(bare, layout)) continue;
-    const Count samples = global_batch_ / replicas_of(layout, world);
+    Candidate candidate = fused(bare, layout);
+    candidate.step_weight = static_cast<double>(global_batch_) /
+                            static_cast<double>(samples * replicas_of(layout, world));
     const std::vector<Count> sizes =
         keeps(keys::micro_batch) ? std::vector{workload.micro_batch} : micro_batch_sizes(samples);
     for (const Value& checkpointing : recomputes) {
@@ -229,7 +271,10 @@ std::vector<Candidate> PlanSpace::candidates(const analysis::Setup& bare) const 
         if (samples % size != 0 || steps > limits::micro_batches) continue;
         if (keeps(keys::grad_accum) && steps != workload.grad_accum) continue;
         if (layout.virtual_stages > 1 && steps % layout.pp != 0) continue;
-        all.push_back({layout, checkpointing, size, steps});
+        candidate.checkpointing = checkpointing;
+        candidate.micro_batch = size;
+        candidate.grad_accum = steps;
+        all.push_back(candidate);
       }
     }
   }
@@ -257,6 +302,10 @@ Value::Map PlanSpace::settings(const Machine& machine, int world_size,
   if (!candidate.checkpointing.is_null()) {
     set.emplace_back(keys::checkpointing, candidate.checkpointing);
   }
+  if (candidate.kernels)
+    set.emplace_back(keys::kernels, Value::text(std::string(name_of(*candidate.kernels))));
+  if (candidate.loss)
+    set.emplace_back(keys::loss, Value::text(std::string(name_of(*candidate.loss))));
   set.emplace_back(keys::micro_batch, Value::integer(candidate.micro_batch));
   set.emplace_back(keys::global_batch, Value::integer(candidate.micro_batch * candidate.grad_accum *
                                                       replicas_of(layout, world_size)));

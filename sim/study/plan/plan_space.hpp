@@ -13,6 +13,11 @@ struct Candidate {
   ParallelLayout layout;
   Value checkpointing;  ///< As a scenario writes it; null for a job that does not train.
   Count micro_batch = 1, grad_accum = 1;
+  std::optional<Kernels>
+      kernels;  ///< These two are unset where they stay as the scenario has them.
+  std::optional<Loss> loss;
+  /// The global batch that was asked for over the candidate's own, to compare steps by.
+  double step_weight = 1;
 
   [[nodiscard]] std::string words() const;
 };
@@ -48,6 +53,10 @@ class PlanSpace {
 
  private:
   [[nodiscard]] bool keeps(std::string_view key) const;
+  [[nodiscard]] bool is_open(std::string_view key) const;
+  [[nodiscard]] Candidate fused(const analysis::Setup& bare, const ParallelLayout& layout) const;
+  /// A replica's samples in a step; 0 where no number comes near enough to the global batch.
+  [[nodiscard]] Count samples_of(const ParallelLayout& layout, int world_size) const;
   [[nodiscard]] bool agrees(const ParallelLayout& layout) const;
   [[nodiscard]] Value cluster_for(const Value& machine);
   void add_machine(const Value& written, const PlanRequest& request);
@@ -61,6 +70,7 @@ class PlanSpace {
   Value stated_;
   std::vector<Machine> machines_;
   Count global_batch_ = 0;
+  double batch_tolerance_;
   std::vector<std::string> warnings_;
 };
 

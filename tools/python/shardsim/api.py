@@ -157,6 +157,7 @@ def plan(
     *,
     tokens: float | str,
     global_batch: int | None = None,
+    batch_tolerance: float | None = None,
     machines: Iterable[Document] | str | None = None,
     prices: Document | None = None,
     deadline: float | str | None = None,
@@ -166,6 +167,7 @@ def plan(
     keep: Iterable[str] | None = None,
     marginal: bool = False,
     exhaustive: bool = False,
+    all: bool = False,
     jobs: int | None = None,
     output: PathLike | None = None,
     csv: PathLike | None = None,
@@ -189,6 +191,8 @@ def plan(
         "keep": _listed(keep),
         "marginal": marginal,
         "exhaustive": exhaustive,
+        "batch_tolerance": batch_tolerance,
+        "all": all,
         "jobs": jobs or None,
     }
     given = to_json({key: value for key, value in request.items() if value is not None})
@@ -199,8 +203,8 @@ def plan(
 
 def largest(
     scenario: Document | None = None,
-    what: Literal["batch", "seq_len"] = "batch",
+    what: Literal["batch", "seq_len", "model"] = "batch",
     **sources: Unpack[Sources],
 ) -> dict[str, Any]:
-    """The largest micro-batch or sequence length that fits, as `plan --largest --json` gives it."""
+    """The largest micro-batch, length or model that fits, as `plan --largest --json` gives it."""
     return dict(json.loads(_job(scenario, sources, {}).largest(to_json(what))))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,6 +18,7 @@ import pandas as pd
 from shardsim.errors import InputError
 
 FORMAT_VERSION = 1
+CHECKSUM = "_crc32"
 CATEGORIES = (
     "parameters",
     "gradients",
@@ -54,6 +56,11 @@ def _table(group: h5py.Group, columns: list[str]) -> pd.DataFrame:
     return pd.DataFrame({name: _column(group[name]) for name in columns})
 
 
+def required_bytes(figures: Any) -> Any:
+    """What a GPU needs, of a summary or a table. The first release left fragmentation out."""
+    return figures["required_bytes" if "required_bytes" in figures else "needed_bytes"]
+
+
 class Run:
     """One simulation. Its tables are read when they are asked for."""
 
@@ -69,6 +76,7 @@ class Run:
             self.scenario = str(root.attrs.get("scenario", root.file.attrs["scenario"]))
             self.model = str(root.attrs["model"])
             self.cluster = str(root.attrs["cluster"])
+            self.job = str(root.attrs.get("job", ""))
             self.counts = str(root.attrs["counts"])
             self.reported_step = int(root.attrs["reported_step"])
 
@@ -79,7 +87,7 @@ class Run:
     def __repr__(self) -> str:
         return (
             f"<shardsim.Run of {self.model} on {self.cluster}: {self.summary['verdict']}, "
-            f"{self.summary['peak_device_bytes'] / 2**30:.1f} GiB, "
+            f"{required_bytes(self.summary) / 2**30:.1f} GiB, "
             f"{self.summary['step_time_s']:.3g} s a step>"
         )
 
@@ -129,6 +137,15 @@ class Run:
             yield file[self._group]
 
 
+def _verify_texts(group: h5py.Group) -> None:
+    """Files of the first release have no checksums of their attributes."""
+    for key in group.attrs:
+        if key.endswith(CHECKSUM):
+            name = key.removesuffix(CHECKSUM)
+            if zlib.crc32(group.attrs[name].encode(errors="surrogateescape")) != group.attrs[key]:
+                raise ValueError(f"its {name} does not match its checksum")
+
+
 def _check(file: h5py.File, name: str) -> None:
     if str(file.attrs.get("format")) != "shardsim":
         raise InputError(
@@ -144,7 +161,10 @@ def _check(file: h5py.File, name: str) -> None:
     def verify_checksums(_path: str, item: object) -> None:
         if isinstance(item, h5py.Dataset):
             item[()]
+        elif isinstance(item, h5py.Group):
+            _verify_texts(item)
 
+    _verify_texts(file)
     file.visititems(verify_checksums)
 
 
@@ -153,7 +173,11 @@ def _study(file: h5py.File, kind: str) -> pd.DataFrame:
     table = _table(group, json.loads(group.attrs["columns"]))
     if kind == "plan" and "set" in table:
         table["set"] = table["set"].map(json.loads)
-    table.attrs = {key: value for key, value in group.attrs.items() if key != "columns"}
+    table.attrs = {
+        key: value
+        for key, value in group.attrs.items()
+        if key != "columns" and not key.endswith(CHECKSUM)
+    }
     table.attrs.update(
         kind=kind,
         scenario=str(file.attrs["scenario"]),

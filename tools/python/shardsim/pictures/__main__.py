@@ -6,6 +6,8 @@ Usage: plot FILE FOLDER FORMAT... | report FILE PAGE
 from __future__ import annotations
 
 import os
+import resource
+import subprocess
 import sys
 from pathlib import Path
 
@@ -39,10 +41,25 @@ def _write(path: Path, content: bytes) -> None:
     print(path)
 
 
+def _check_address_space() -> None:
+    """V8, which vl-convert draws with, reserves many GiB of addresses and aborts without them."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return
+    trial = "import vl_convert; vl_convert.vega_to_svg({})"
+    if subprocess.run([sys.executable, "-c", trial], capture_output=True, check=False).returncode:
+        raise OSError(
+            f"the renderer reserves more addresses than `ulimit -v` allows ({limit / 2**30:.1f} GiB), "
+            "though it uses few. Lift that limit, plot the file on another machine, or use "
+            "`shardsim report`, whose charts your browser draws"
+        )
+
+
 def plot(source: str, folder: str, *formats: str) -> None:
     result = load(source)
     with damage_reported(source, KeyError):
         specs = {name: chart.to_dict(validate=False) for name, chart in charts(result).items()}
+    _check_address_space()
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -69,6 +86,9 @@ def report(source: str, target: str) -> None:
 def main(command: str, *arguments: str) -> int:
     try:
         (plot if command == "plot" else report)(*arguments)
+    except MemoryError:
+        print("error: out of memory while drawing; raise `ulimit -v`", file=sys.stderr)
+        return 1
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -14,10 +14,10 @@ import pandas as pd
 import vl_convert
 
 from shardsim.pictures.charts import charts
-from shardsim.pictures.run import outgrows_gpu
+from shardsim.pictures.details import point_details
 from shardsim.pictures.style import GIB, bytes_text, seconds_text
 from shardsim.pictures.sweep import words
-from shardsim.results import Run
+from shardsim.results import Run, required_bytes
 
 MOST_ROWS = 1000
 # A column of the result, its heading, and how its cells are written.
@@ -25,7 +25,9 @@ FIGURES = {
     "verdict": ("verdict", "{}"),
     "hours": ("time (h)", "{:,.1f}"),
     "cost": ("cost", "{:,.0f}"),
-    "peak_device_bytes": ("GPU peak (GiB)", "{:,.1f}"),
+    "goodput": ("goodput", "{:.1%}"),
+    "required_bytes": ("GPU needs (GiB)", "{:,.1f}"),
+    "peak_device_bytes": ("nvidia-smi (GiB)", "{:,.1f}"),
     "host_peak_bytes": ("host peak (GiB)", "{:,.1f}"),
     "nvme_peak_bytes": ("NVMe peak (GiB)", "{:,.1f}"),
     "step_time_s": ("step (s)", "{:,.3f}"),
@@ -51,12 +53,12 @@ def _tiles(figures: Mapping[str, str]) -> str:
 
 def _run_overview(run: Run) -> str:
     summary = run.summary
-    peak = summary["needed_bytes" if outgrows_gpu(summary) else "peak_device_bytes"]
+    peak = required_bytes(summary)
     capacity = summary["capacity_bytes"]
     html = _tiles(
         {
             "Verdict": summary["verdict"],
-            "GPU memory": f"{bytes_text(peak)} of {bytes_text(capacity)}",
+            "GPU memory needed": f"{bytes_text(peak)} of {bytes_text(capacity)}",
             "Host RAM": bytes_text(summary["host_peak_bytes"]),
             "Step": seconds_text(summary["step_time_s"]),
             f"{run.counts.capitalize()}/s per GPU": f"{summary['tokens_per_s_per_gpu']:,.0f}",
@@ -90,6 +92,11 @@ def _study_table(table: pd.DataFrame) -> str:
         table, heading = table[table["frontier"]].sort_values("hours"), "The frontier"
     if len(table) > MOST_ROWS:
         table, heading = table.head(MOST_ROWS), f"{heading}: the first {MOST_ROWS:,}"
+    if "peak_device_bytes" in table:  # A job that fails has no cache to show.
+        table = table.assign(
+            required_bytes=required_bytes(table),
+            peak_device_bytes=table["peak_device_bytes"].where(table["verdict"] != "fails"),
+        )
     keys = table.attrs["varied"] or ["machine", "world_size", "settings"]
     columns = {key: list(table[key].map(words)) for key in keys if key in table}
     for key, (name, pattern) in FIGURES.items():
@@ -98,6 +105,11 @@ def _study_table(table: pd.DataFrame) -> str:
     rows = "".join(f"<tr>{_tag('td', row)}</tr>" for row in zip(*columns.values(), strict=True))
     header = _tag("th", (name.split(".")[-1] for name in columns))
     return f"<h2>{heading}</h2><section><table><tr>{header}</tr>{rows}</table></section>"
+
+
+def _script_data(data: object) -> str:
+    """Without a "<", no text in the data can end its script element."""
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def page(result: Run | pd.DataFrame, name: str) -> str:
@@ -115,7 +127,7 @@ def page(result: Run | pd.DataFrame, name: str) -> str:
         overview=overview,
         table=table,
         scenario=escape(scenario),
-        # Without a "<", no text in the data can end its script element.
-        specs=json.dumps(specs, separators=(",", ":")).replace("<", "\\u003c"),
+        specs=_script_data(specs),
+        details=_script_data({} if isinstance(result, Run) else point_details(result, specs)),
         library=vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", vega_lite_version()),
     )

@@ -10,9 +10,9 @@ import pandas as pd
 
 from shardsim.pictures import style
 from shardsim.pictures.style import Chart, chart_of
-from shardsim.results import MODELS, PEAKS, Run
+from shardsim.results import MODELS, PEAKS, Run, required_bytes
 
-OUTSIDE, UNUSED = "context and NCCL", "reserved, unused"
+OUTSIDE, UNUSED = "context and NCCL", "cache and fragmentation"
 CATEGORIES = {
     "parameters": ("parameters", style.BLUE),
     "optimizer": ("optimizer state", style.GREEN),
@@ -98,14 +98,17 @@ def outgrows_gpu(summary: dict[str, Any]) -> bool:
     return bool(summary["needed_bytes"] > summary["capacity_bytes"])
 
 
+def _topic(run: Run) -> str:
+    return f"{run.model} on {run.cluster}{': ' if run.job else ''}{run.job}."
+
+
 def _memory_verdict(summary: dict[str, Any]) -> str:
-    peak = f"peaks at {style.bytes_text(summary['peak_device_bytes'])}"
-    if outgrows_gpu(summary):
-        peak = f"would need {style.bytes_text(summary['needed_bytes'])}"
+    peak = f"needs {style.bytes_text(required_bytes(summary))}"
     if oom := summary["oom"]:
         place = {"gpu": "GPU memory", "host": "host RAM", "nvme": "NVMe space"}[oom["device"]]
         return f"Out of {place} in {oom['phase']}; drawn as if there were enough. The GPU {peak}."
-    return f"The job {'fits' if summary['verdict'] == 'fits' else 'barely fits'}, and {peak}."
+    shown = style.bytes_text(summary["peak_device_bytes"])
+    return f"The job {'fits' if summary['verdict'] == 'fits' else 'barely fits'}, and {peak}. nvidia-smi would show {shown}, as it counts cache too."
 
 
 def _phase_strip(phases: pd.DataFrame, end: float) -> alt.LayerChart:
@@ -229,7 +232,7 @@ def memory_over_time(run: Run, by_model: bool = False) -> Chart:
         height=style.HEIGHT,
         title=style.title(
             f"Memory of rank {rank} over the job{', by model' if by_model else ''}",
-            f"{run.model} on {run.cluster}. {_memory_verdict(summary)}",
+            f"{_topic(run)} {_memory_verdict(summary)}",
         ),
     )
 
@@ -375,7 +378,7 @@ def step_timeline(run: Run) -> Chart:
             height=alt.Step(40 if len(streams) <= 6 else 24),
             title=style.title(
                 f"Step {run.reported_step}, by stream",
-                f"{run.model} on {run.cluster}. All streams of rank {busiest}, the busiest.",
+                f"{_topic(run)} All streams of rank {busiest}, the busiest.",
             ),
         )
     )

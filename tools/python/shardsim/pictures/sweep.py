@@ -13,8 +13,9 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from shardsim.pictures import style
+from shardsim.pictures import parts, style
 from shardsim.pictures.style import GIB, Chart, chart_of
+from shardsim.results import required_bytes
 
 SIZE_KEYS = ("cluster.world_size", "cluster.nodes", "cluster.gpus_per_node")
 AXIS_TITLES = {
@@ -23,7 +24,7 @@ AXIS_TITLES = {
     "workload.micro_batch": "micro-batch (samples)",
 }
 MOST_PANELS, MOST_SERIES, MOST_MAP_ROWS, MOST_MAP_COLUMNS = 9, 24, 48, 64
-MOST_OWNERS = 3
+MOST_OWNERS, MOST_BARS = 3, 16
 OUTCOMES = {
     "fits": style.BLUE,
     "marginal": style.SKY,
@@ -32,6 +33,7 @@ OUTCOMES = {
     "fails on NVMe": style.YELLOW,
     "invalid": style.PALE,
 }
+SHOWN = alt.Tooltip("shown:Q", title="nvidia-smi, with cache (GiB)", format=",.4~r")
 FAILURES = {"gpu": "fails on the GPU", "host": "fails on the host", "nvme": "fails on NVMe"}
 
 
@@ -98,6 +100,7 @@ def _points(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     verdict = column("verdict").astype(object).mask(invalid, "invalid")
     points = pd.DataFrame(
         {
+            "row_id": np.arange(len(table)),
             "x": table[layout.x] if _is_numeric(table[layout.x]) else table[layout.x].map(words),
             "series": _labels(table, layout.series),
             "panel": _labels(table, layout.others),
@@ -107,17 +110,17 @@ def _points(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             "outcome": verdict.mask(verdict == "fails", column("oom_device").map(FAILURES)),
             "detail": column("oom_phase").astype(object).mask(invalid, column("error")).fillna(""),
             "gpus": number("world_size"),
-            "peak": number("peak_device_bytes") / GIB,
+            "peak": required_bytes(table) / GIB if "needed_bytes" in table else np.nan,
+            "shown": number("peak_device_bytes").where(verdict != "fails") / GIB,
             "capacity": number("capacity_bytes") / GIB,
             "host": number("host_peak_bytes") / GIB,
             "ram": number("host_capacity_bytes") / GIB,
             "step": number("step_time_s"),
+            "step_low": number("step_time_low_s"),
+            "step_high": number("step_time_high_s"),
             "rate": number("tokens_per_s_per_gpu"),
         }
     )
-    # Where a GPU fails, only the least that it needs is certain.
-    least = np.maximum(number("needed_bytes") / GIB, points["capacity"])
-    points["peak"] = points["peak"].mask(column("oom_device") == "gpu", least)
     points["throughput"] = points["rate"] * points["gpus"]
     for limit, name in (("capacity", "capacity"), ("ram", "RAM")):
         points[f"{limit}_label"] = [
@@ -135,11 +138,9 @@ def _best(points: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def with_efficiency(points: pd.DataFrame) -> pd.DataFrame:
-    """Adds each point's speed per GPU as a percentage of its series' smallest job that fits."""
-    fitting = points[points["verdict"].isin(["fits", "marginal"])].sort_values("gpus")
-    baseline = fitting.groupby(["series", "panel"])["rate"].first().rename("baseline")
-    points = points.join(baseline, on=["series", "panel"])
-    return points.assign(efficiency=100 * points["rate"] / points["baseline"])
+    """Adds the speed per GPU of each point that fits, as a percentage of its panel's best."""
+    rate = points["rate"].where(points["verdict"].isin(["fits", "marginal"]))
+    return points.assign(efficiency=100 * rate / rate.groupby(points["panel"]).transform("max"))
 
 
 def with_owners(points: pd.DataFrame, limit: str) -> pd.DataFrame:
@@ -190,10 +191,18 @@ class Curves:
 
     def _y(self, field: str, axis: str, limit: str) -> alt.Y:
         """From zero, or logarithmic where the small values would be lost."""
-        values = self.points[field].dropna()
+        values = (
+            self.points[["step_low", "step_high"] if field == "step" else [field]]
+            .melt()["value"]
+            .dropna()
+        )
         bound = self.points[limit].max() if limit else np.nan
         low, high = values.min(), np.nanmax([values.max(), bound])
-        spread = {"throughput": high / 30 > low, "peak": high / 3 > bound}.get(field, False)
+        spread = {
+            "throughput": high / 30 > low,
+            "step": high / 10 > low,
+            "peak": high / 3 > bound,
+        }.get(field, False)
         if not (spread and low > 0):
             y = alt.Y(f"{field}:Q", title=axis).scale(domain=[0, 1.08 * high or 1], nice=False)
             return y.axis(format="~s" if high >= 1e5 else ",~r", tickCount=8)
@@ -215,7 +224,10 @@ class Curves:
         marks = base.encode(x=self._x(), y=self._y(field, axis, limit), color=colour)
         layers = [
             marks.mark_line(strokeDash=[2, 3], strokeWidth=1.2),
-            marks.transform_filter("datum.verdict != 'fails'").mark_line(strokeWidth=2),
+            marks.transform_filter("datum.verdict != 'fails'")
+            .transform_calculate(width="max(1.3, (sqrt(datum.area) - 3) / 3)")
+            .mark_line()
+            .encode(strokeWidth=alt.StrokeWidth("width:Q", scale=None)),
             marks.mark_point(filled=True, opacity=1).encode(
                 size=alt.Size("area:Q", scale=None),
                 shape=style.verdict_shapes(points["verdict"]),
@@ -223,9 +235,18 @@ class Curves:
                     alt.Tooltip("point:N"),
                     alt.Tooltip(f"{field}:Q", title=axis, format=",.4~r"),
                     alt.Tooltip("outcome:N", title="verdict"),
+                    *([SHOWN] if field == "peak" else []),
                 ],
             ),
         ]
+        if field == "step":
+            band = base.mark_area(opacity=0.12, aria=False)
+            layers.insert(
+                0,
+                band.encode(
+                    x=self._x(), y=alt.Y("step_low:Q", title=axis), y2="step_high:Q", color=colour
+                ),
+            )
         if limit:
             shared, own = (base.transform_filter(f"{sign}datum.own_limit") for sign in ("!", ""))
             layers.append(style.limit_line(shared, limit, f"{limit}_label"))
@@ -245,9 +266,7 @@ class Curves:
 
 
 def fits_map(points: pd.DataFrame, layout: Layout, topic: str) -> Chart:
-    subtitle = (
-        f"{topic} A cell that fits gives its peak GPU memory; one that fails, the phase.".strip()
-    )
+    subtitle = f"{topic} A cell that fits gives the GPU memory that it needs; one that fails, the phase.".strip()
     keys = layout.series + layout.others
     if points["row"].nunique() > MOST_MAP_ROWS:
         points = _best(points, ["x", "series"]).assign(row=lambda best: best["series"])
@@ -262,7 +281,9 @@ def fits_map(points: pd.DataFrame, layout: Layout, topic: str) -> Chart:
     text = pd.Series([f"{peak:,.1f} GiB" if roomy else "" for peak in points["peak"]], points.index)
     text = text.mask(points["verdict"] == "fails", "× " + points["detail"] if roomy else "×")
     cells = points.assign(text=text.mask(points["verdict"] == "invalid", "–"))
-    base = chart_of(cells[["x", "row", "point", "outcome", "detail", "peak", "text"]]).encode(
+    base = chart_of(
+        cells[["row_id", "x", "row", "point", "outcome", "detail", "peak", "text"]]
+    ).encode(
         x=alt.X("x:O", title=AXIS_TITLES.get(layout.x, layout.x))
         .scale(domain=columns)
         .axis(labelAngle=0 if roomy else -45, labelOverlap=True, ticks=False, domain=False),
@@ -272,7 +293,7 @@ def fits_map(points: pd.DataFrame, layout: Layout, topic: str) -> Chart:
         tooltip=[
             alt.Tooltip("point:N"),
             alt.Tooltip("outcome:N", title="verdict"),
-            alt.Tooltip("peak:Q", title="peak GPU memory (GiB)", format=",.2f"),
+            alt.Tooltip("peak:Q", title="GPU memory needed (GiB)", format=",.2f"),
             alt.Tooltip("detail:N"),
         ],
     )
@@ -291,10 +312,42 @@ def fits_map(points: pd.DataFrame, layout: Layout, topic: str) -> Chart:
     )
 
 
+def part_charts(table: pd.DataFrame, curves: Curves) -> dict[str, Chart]:
+    points, note = _best(curves.points, ["x", "series"]), ""
+    if curves.layout.others:
+        note += f" Each bar is the fastest that fits over {', '.join(curves.layout.others)}."
+    columns, series = points["x"].unique(), points["series"].unique()
+    if len(columns) > MOST_BARS or len(series) > MOST_PANELS:
+        kept = columns[:: -(-len(columns) // MOST_BARS)]
+        points = points[points["x"].isin(kept) & points["series"].isin(series[:MOST_PANELS])]
+        note += " Only some of the points are drawn."
+    if (points["verdict"] == "fails").any():
+        note += " Pale bars do not fit."
+    top = min(max(points["peak"].max(), points["capacity"].max()), 1.5 * points["capacity"].max())
+    memory = parts.stacked(
+        points, parts.memory_parts(table), parts.MEMORY_COLOURS, (curves.against, "GiB"), top
+    )
+    time = parts.stacked(
+        points, parts.time_parts(table), parts.TIME_COLOURS, (curves.against, "seconds")
+    )
+    cut = " The tallest are cut off." if points["peak"].max() > top else ""
+    return {
+        "memory-parts": memory.properties(
+            title=style.title("What a GPU's memory is made of", curves.topic + note + cut)
+        ),
+        "time-parts": time.properties(
+            title=style.title(
+                "What a step is made of", f"{curves.topic}{note} Each panel has its own scale."
+            )
+        ),
+    }
+
+
 def sweep_charts(table: pd.DataFrame) -> dict[str, Chart]:
     layout = Layout.of(table)
     points = _points(table, layout)
     topic = " on ".join(filter(None, (table.attrs.get("model"), table.attrs.get("gpu"))))
+    topic = ": ".join(filter(None, (topic, table.attrs.get("job"))))
     topic += "." if topic else ""
     charts = {"fits": fits_map(points, layout, topic)}
     if (points["verdict"] == "invalid").all():
@@ -303,18 +356,19 @@ def sweep_charts(table: pd.DataFrame) -> dict[str, Chart]:
     curves = Curves(points, layout, topic)
     fails = (points["verdict"] == "fails").any()
     given = "A point that fails is drawn as it would run with enough memory." if fails else ""
-    least = "A point that fails is drawn at the least that it needs." if fails else ""
+    cache = "nvidia-smi shows more: it counts the allocator's cache, which gives way."
+    likely = f"Eight in ten similar runs fell within the bands. {given}"
     rate = f"throughput of the job ({table.attrs.get('counts', 'tokens')}/s)"
     figures = {
-        "memory": ("peak", "peak GPU memory (GiB)", "Peak GPU memory", least, "capacity"),
-        "step-time": ("step", "step time (s)", "Step time", given),
+        "memory": ("peak", "GPU memory needed (GiB)", "GPU memory needed", cache, "capacity"),
+        "step-time": ("step", "step time (s)", "Step time", likely),
         "throughput": ("throughput", rate, "Throughput", given),
         "host": ("host", "peak host RAM of a node (GiB)", "Host RAM", given, "ram"),
     }
     if curves.by_size and curves.points["efficiency"].notna().any():
-        against = "Speed per GPU, against the smallest job of the same series that fits."
-        if curves.points["efficiency"].max() > 110:
-            against += " It passes 100% where more GPUs leave each less state to update or offload."
+        against = "Speed per GPU, against the point that gets most from a GPU, of those that fit."
         figures["scaling"] = ("efficiency", "scaling efficiency (%)", "Scaling efficiency", against)
     drawn = {name: curves.draw(*figure) for name, figure in figures.items()}
+    if parts.has_parts(table):
+        drawn |= part_charts(table, curves)
     return {"memory": drawn.pop("memory")} | charts | drawn
