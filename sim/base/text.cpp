@@ -150,12 +150,6 @@ std::string printable(std::string_view text) {
   return plain;
 }
 
-std::string printable_lines(std::string_view text) {
-  std::vector<std::string> lines;
-  for (const std::string_view line : split(text, '\n')) lines.push_back(printable(line));
-  return joined({lines.begin(), lines.end()}, "\n");
-}
-
 std::string excerpt(std::string_view text) {
   std::size_t length = std::min(text.size(), longest_excerpt);
   while (length > 0 && length < text.size() && (text[length] & 0xc0) == 0x80) --length;  // UTF-8

@@ -36,8 +36,6 @@ std::string json_string(std::string_view text);
 std::string shell_word(std::string_view text);
 /// With a space for each control character, so that a terminal shows it as one plain line.
 std::string printable(std::string_view text);
-/// The same for each of several lines.
-std::string printable_lines(std::string_view text);
 /// Text for an error message: in single quotes, cut short, and without control characters.
 std::string excerpt(std::string_view text);
 

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "sim/base/text.hpp"
 #include "sim/program/names.hpp"
 
 namespace shardsim::program {
@@ -95,7 +96,7 @@ std::string dump(const Program& program) {
   for (std::size_t block = 0; block < program.blocks.size(); ++block) {
     text += fmt::format("block {}:\n", block);
     for (const Instruction& instruction : program.blocks[block]) {
-      text += fmt::format("  {}\n", describe(program, instruction));
+      text += fmt::format("  {}\n", printable(describe(program, instruction)));
     }
   }
   return text;

@@ -214,11 +214,12 @@ std::string gpu_memory(const Summary& summary) {
                   name_of(summary.memory.phase), summary.worst_rank);
   std::vector<std::string> parts, phases;
   for (const auto& [name, bytes] : memory_rows(summary)) {
+    if (bytes == 0) continue;
     if (summary.fits()) {
       const auto bar = std::lround(bar_width * in_gib(bytes) / in_gib(summary.capacity));
-      text += fmt::format("  {:<17}{:>11}{}{}\n", name, bytes > 0 ? format_bytes(bytes) : "-",
-                          bar > 0 ? "  " : "", std::string(std::max(bar, 0L), '#'));
-    } else if (bytes > 0) {
+      text += fmt::format("  {:<17}{:>11}{}{}\n", name, format_bytes(bytes), bar > 0 ? "  " : "",
+                          std::string(std::max(bar, 0L), '#'));
+    } else {
       parts.push_back(fmt::format("{} {}", name, format_bytes(bytes)));
     }
   }

@@ -117,7 +117,7 @@ std::string plain_text(const Value& value) {
 std::string set_flags(const Value::Map& settings, std::string_view indent) {
   std::string text, line(indent);
   for (const auto& [key, value] : settings) {
-    const std::string flag = "--set " + shell_word(key + '=' + plain_text(value));
+    const std::string flag = "--set " + shell_word(printable(key + '=' + plain_text(value)));
     if (line.size() > indent.size() && line.size() + flag.size() > command_width) {
       text += line + "\\\n";
       line = indent;

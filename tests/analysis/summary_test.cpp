@@ -72,19 +72,19 @@ TEST_CASE("fixed lengths report the last step, and varying ones all the steady s
   CHECK(reported("512") == std::vector{reported("{min: 64, max: 512}").back()});
 }
 
-TEST_CASE("a job is marginal within the margin of any device, or by retries") {
+TEST_CASE("a job is marginal within the margin of any device, whatever its cache does") {
   const auto verdict = [](Summary summary) {
     summary.capacity = 100 * GiB;
     judge(summary, {.gpu = 0.05, .host = 0.1, .nvme = 0.2});
     return summary.verdict;
   };
-  CHECK(verdict({.headroom = 5 * GiB}) == Verdict::fits);
-  CHECK(verdict({.headroom = 5 * GiB - 1}) == Verdict::marginal);
-  CHECK(verdict({.headroom = 50 * GiB, .retries = 1}) == Verdict::marginal);
-  CHECK(verdict({.headroom = 50 * GiB, .host = {90, 100}}) == Verdict::fits);
-  CHECK(verdict({.headroom = 50 * GiB, .host = {91, 100}}) == Verdict::marginal);
-  CHECK(verdict({.headroom = 50 * GiB, .host = {91, std::nullopt}}) == Verdict::fits);
-  CHECK(verdict({.headroom = 50 * GiB, .nvme = {81, 100}}) == Verdict::marginal);
+  CHECK(verdict({.spare = 5 * GiB}) == Verdict::fits);
+  CHECK(verdict({.spare = 5 * GiB - 1}) == Verdict::marginal);
+  CHECK(verdict({.spare = 50 * GiB, .retries = 1}) == Verdict::fits);
+  CHECK(verdict({.spare = 50 * GiB, .host = {90, 100}}) == Verdict::fits);
+  CHECK(verdict({.spare = 50 * GiB, .host = {91, 100}}) == Verdict::marginal);
+  CHECK(verdict({.spare = 50 * GiB, .host = {91, std::nullopt}}) == Verdict::fits);
+  CHECK(verdict({.spare = 50 * GiB, .nvme = {81, 100}}) == Verdict::marginal);
 }
 
 TEST_CASE("headroom under a memory fraction is what the fraction leaves") {

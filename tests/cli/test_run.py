@@ -23,7 +23,7 @@ by PyTorch but unallocated.
     ("job", "lines", "phrases"),
     [
         (FITS, 24, ["FITS with", "gathered weights", "fragmentation", "context", "MFU", "idle"]),
-        (PIPELINE, 24, ["bubble", "stage 3 limits the step", "Peak GiB by stage"]),
+        (PIPELINE, 24, ["bubble", "stage 3 limits the step", "GiB needed by stage"]),
         (FAILS, 32, ["FAILS: rank 0", "Cause", "Live", "More GPUs cannot help", "Critical path"]),
     ],
 )

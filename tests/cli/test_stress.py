@@ -112,7 +112,7 @@ def test_a_changed_byte_in_a_text_of_a_result_is_noticed(shardsim, text):
 
 
 def test_a_shown_scenario_keeps_the_warnings_of_its_import(shardsim):
-    job = ["--launch", "llamafactory-cli train --upcast_layernorm true", *GPT2]
+    job = ["--launch", "llamafactory-cli train --upcast_layernorm true --cutoff_len 64", *GPT2]
     warnings = shardsim.json("run", *job)["warnings"]
     assert any("upcast_layernorm" in text for text in warnings)
     assert shardsim.json("run", "-", stdin=shardsim("show", *job).stdout)["warnings"] == warnings

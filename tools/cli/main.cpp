@@ -107,7 +107,9 @@ Exit dispatch(int argc, char** argv) {
 }
 
 int fail(std::string_view message, Exit status) {
-  std::fprintf(stderr, "error: %s\n", printable_lines(message).c_str());
+  std::fputs("error: ", stderr);
+  for (const std::string_view line : split(message, '\n'))
+    std::fprintf(stderr, "%s\n", printable(line).c_str());
   return static_cast<int>(status);
 }
 

@@ -65,8 +65,7 @@ Exit show(const Arguments& arguments) {
   const analysis::Setup setup = job.setup();
   print_warnings(setup.scenario.warnings);
   if (arguments.has("--program")) {
-    print(printable_lines(
-        program::dump(job::lower(setup.scenario, setup.model, setup.platform()).program)));
+    print(program::dump(job::lower(setup.scenario, setup.model, setup.platform()).program));
     return Exit::success;
   }
   if (arguments.has("--layers")) {

@@ -267,8 +267,8 @@ def peaks_by_rank(run: Run) -> Chart:
     over = "over capacity"
     parts: dict[str, tuple[str, Any, Any]] = {
         "allocated": (style.BLUE, 0, allocated),
-        UNUSED: (style.PALE, allocated, reserved),
-        OUTSIDE: (style.GREY, reserved, device),
+        OUTSIDE: (style.GREY, allocated, allocated + device - reserved),
+        UNUSED: (style.PALE, allocated + device - reserved, device),
         over: (style.VERMILION, groups["capacity"], device.clip(lower=groups["capacity"])),
     }
     bars = pd.concat(
@@ -306,7 +306,7 @@ def peaks_by_rank(run: Run) -> Chart:
     ).properties(
         width=style.WIDTH,
         height=style.HEIGHT * 3 // 4,
-        title=style.title("Peak memory by rank", f"{run.model} on {run.cluster}."),
+        title=style.title("Peak memory by rank", _topic(run)),
     )
 
 
@@ -423,7 +423,7 @@ def time_breakdown(run: Run) -> Chart:
         height=alt.Step(30),
         title=style.title(
             f"Where a step of {style.seconds_text(step)} goes",
-            f"{run.model} on {run.cluster}, rank {run.summary['time_split']['rank']}. Transfers "
+            f"{_topic(run)} Rank {run.summary['time_split']['rank']}. Transfers "
             f"count only for the time that compute waits for them.{bubble}{by_phase}",
         ),
     )

@@ -189,7 +189,7 @@ class Curves:
         ticks: dict[str, Any] = {"values": values} if len(values) <= 16 else {}
         return alt.X("x:Q", title=self.against, scale=scale).axis(format=",~g", **ticks)
 
-    def _y(self, field: str, axis: str, limit: str) -> alt.Y:
+    def _y(self, field: str, axis: str, limit: str, drawn: str = "") -> alt.Y:
         """From zero, or logarithmic where the small values would be lost."""
         values = (
             self.points[["step_low", "step_high"] if field == "step" else [field]]
@@ -204,10 +204,12 @@ class Curves:
             "peak": high / 3 > bound,
         }.get(field, False)
         if not (spread and low > 0):
-            y = alt.Y(f"{field}:Q", title=axis).scale(domain=[0, 1.08 * high or 1], nice=False)
+            y = alt.Y(f"{drawn or field}:Q", title=axis).scale(
+                domain=[0, 1.08 * high or 1], nice=False
+            )
             return y.axis(format="~s" if high >= 1e5 else ",~r", tickCount=8)
         low, high = low / 1.3, high * 1.3
-        y = alt.Y(f"{field}:Q", title=f"{axis}, log scale")
+        y = alt.Y(f"{drawn or field}:Q", title=f"{axis}, log scale")
         return y.scale(type="log", domain=[low, high], nice=False).axis(
             format="~s" if high >= 1e4 else ",~r", values=style.log_ticks(low, high)
         )
@@ -215,7 +217,7 @@ class Curves:
     def draw(self, field: str, axis: str, heading: str, subtitle: str, limit: str = "") -> Chart:
         series = list(self.points["series"].unique())
         # Later series are smaller, so that one that lies on another does not hide it.
-        areas = np.linspace(16, 6.5, len(series)) ** 2 if len(series) > 1 else [110]
+        areas = np.linspace(18, 5.5, len(series)) ** 2 if len(series) > 1 else [110]
         points = self.points.assign(
             area=self.points["series"].map(dict(zip(series, areas, strict=True)))
         )
@@ -225,7 +227,7 @@ class Curves:
         layers = [
             marks.mark_line(strokeDash=[2, 3], strokeWidth=1.2),
             marks.transform_filter("datum.verdict != 'fails'")
-            .transform_calculate(width="max(1.3, (sqrt(datum.area) - 3) / 3)")
+            .transform_calculate(width="max(1.1, (sqrt(datum.area) - 3) / 2.4)")
             .mark_line()
             .encode(strokeWidth=alt.StrokeWidth("width:Q", scale=None)),
             marks.mark_point(filled=True, opacity=1).encode(
@@ -244,7 +246,10 @@ class Curves:
             layers.insert(
                 0,
                 band.encode(
-                    x=self._x(), y=alt.Y("step_low:Q", title=axis), y2="step_high:Q", color=colour
+                    x=self._x(),
+                    y=self._y(field, axis, limit, "step_low"),
+                    y2="step_high:Q",
+                    color=colour,
                 ),
             )
         if limit:
@@ -323,6 +328,10 @@ def part_charts(table: pd.DataFrame, curves: Curves) -> dict[str, Chart]:
         note += " Only some of the points are drawn."
     if (points["verdict"] == "fails").any():
         note += " Pale bars do not fit."
+    if len(curves.layout.series) == 1:
+        points = points.assign(
+            series=curves.layout.series[0].split(".")[-1] + " = " + points["series"]
+        )
     top = min(max(points["peak"].max(), points["capacity"].max()), 1.5 * points["capacity"].max())
     memory = parts.stacked(
         points, parts.memory_parts(table), parts.MEMORY_COLOURS, (curves.against, "GiB"), top
