@@ -53,6 +53,7 @@ find_package(pugixml REQUIRED)
 find_package(TBB REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED) # Used as headers alone.
 find_package(yaml-cpp REQUIRED)
+find_package(ZLIB REQUIRED)
 if(NOT TARGET yaml-cpp::yaml-cpp) # 0.7 exports no namespace
   add_library(yaml-cpp::yaml-cpp INTERFACE IMPORTED)
   target_link_libraries(yaml-cpp::yaml-cpp INTERFACE yaml-cpp)

@@ -6,7 +6,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
 
 build_packages=(g++ cmake ninja-build libboost-graph-dev libcli11-dev libeigen3-dev libfmt-dev
-  libhdf5-dev libicu-dev libpugixml-dev libtbb-dev libtomlplusplus-dev libyaml-cpp-dev nlohmann-json3-dev)
+  libhdf5-dev libicu-dev libpugixml-dev libtbb-dev libtomlplusplus-dev libyaml-cpp-dev
+  nlohmann-json3-dev zlib1g-dev)
 python_packages=(python3 python3-venv)
 test_packages=(catch2 libbenchmark-dev python3-dev git patch)
 lint_packages=(clang-format-19 clang-tidy-19)

@@ -1,8 +1,21 @@
 #include "sim/analysis/ranges.hpp"
 
+#include <cmath>
+
 #include "sim/job/framework_spec.hpp"
 
 namespace shardsim::analysis {
+
+double Range::quantile(double share) const {
+  const double distance = std::abs(std::log(share / (1 - share))) / std::log(9.0);
+  return std::pow(share < 0.5 ? low : high, distance);
+}
+
+double Range::share_below(double factor) const {
+  const double spread = std::abs(std::log(factor < 1 ? low : high));
+  if (spread == 0) return factor < 1 ? 0 : 1;
+  return 1 / (1 + std::pow(9.0, -std::log(factor) / spread));
+}
 
 std::string_view peer_group(const Strategy& strategy) {
   const Offload& offload = strategy.offload;

@@ -12,6 +12,11 @@ namespace shardsim::analysis {
 /// Eight in ten measurements lay between these multiples of their predictions.
 struct Range {
   double low = 1, high = 1;
+
+  // The whole distribution is taken for log-logistic, with a median of 1 and a spread on each side.
+  /// The factor that `share` of the measurements stay below.
+  [[nodiscard]] double quantile(double share) const;
+  [[nodiscard]] double share_below(double factor) const;
 };
 
 struct Ranges {

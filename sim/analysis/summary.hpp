@@ -103,6 +103,7 @@ struct Oom {
 struct Summary {
   Verdict verdict = Verdict::fits;  ///< The worst of the three devices'.
   Verdict gpu_verdict = Verdict::fits;
+  double fit_probability = 1;  ///< Of the job as it was read.
   std::optional<Oom> oom;
 
   int worst_rank = 0;  ///< The one whose GPU is fullest.

@@ -206,6 +206,8 @@ Value to_value(const Summary& summary) {
       {"host_cache_bytes", integer(summary.host_cache_bytes)},
       {"required_bytes", integer(summary.required)},
       {"spare_bytes", integer(summary.spare)},
+      {"fit_probability",
+       real(std::min(summary.fit_probability, summary.unmodelled.empty() ? 1 : 0.5))},
       {"mfu_dtype", Value::text(std::string(name_of(summary.mfu_dtype)))},
       {"transfers", traffic_value(summary.traffic)},
       {"software", software_value(summary.software)},

@@ -25,6 +25,13 @@ Verdict of_gpu(const Summary& summary, double margin) {
   return by_headroom(summary.spare, summary.capacity, margin);
 }
 
+/// It is 0.9 where the `margin` is just left, and a half where the device is just full.
+double chance_of_room(Bytes used, std::optional<Bytes> capacity, double margin, double low) {
+  if (!capacity || used <= 0) return 1;
+  return Range{low, 1 / (1 - margin)}.share_below(static_cast<double>(*capacity) /
+                                                  static_cast<double>(used));
+}
+
 /// `left`, or less if per_process_memory_fraction leaves less beside `reserved`.
 Bytes within_share(Bytes left, Bytes reserved, Bytes capacity, const AllocatorSettings& allocator) {
   if (!allocator.per_process_memory_fraction) return left;
@@ -62,6 +69,13 @@ void judge(Summary& summary, const Margins& margins) {
   summary.verdict =
       summary.oom ? Verdict::fails
                   : std::max({summary.gpu_verdict, summary.host.verdict, summary.nvme.verdict});
+  // An error that makes one device fuller tends to make the others so, and the fullest decides.
+  summary.fit_probability = std::min(
+      {chance_of_room(summary.capacity - summary.spare, summary.capacity, margins.gpu,
+                      summary.ranges.allocated.low),
+       chance_of_room(summary.host.peak, summary.host.capacity, margins.host, 1 - margins.host),
+       chance_of_room(summary.nvme.peak, summary.nvme.capacity, margins.nvme, 1 - margins.nvme),
+       summary.oom ? 0.5 : 1});
 }
 
 }  // namespace shardsim::analysis

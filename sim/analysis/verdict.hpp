@@ -21,7 +21,8 @@ Bytes headroom(const engine::ClassResult& ranks, const AllocatorSettings& alloca
 Bytes required_bytes(const engine::ClassResult& ranks);
 Bytes spare_bytes(const engine::ClassResult& ranks, const AllocatorSettings& allocator);
 
-/// Sets the verdicts of a summary whose peaks, spare memory and failure are known.
+/// Sets the verdicts and the `fit_probability` of a summary whose peaks, spare memory and failure
+/// are known.
 void judge(Summary& summary, const Margins& margins);
 
 }  // namespace shardsim::analysis

@@ -149,7 +149,7 @@ std::optional<Value> catalogue_config(std::string_view reference) {
   const CatalogueEntry* entry = names_file ? nullptr : best_entry(parts);
   if (entry == nullptr) return std::nullopt;
   const std::string source = fmt::format("{}{}", catalogue_source, entry->id);
-  const Value config = parse_yaml(entry->line, source).at("config");
+  Value config = parse_yaml(entry->line, source).at("config");
   for (const auto& [suffix, quantization] : storage_suffixes) {
     const auto is_there = [&](std::string_view part) {
       return std::ranges::count(parts, part) > 0;

@@ -142,7 +142,13 @@ std::string fitting_verdict(const Summary& summary) {
     reason = fmt::format(", but {} is within the model's error of full",
                          summary.host.verdict == Verdict::marginal ? "host RAM" : "NVMe");
   }
-  return paragraph("MARGINAL: ", fmt::format("it fits with {}{}.", spare, reason));
+  return paragraph(
+      "MARGINAL: ",
+      fmt::format("it fits with {}{}.{}", spare, reason,
+                  summary.unmodelled.empty()
+                      ? fmt::format(" The chance that the real job fits is about {:.0f}%.",
+                                    100 * summary.fit_probability)
+                      : ""));
 }
 
 std::string failing_verdict(const analysis::Oom& oom, bool is_whole) {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 
 import pytest
@@ -49,3 +50,17 @@ def test_cache_does_not_make_a_job_marginal(shardsim):
     report = shardsim("run", sweep[1], "--set=cluster.world_size=32").stdout
     assert f"A GPU needs {found['required_bytes'] / 2**30:.2f} GiB" in report
     assert f"nvidia-smi would show {found['peak_device_bytes'] / 2**30:.2f} GiB" in report
+
+
+def test_the_verdict_follows_a_probability_that_falls_as_the_gpu_fills(shardsim):
+    lines = shardsim("sweep", *SMALL, "--vary=workload.seq_len=8192..24576:512", "--json").stdout
+    rows = [json.loads(line) for line in lines.splitlines()]
+    chances = [row["fit_probability"] for row in rows]
+    assert chances[0] > 0.999
+    assert chances[-1] < 0.05
+    assert {row["verdict"] for row in rows} == {"fits", "marginal", "fails"}
+    for row in rows:
+        chance = row["fit_probability"]
+        assert row["verdict"] == (
+            "fits" if chance >= 0.9 else "marginal" if chance > 0.5 else "fails"
+        )

@@ -7,6 +7,7 @@
 #include "sim/report/topology_yaml.hpp"
 #include "sim/store/atomic_file.hpp"
 #include "sim/study/calibrate/measurements.hpp"
+#include "sim/study/calibrate/profile_timings.hpp"
 #include "tools/cli/command.hpp"
 
 namespace shardsim::cli {
@@ -25,9 +26,15 @@ std::vector<study::Experiment> read_experiments(const Arguments& arguments) {
       all.insert(all.end(), own.begin(), own.end());
     }
   }
+  std::vector<std::string> warnings;
+  const std::vector<study::Experiment> traced =
+      study::profile_experiments(arguments.all("--profile"), arguments.library(), warnings);
+  all.insert(all.end(), traced.begin(), traced.end());
+  print_warnings(warnings);
   if (all.empty())
-    throw InputError(
-        {}, "nothing was measured; give --nccl-tests, --timings, or --runs with a step_time_s");
+    throw InputError({},
+                     "nothing was measured; give --nccl-tests, --timings, --profile, or --runs "
+                     "with a step_time_s");
   return all;
 }
 
@@ -107,6 +114,11 @@ Command calibrate_command() {
                   {"--nccl-tests", "FILE", "The output of nccl-tests", false, true},
                   {"--timings", "FILE.csv",
                    "Kernel, copy and collective timings, as tools/measure.py writes", false, true},
+                  {.names = "--profile",
+                   .value = "TRACE",
+                   .help = "PyTorch profiler traces, one for each rank",
+                   .repeats = true,
+                   .takes_several = true},
                   {"--runs", "CASES.jsonl", "Measured runs, as `validate` reads", false, true},
                   {"--json", "", "Print JSON instead"}},
       .run = calibrate};

@@ -64,6 +64,12 @@ bool Arguments::has_scenario() const {
                      [this](const Option& option) { return has(option.name()); });
 }
 
+Arguments Arguments::with(const std::string& name, const std::string& word) const {
+  Words words = words_;
+  words[name] = {word};
+  return {std::move(words), library_};
+}
+
 api::Job Arguments::job(const Value::Map& more, const Value& fallback_gpu) const {
   if (!has_scenario()) {
     throw InputError({}, "there is no scenario; name a file, or give --model and --cluster");
@@ -92,7 +98,7 @@ void Arguments::check_outputs(const Value& read) const {
 std::set<std::string> Arguments::input_paths() const {
   std::set<std::string> paths;
   for (const char* flag : {"SCENARIO", "FILE", "--accelerate", "--deepspeed", "--requirements",
-                           "--prices", "--nccl-tests", "--timings", "--runs"}) {
+                           "--prices", "--nccl-tests", "--timings", "--runs", "--profile"}) {
     if (words_.contains(flag)) paths.insert(all(flag).begin(), all(flag).end());
   }
   return paths;

@@ -23,6 +23,7 @@ struct Option {
   std::string help;
   bool required = false;
   bool repeats = false;
+  bool takes_several = false;  ///< Values after one flag, as a shell's `*` gives them.
 
   /// The last of `names`, by which Arguments knows it.
   [[nodiscard]] std::string name() const { return names.substr(names.rfind(',') + 1); }
@@ -45,6 +46,9 @@ class Arguments {
   [[nodiscard]] Value name_or_mapping(const std::string& flag) const;
   /// Each `--set`, in order.
   [[nodiscard]] Value::Map settings() const;
+
+  /// A copy in which the option `name` is `word`.
+  [[nodiscard]] Arguments with(const std::string& name, const std::string& word) const;
 
   /// Whether SCENARIO or any scenario flag was given.
   [[nodiscard]] bool has_scenario() const;

@@ -16,6 +16,7 @@ Command plan_command();
 // Hardware
 Command import_topology_command();
 Command calibrate_command();
+Command compare_command();
 Command validate_command();
 
 // Input
@@ -39,6 +40,7 @@ std::vector<Command> commands() {
   // Hardware
   all.push_back(import_topology_command());
   all.push_back(calibrate_command());
+  all.push_back(compare_command());
   all.push_back(validate_command());
 
   // Input

@@ -47,7 +47,8 @@ void declare(CLI::App& app, const Command& command) {
     CLI::Option* added = parser->add_option(option.names, CLI::callback_t(), option.help);
     added->type_name(option.value)->required(option.required);
     if (option.repeats) added->take_all();
-    if (option.repeats && positional) added->expected(1, -1)->allow_extra_args();
+    if (option.repeats && (positional || option.takes_several))
+      added->expected(1, -1)->allow_extra_args();
   }
 }
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <span>
+#include <sstream>
 
 #include "sim/analysis/simulate.hpp"
 #include "sim/base/quantity.hpp"
@@ -14,6 +15,7 @@
 #include "sim/import/launchers/accelerate.hpp"
 #include "sim/import/messages/oom_message.hpp"
 #include "sim/import/patch/writer.hpp"
+#include "sim/import/profiles/profile.hpp"
 #include "sim/import/recipes/deepspeed.hpp"
 #include "sim/import/rules.hpp"
 #include "sim/import/translate.hpp"
@@ -108,6 +110,11 @@ void read_launch(const std::string& text) {
 }
 
 void read_toml(const std::string& text) { input::parse_toml(input::decode_text(text, {}), "text"); }
+
+void read_trace(const std::string& text) {
+  std::istringstream json(text);
+  importers::parse_profile(json, "text");
+}
 
 /// A recipe or a script as the positional file, and a change written into it.
 void read_recipe(const std::string& text) {
@@ -204,6 +211,7 @@ Target target_named(std::string_view name) {
         {"configuration", read_configuration},
         {"launch", read_launch},
         {"toml", read_toml},
+        {"profile", read_trace},
         {"recipe", read_recipe},
         {"model", read_model},
         {"graph", read_graph},

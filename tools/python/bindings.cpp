@@ -42,7 +42,7 @@ void check_signals() {
 }
 
 importers::ScenarioSources sources_of(const Value& given) {
-  const Value scenario = given.at("scenario");
+  const Value& scenario = given.at("scenario");
   const bool is_path = scenario.kind() == Value::Kind::text;
   return {.document = is_path ? Value() : scenario,
           .accelerate = given.at(keys::accelerate),

@@ -36,16 +36,16 @@ void erase_option(std::string& script, const OptionSpan& span) {
 void insert_option(std::string& script, const Launch& launch, const std::string& option) {
   const Value::Map& others =
       (option.starts_with('-') ? launch.arguments : launch.overrides).entries();
-  for (auto other = others.rbegin(); other != others.rend(); ++other) {
-    const auto span = span_of(script, launch, other->second);
+  for (std::size_t i = others.size(); i-- > 0;) {
+    const auto span = span_of(script, launch, others[i].second);
     if (!span) continue;
     const std::size_t start = line_start(script, span->begin);
     const std::string indent = script.substr(start, span->begin - start);
     const bool is_continued =
         start >= 2 && trimmed(std::string_view(script).substr(0, start - 1)).ends_with('\\');
     const bool starts_line = trimmed(indent).empty();
-    script.insert(span->begin,
-                  option + (!starts_line ? " " : (is_continued ? " \\\n" : "\n") + indent));
+    const std::string gap = starts_line ? (is_continued ? " \\\n" : "\n") + indent : " ";
+    script.insert(span->begin, option + gap);
     return;
   }
   const std::string_view command = std::string_view(script).substr(0, launch.end);

@@ -122,7 +122,8 @@ class EditFinder {
       if (old.is_null() && value.is_null()) continue;
       if (only_if_given && (old.is_null() || says(old, "auto"))) continue;
       edits_.push_back({Kind::document, path_of(document),
-                        prefix.empty() ? name : prefix + '.' + name, filled_in(value)});
+                        prefix.empty() ? name : fmt::format("{}.{}", prefix, name),
+                        filled_in(value)});
     }
     return true;
   }
@@ -237,7 +238,7 @@ bool is_set_by_flag(std::string_view key, const ScenarioSources& sources) {
 std::optional<Edits> edits_for(const std::string& key, const Value& value, const ChangedJob& job,
                                const ScenarioSources& sources, const Translation* imports,
                                const Library& library) {
-  const Edits as_setting{{Kind::scenario, "", key, value}};
+  Edits as_setting{{Kind::scenario, "", key, value}};
   if (imports == nullptr || is_set_by_flag(key, sources) ||
       overlaid({}, sources.document).find_path(key) ||
       (key.starts_with("cluster.") && key != keys::threads_per_rank))

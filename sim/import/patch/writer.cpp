@@ -34,8 +34,10 @@ void write_difference(std::string& text, const std::string& path, const Value& b
   const std::string prefix = path.empty() ? "" : path + '.';
   for (const auto& [key, value] : after.entries())
     write_difference(text, prefix + key, before.find(key) ? before.at(key) : Value(), value);
-  for (const auto& [key, value] : before.entries())
-    if (!after.find(key)) text = with_yaml_value(text, prefix + key, Value());
+  for (const auto& [key, value] : before.entries()) {
+    const std::string name = prefix + key;
+    if (!after.find(key)) text = with_yaml_value(text, name, Value());
+  }
 }
 
 /// Applies edits to a copy of the sources.

@@ -89,6 +89,8 @@ std::vector<Knob> knobs_for(const std::vector<Experiment>& experiments,
   std::map<std::string, double> spreads;
   for (const Experiment& experiment : experiments) {
     for (const Timing& timing : experiment.timings) {
+      if (timing.is_sustained && std::holds_alternative<Kernel>(timing.work))
+        spreads["sustained_clock"] = 0.2;
       for (const Freedom& freedom :
            std::visit([](const auto& work) { return freedoms_of(work); }, timing.work)) {
         spreads[freedom.constant] = std::max(spreads[freedom.constant], freedom.spread);

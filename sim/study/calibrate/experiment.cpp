@@ -47,11 +47,15 @@ struct Predictor {
 
 std::vector<double> log_errors(const Experiment& experiment, const Library& library) {
   const Predictor predictor{experiment.scenario, library};
+  const topology::Placement& placement = predictor.cluster.placement();
+  const cost::KernelModel in_a_job(placement.type(0).gpu, placement.range(0).constants);
   std::vector<double> errors;
   errors.reserve(experiment.timings.size());
   for (const Timing& timing : experiment.timings) {
-    errors.push_back(
-        std::log(std::max(std::visit(predictor, timing.work), 1e-12) / timing.seconds));
+    const auto* kernel = std::get_if<Kernel>(&timing.work);
+    const double predicted = kernel && timing.is_sustained ? in_a_job.seconds(*kernel)
+                                                           : std::visit(predictor, timing.work);
+    errors.push_back(std::log(std::max(predicted, 1e-12) / timing.seconds));
   }
   return errors;
 }

@@ -30,6 +30,7 @@ struct Timing {
   double seconds = 0;
   double weight = 1;  ///< In a fit.
   Where where;
+  bool is_sustained = false;  ///< Taken in a running job, whose clocks have fallen already.
 };
 
 /// Timings that were taken on one cluster.

@@ -230,8 +230,12 @@ Timing timing_of(const Value& row) {
 }
 
 std::vector<Experiment> parse_timings(std::string_view text, const std::string& source) {
+  return experiments_of(parse_csv(text, source), source);
+}
+
+std::vector<Experiment> experiments_of(const std::vector<Value>& rows, const std::string& source) {
   std::map<std::pair<int, int>, Experiment> by_size;
-  for (const Value& row : parse_csv(text, source)) {
+  for (const Value& row : rows) {
     const Timing timing = timing_of(row);
     const auto* lone = std::get_if<LoneTransfer>(&timing.work);
     const int ranks = lone == nullptr ? 1 : lone->rank_set.size;

@@ -19,6 +19,7 @@ Timing timing_of(const Value& row);
 
 /// The timings of a table, in one experiment for each number of nodes and ranks.
 std::vector<Experiment> parse_timings(std::string_view text, const std::string& source);
+std::vector<Experiment> experiments_of(const std::vector<Value>& rows, const std::string& source);
 
 /// The out-of-place times of one or more nccl-tests runs.
 std::vector<Experiment> parse_nccl_tests(std::string_view text, const std::string& source);

@@ -45,13 +45,6 @@ double replay(const WholeRun& run, double interval, std::mt19937_64& random) {
   }
 }
 
-/// A quantile of a log-logistic factor with a median of 1, whose halves reach `range` at 10% and
-/// 90%.
-double factor_at(double share, const analysis::Range& range) {
-  const double distance = std::abs(std::log(share / (1 - share))) / std::log(9.0);
-  return std::pow(share < 0.5 ? range.low : range.high, distance);
-}
-
 }  // namespace
 
 WholeRun whole_run(const analysis::Setup& setup, double steps, double step) {
@@ -96,7 +89,7 @@ std::vector<double> replayed_seconds(const WholeRun& run, double interval,
   std::vector<double> lengths;
   for (int i = 0; i < replays; ++i) {
     WholeRun trial = run;
-    trial.step *= factor_at((i + 0.5) / replays, step_range);
+    trial.step *= step_range.quantile((i + 0.5) / replays);
     const double mean = expected_seconds(trial, interval);
     lengths.push_back(mean / run.mtbf < most_replayed_failures ? replay(trial, interval, random)
                                                                : mean);

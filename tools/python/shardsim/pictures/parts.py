@@ -68,7 +68,7 @@ def stacked(
             low=(tops[name] - parts[name]).clip(upper=top),
             high=tops[name].clip(upper=top),
         )
-        for name in parts
+        for name in parts.columns
     ).query("size > 0")
     columns = points["x"].unique().tolist()
     x = (

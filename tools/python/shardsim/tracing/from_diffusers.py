@@ -59,8 +59,8 @@ def denoiser_inputs(config: Any, takes: Any, batch: int, length: int) -> dict[st
 def from_diffusers(document: dict[str, Any], name: str) -> Subject:
     diffusers.logging.set_verbosity_error()
     kind = document["_class_name"]
-    model_class = getattr(diffusers, str(kind), None)
-    if not isinstance(model_class, type) or not issubclass(model_class, diffusers.ModelMixin):
+    model_class: Any = getattr(diffusers, str(kind), None)
+    if diffusers.ModelMixin not in getattr(model_class, "__mro__", ()):
         raise InputError(
             f"diffusers {diffusers.__version__} has no model {kind!r}; give the config.json in a "
             "pipeline's transformer or unet folder"

@@ -102,7 +102,7 @@ def from_module(
         make: Callable[..., Inputs] = inputs
     else:
         make, length = resizer(as_inputs(example_inputs))
-    config = getattr(getattr(module, "config", None), "to_dict", dict)()
+    config: dict[str, Any] = getattr(getattr(module, "config", None), "to_dict", dict)()
     return Subject(
         name=name or type(module).__name__,
         build=lambda dtype, _, values: copy_module(module, dtype, values),
