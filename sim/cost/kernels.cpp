@@ -56,7 +56,8 @@ double KernelModel::matmul_seconds(const Kernel& kernel) const {
   const std::size_t dtype =
       index(convolution && kernel.dtype == Dtype::fp32 ? Dtype::tf32 : kernel.dtype);
   double rate = matmul_rate_[dtype];
-  if (convolution) rate *= constants_.convolution_ratio;
+  if (convolution)
+    rate *= tensor_cores_[dtype] ? constants_.convolution_ratio : constants_.fp32_convolution_ratio;
   if (!kernel.aligned && tensor_cores_[dtype]) rate *= constants_.unaligned_ratio;
   const double ideal = static_cast<double>(kernel.flops) * kernel.useful / rate;
   if (kernel.m <= 0 || kernel.n <= 0 || kernel.k <= 0) return ideal;

@@ -20,6 +20,7 @@ constexpr auto fields = std::to_array<ConstantField>({
     {"matmul_memory_efficiency", &Constants::matmul_memory_efficiency, 0.01, 1.5},
     {"unaligned_ratio", &Constants::unaligned_ratio, 0.01, 1},
     {"convolution_ratio", &Constants::convolution_ratio, 0.01, 1.5},
+    {"fp32_convolution_ratio", &Constants::fp32_convolution_ratio, 0.01, 4},
     {"attention_us", &Constants::attention_us, 0, 1000},
     {"attention_efficiency", &Constants::attention_efficiency, 0.01, 1.5},
     {"attention_backward_ratio", &Constants::attention_backward_ratio, 0.01, 2},

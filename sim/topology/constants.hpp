@@ -17,11 +17,11 @@ struct Constants {
   double kernel_us{}, matmul_us{}, matmul_efficiency{}, fp32_matmul_efficiency{},
       fp8_matmul_ratio{}, matmul_ramp{}, medium_tile_ratio{}, small_tile_ratio{},
       wave_quantization{}, matmul_memory_efficiency{}, unaligned_ratio{}, convolution_ratio{},
-      attention_us{}, attention_efficiency{}, attention_backward_ratio{}, tuned_attention_ratio{},
-      tuned_attention_backward_ratio{}, attention_ramp{}, softmax_depth{}, pointwise_efficiency{},
-      strided_efficiency{}, reduction_efficiency{}, extension_efficiency{}, optimizer_efficiency{},
-      cache_mib{}, cache_speedup{}, sustained_clock{}, sustained_fp8_ratio{}, power_ratio{},
-      gpu_spread{};
+      fp32_convolution_ratio{}, attention_us{}, attention_efficiency{}, attention_backward_ratio{},
+      tuned_attention_ratio{}, tuned_attention_backward_ratio{}, attention_ramp{}, softmax_depth{},
+      pointwise_efficiency{}, strided_efficiency{}, reduction_efficiency{}, extension_efficiency{},
+      optimizer_efficiency{}, cache_mib{}, cache_speedup{}, sustained_clock{},
+      sustained_fp8_ratio{}, power_ratio{}, gpu_spread{};
   // The host thread
   double python_launch_us{}, autograd_launch_us{}, compiled_launch_us{}, extension_launch_us{},
       collective_launch_us{}, copy_launch_us{}, host_op_us{}, event_us{}, cuda_malloc_us{},

@@ -165,3 +165,11 @@ def test_the_shared_traces_give_their_known_figures(shardsim, shared):
             assert found[f"{ours}_s"] == pytest.approx(
                 facts[f"{theirs}_ms"] / 1e3, rel=0.01, abs=2e-6
             )
+
+
+def test_fp32_convolutions_take_their_traced_time_on_a_gpu_without_tf32(shardsim):
+    # 60 ms in the ResNet-50 trace of facebookresearch/HolisticTraceAnalysis.
+    job = ["--model=resnet50", "--cluster=V100-SXM2-32GB", "--set=cluster.world_size=1"]
+    job += ["--set=workload={micro_batch: 32, precision: fp32}"]
+    found = shardsim.json("compare", save(shardsim, "t.json", trace()), *job)
+    assert found["simulated"]["matmul_s"] == pytest.approx(0.060, rel=0.1)

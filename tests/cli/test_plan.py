@@ -249,3 +249,27 @@ def test_the_largest_model_grows_with_adapters_quantisation_and_offload(shardsim
         flags = [f"--set={key}={json.dumps(value)}" for key, value in row["set"].items()]
         again = shardsim.json("run", *own, *flags)
         assert (again["verdict"], again["step_time_s"]) == ("fits", row["summary"]["step_time_s"])
+
+
+def test_no_size_is_slower_than_with_the_layout_of_another(shardsim):
+    job = ["--model=Qwen/Qwen3-32B", "--set=workload.seq_len=4096"]
+    search = [
+        "--global-batch=1024",
+        "--tokens=200B",
+        "--machines=dgx-h100",
+        "--world-sizes=64,128,512",
+    ]
+    own, *others = shardsim.json("plan", *job, *search, "--marginal")
+    for other in others:
+        settings = other["set"] | {"cluster.world_size": 64}
+        found = shardsim.json(
+            "run", *job, *(f"--set={key}={json.dumps(value)}" for key, value in settings.items())
+        )
+        assert not found["fits"] or own["step_time_s"] <= 1.005 * found["step_time_s"]
+
+
+def test_the_pruned_search_finds_the_best_of_a_realistic_space(shardsim):
+    plan = ["plan", "--model=llama-2-13b", "--set=workload.seq_len=4096", "--global-batch=64"]
+    plan += ["--tokens=10B", "--machines=aws-p4d", "--world-sizes=32"]
+    (pruned,), (whole,) = shardsim.json(*plan), shardsim.json(*plan, "--exhaustive")
+    assert pruned["hours"] == pytest.approx(whole["hours"], rel=0.005)

@@ -11,6 +11,7 @@
 #   [copies] https://github.com/pc2/GPUInspector.jl/tree/b0bea3a60675/docs/src/devices
 #   [adam]   Ren et al., ZeRO-Offload (2021), tables 2 and 4
 #   [nccl]   NCCL 2.30.7, src/graph/tuning.cc and src/transport
+#   [traces] profiler traces from pytorch/kineto, facebookresearch/HolisticTraceAnalysis and AMD-AGI/TraceLens
 #   [blas]   PyTorch, aten/src/ATen/cuda/CublasHandlePool.cpp
 version: 1
 all:
@@ -27,6 +28,7 @@ all:
   matmul_memory_efficiency: 0.85       # of memory bandwidth, in matmuls and attention; fitted
   unaligned_ratio: 0.5                 # rows not of 16 bytes, which take slower kernels; assumed
   convolution_ratio: 0.7               # against a matmul of the same shape; assumed
+  fp32_convolution_ratio: 1.08         # without tensor cores, where cuDNN uses Winograd: ResNet-50 on V100 [traces]
   attention_us: 6.0                    # fused attention's fixed time beyond kernel_us; fitted
   attention_efficiency: 0.75           # FlashAttention-2 forward, before the two terms below; fitted
   attention_ramp: 128                  # a block's prologue and masked diagonal, as extra keys; fitted
@@ -128,7 +130,8 @@ architectures:
   blackwell-rtx: {blas_workspace_mib: 32, cache_mib: 96}
   # No attention or collective was measured on AMD's GPUs; assumed.
   cdna2: {matmul_efficiency: 0.7, attention_efficiency: 0.5, blas_workspace_mib: 32}
-  cdna3: {matmul_efficiency: 0.55, attention_efficiency: 0.35, blas_workspace_mib: 128}
+  # MIOpen's convolutions are from one ResNet-18 in bf16 [traces].
+  cdna3: {matmul_efficiency: 0.55, attention_efficiency: 0.35, blas_workspace_mib: 128, convolution_ratio: 0.25}
 
 networks:
   infiniband: {network_ll128_ratio: 0.7}
