@@ -160,6 +160,8 @@ std::string plan_report(const Plan& plan, bool all) {
                      "sizes, or hold fewer "
                      "keys with --set and --keep.");
   }
+  if (plan.choices.empty() && plan.left_out > 0)
+    return text + "\nFailures come too often for any cluster to finish. Check cluster.failures.\n";
   if (plan.choices.empty()) {
     return text + "\nNothing fits. Raise --max-gpus, add machines, or shorten the sample.\n";
   }
@@ -193,7 +195,7 @@ std::string largest_models_report(const study::LargestModels& largest) {
     const analysis::Summary& summary = row.summary;
     const std::string tuning = fmt::format("{}{}", row.tuning, row.offload ? ", offload" : "");
     if (row.model.empty()) {
-      table.add({tuning, "none fits"});
+      table.add({tuning, row.is_refused() ? "refused" : "none fits"});
       continue;
     }
     table.add({tuning, row.model, rounded(static_cast<double>(summary.parameters) / 1e9) + "B",

@@ -273,3 +273,15 @@ def test_the_pruned_search_finds_the_best_of_a_realistic_space(shardsim):
     plan += ["--tokens=10B", "--machines=aws-p4d", "--world-sizes=32"]
     (pruned,), (whole,) = shardsim.json(*plan), shardsim.json(*plan, "--exhaustive")
     assert pruned["hours"] == pytest.approx(whole["hours"], rel=0.005)
+
+
+def test_the_largest_model_for_a_recipe_is_found_under_every_framework(shardsim):
+    recipe = shardsim.root / "scenarios/recipes/axolotl.yml"
+    found = shardsim.json("plan", recipe, "--cluster=L4-24GB", "--largest=model")
+    assert all(row["model"] for row in found["rows"])
+    assert found["largest"] == found["rows"][2]["model"]
+
+
+def test_a_run_that_failures_never_let_finish_is_not_blamed_on_memory(shardsim):
+    failures = "--set=cluster.failures={gpu_mtbf: 1 min, restart: 9 days}"
+    assert "Failures come too often" in shardsim("plan", *JOB, *MACHINES, failures).stdout

@@ -55,6 +55,10 @@ Value::Map lean_settings(const Value& document, const LargestModels::Row& row,
   unless_stated(keys::loss, Value::text("fused_linear"));
   unless_stated(keys::init, Value::text("sharded"));
   if (!row.offload) unless_stated(keys::optimizer_impl, Value::text("fused"));
+  // These two were chosen for the scenario's own framework and pipeline.
+  for (const Key key : {keys::no_sync, keys::stage_layers}) {
+    if (document.find_path(key)) set.emplace_back(key, Value());
+  }
   if (row.tuning == "full") {
     if (document.find_path(keys::lora)) set.emplace_back(keys::lora, Value());
   } else {
@@ -94,14 +98,29 @@ bool try_model(LargestModels::Row& row, const std::string& id, const Value& docu
     try {
       analysis::Summary summary =
           analysis::summarize(evaluate(with_settings(document, set), library));
+      row.was_simulated = true;
       if (summary.verdict != analysis::Verdict::fits) continue;
       row = {row.tuning, row.offload, id, describe(layout), std::move(set), std::move(summary)};
       return true;
-    } catch (const InputError&) {
-      continue;  // This framework refuses the job.
+    } catch (const InputError& error) {
+      row.refusal = error.what();
     }
   }
   return false;
+}
+
+void add_warnings(LargestModels& result, const Scenario& given) {
+  if (given.given.contains(keys::framework)) {
+    result.warnings.emplace_back(
+        "strategy.framework is not kept: each row has the layout that takes least memory");
+  }
+  for (const LargestModels::Row& row : result.rows) {
+    if (!row.is_refused()) continue;
+    result.warnings.push_back(fmt::format("{}{} is refused: {}", row.tuning,
+                                          row.offload ? " with offload" : "", row.refusal));
+  }
+  const std::vector<std::string>& own = result.rows[result.own].summary.warnings;
+  result.warnings.insert(result.warnings.end(), own.begin(), own.end());
 }
 
 }  // namespace
@@ -130,11 +149,12 @@ LargestModels largest_models(const Value& given, const Library& library) {
     for (const CatalogueModel& model : models) {
       try {
         if (try_model(result.rows[i], model.id, document, library)) return;
-      } catch (const InputError&) {
-        continue;  // This model refuses the scenario, such as its length.
+      } catch (const InputError& error) {
+        result.rows[i].refusal = error.what();
       }
     }
   });
+  add_warnings(result, setup.scenario);
   return result;
 }
 

@@ -17,6 +17,12 @@ struct LargestModels {
     std::string settings;
     Value::Map set;  ///< What makes the given scenario this job.
     analysis::Summary summary;
+    bool was_simulated = false;
+    std::string refusal;  ///< The last one met.
+
+    [[nodiscard]] bool is_refused() const {
+      return model.empty() && !was_simulated && !refusal.empty();
+    }
   };
 
   std::string cluster;

@@ -270,11 +270,12 @@ Plan plan(const Value& document, const PlanRequest& request, const Library& libr
   }
   explain_gaps(plan, sites, space);
   const auto is_left_out = [](const Site& site) { return site.result.best && !site.is_listed; };
-  if (const auto count = std::ranges::count_if(sites, is_left_out); count > 0) {
+  plan.left_out = std::ranges::count_if(sites, is_left_out);
+  if (plan.left_out > 0) {
     plan.warnings.push_back(
         fmt::format("{} of the clusters that fit would take over a year, and are left out; --all "
                     "lists those that ever finish",
-                    count));
+                    plan.left_out));
   }
   mention_marginal(plan, sites);
   return plan;

@@ -66,6 +66,7 @@ struct Plan {
   std::optional<std::size_t> chosen;
   std::vector<std::string> warnings;
   Count candidates = 0, simulations = 0;
+  Count left_out = 0;      ///< Clusters that fit, and would take far too long.
   bool cut_short = false;  ///< The search of some cluster stopped at its limit of work.
 };
 
