@@ -277,7 +277,9 @@ def test_the_pruned_search_finds_the_best_of_a_realistic_space(shardsim):
 
 def test_the_largest_model_for_a_recipe_is_found_under_every_framework(shardsim):
     recipe = shardsim.root / "scenarios/recipes/axolotl.yml"
-    found = shardsim.json("plan", recipe, "--cluster=L4-24GB", "--largest=model")
+    ask = ["plan", recipe, "--cluster=L4-24GB", "--largest=model"]
+    assert "lora with offload is refused" in shardsim(*ask).stderr  # Its optimizer is 8-bit.
+    found = shardsim.json(*ask, "--set=workload.optimizer=adamw")
     assert all(row["model"] for row in found["rows"])
     assert found["largest"] == found["rows"][2]["model"]
 
