@@ -141,8 +141,8 @@ void resize_storage(const c10::Storage& storage, std::size_t bytes) {
 
 struct Hooks final : at::PrivateUse1HooksInterface {
   // Older releases lack these two, so they are not marked `override`.
-  bool isBuilt() const { return true; }
-  bool isAvailable() const { return true; }
+  bool isBuilt() const { return true; }      // NOLINT(modernize-use-override)
+  bool isAvailable() const { return true; }  // NOLINT(modernize-use-override)
 
   bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
   c10::Allocator* getPinnedMemoryAllocator() const override { return pinned_allocator; }
@@ -172,6 +172,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   void setDevice(Device) const override {}
   void uncheckedSetDevice(Device) const noexcept override {}
   c10::DeviceIndex deviceCount() const noexcept override { return 1; }
+  // NOLINTNEXTLINE(modernize-use-override): older releases lack it.
   void synchronizeDevice(c10::DeviceIndex) const {}
 
   Stream getStream(Device) const noexcept override { return Stream(Stream::DEFAULT, getDevice()); }
@@ -206,6 +207,7 @@ at::Tensor empty_strided_tensor(c10::IntArrayRef size, c10::IntArrayRef stride,
                                            c10::dtype_or_default(dtype));
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): this is aten::resize_'s signature.
 const at::Tensor& resize_tensor(const at::Tensor& tensor, c10::IntArrayRef size,
                                 std::optional<c10::MemoryFormat>) {
   if (tensor.sizes() == size) return tensor;
@@ -214,6 +216,7 @@ const at::Tensor& resize_tensor(const at::Tensor& tensor, c10::IntArrayRef size,
   if (bytes > tensor.storage().nbytes()) resize_storage(tensor.storage(), bytes);
   return tensor;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor& set_storage(at::Tensor& tensor, c10::Storage storage, std::int64_t offset,
                         c10::IntArrayRef size, c10::IntArrayRef stride) {
