@@ -272,6 +272,14 @@ def test_a_bad_value_in_a_script_is_refused_with_its_line(recipes):
     )
 
 
+def test_toml_keeps_other_alphabets_in_strings_and_refuses_them_outside(recipes):
+    text = (recipes.folder / "torchtitan.toml").read_text()
+    odd = write(recipes, "a.toml", text.replace("[training]", '[training]\n"длина" = 7'))
+    assert "длина" in recipes("show", odd, *CLUSTER).stderr
+    bad = write(recipes, "b.toml", "[training]\nseq_len = 2°48")
+    assert "b.toml:2" in recipes("run", bad, *CLUSTER, status=2).stderr
+
+
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
