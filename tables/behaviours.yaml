@@ -30,6 +30,23 @@ zero_grad_keeps_memory:
 square_backward_copies:
   - {torch: "<2.16", source: "ran 2.13 and 2.16; FunctionsManual.cpp, pow_backward"}
 
+# ---------------------------------------------------------------------------------------- kernels
+flash_attn_is_first_version:
+  - {torch: "<2", source: "flash-attn 2.0 came out in 2023-07, four months after torch 2.0"}
+sdpa_has_first_flash:
+  - {torch: "<2.2", source: "the release notes of PyTorch 2.2, which brought FlashAttention-2"}
+sdpa_prefers_cudnn:
+  - {torch: ">=2.10", source: "cuda/sdp_utils.cpp; the wheels have TORCH_CUDNN_SDPA_DEPRIORITIZED to opt out from 2.10 on"}
+fusing_leaves_attention:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "liger_kernel, transformers/monkey_patch.py"}
+loads_kernels_eagerly:
+  - {torch: "<1.13", source: "torch/cuda/__init__.py sets CUDA_MODULE_LOADING=LAZY from 1.13 on"}
+nf4_matmul_saves_input:
+  - {trainer: [none, transformers, trl, llamafactory, axolotl, swift, openrlhf, litgpt, lightning], torch: "<2.4",
+     source: "bitsandbytes 0.43.1 and 0.43.2, MatMul4Bit.forward; the latter came out with torch 2.4"}
+pins_exact_sizes:
+  - {torch: "<1.11", source: "THCCachingHostAllocator.cpp, which CachingHostAllocator.cpp replaced"}
+
 # ------------------------------------------------------------------------------------- objectives
 tiles_logits:
   - {trainer: [trl], trl: ">=1.15", source: "ran; trainer/utils.py, add_fused_lm_head, and kernels/"}
@@ -102,8 +119,6 @@ zero_offloads_every_sum:
   - {deepspeed: ">=0.19", source: "ran; async_accumulate_grad_in_cpu_via_gpu"}
 zero_checks_overflow_in_fp32:
   - {deepspeed: ">=0.13.3, <0.19.6", source: "ran; _has_inf_or_nan"}
-zero_checks_bf16_overflow:
-  - {deepspeed: "<0.17.1", source: "ran; check_grad_overflow came with 0.17.1"}
 zero_reduces_to_owners:
   - {deepspeed: "<0.12.4", source: "average_tensor; use_multi_rank_bucket_allreduce came with 0.12.4"}
 zero0_takes_bf16_optimizer:

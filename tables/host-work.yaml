@@ -8,7 +8,7 @@ fsdp1_parameter: 2    # A parameter's view of the flat parameter, in each hook.
 fsdp2_hook: 77
 fsdp2_parameter: 21
 zero_gradient: 81     # A gradient's hook, and again when stage 3 partitions it.
-zero3_hook: 81        # fetch_sub_module or release_sub_module.
+zero3_hook: 75        # fetch_sub_module or release_sub_module.
 zero3_gather: 36      # all_gather_coalesced, apart from its parameters.
 zero3_parameter: 116  # To gather a parameter, again to wait for it, and again to release it.
 

@@ -23,6 +23,6 @@ if(SHARDSIM_TESTS)
   shardsim_unity(benchmarks)
   target_link_libraries(benchmarks PRIVATE shardsim_api benchmark::benchmark)
   target_compile_definitions(benchmarks PRIVATE
-    SHARDSIM_BENCHMARKS_DIR="${CMAKE_CURRENT_SOURCE_DIR}/benchmarks")
+    SHARDSIM_ROOT="${PROJECT_SOURCE_DIR}")
   set_target_properties(benchmarks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "sim/base/library.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -20,14 +21,14 @@ struct Range {
 };
 
 struct Ranges {
-  Range step_time, allocated, device;
+  Range step_time, allocated, device, host;
 };
 
-/// The name of the jobs that are similar to this one: "offload", or else its framework's.
-std::string_view peer_group(const Strategy& strategy);
+/// The groups of jobs that are like this one, the closest first and "all" last. Jobs are alike if
+/// they offload, or else by their framework and by whether they name their trainer.
+std::vector<std::string> peer_groups(const Scenario& scenario);
 
-/// From topologies/constants/residuals.yaml. A figure that too few similar jobs report takes the
-/// range of all jobs.
-Ranges ranges_for(const Strategy& strategy, const Library& library);
+/// From topologies/constants/residuals.yaml, for the closest group that it has for each figure.
+Ranges ranges_for(const Scenario& scenario, const Library& library);
 
 }  // namespace shardsim::analysis

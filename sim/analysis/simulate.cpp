@@ -21,7 +21,7 @@ constexpr int farthest_larger_size = 4;
 
 job::Platform platform_of(const topology::Cluster& cluster) {
   return {cluster.world_size(), cluster.gpus_per_node(), cluster.blas_workspace(),
-          cluster.gpu_memory(), cluster.gpu_context()};
+          cluster.gpu_memory(), cluster.gpu_context(0)};
 }
 
 /// Gives `error` the sizes on either side that the cluster, the framework and the model all allow.
@@ -49,10 +49,11 @@ AxisError with_valid_sizes(const AxisError& error, const Scenario& scenario,
 }
 
 /// Resolves the defaults of `scenario`, and builds its model.
-model::Model resolve_and_build_model(Scenario& scenario, const job::Platform& platform) {
+model::Model resolve_and_build_model(Scenario& scenario, const job::Platform& platform,
+                                     SharedWork* shared) {
   try {
     Scenario resolved = frameworks::resolve(scenario, platform);
-    model::Model model(resolved);
+    model::Model model = shared != nullptr ? shared->model_of(resolved) : model::Model(resolved);
     scenario = std::move(resolved);
     return model;
   } catch (const AxisError& error) {
@@ -64,10 +65,10 @@ model::Model resolve_and_build_model(Scenario& scenario, const job::Platform& pl
 
 job::Platform Setup::platform() const { return platform_of(cluster); }
 
-Setup prepare(Scenario scenario, const Library& library) {
+Setup prepare(Scenario scenario, const Library& library, SharedWork* shared) {
   const topology::Cluster cluster(scenario, library);
   scenario.cluster = cluster.settings();
-  const model::Model model = resolve_and_build_model(scenario, platform_of(cluster));
+  const model::Model model = resolve_and_build_model(scenario, platform_of(cluster), shared);
   if (const auto warn = scenario.strategy.framework->warn) {
     warn(scenario, model, platform_of(cluster));
   }
@@ -86,7 +87,7 @@ Setup prepare(Scenario scenario, const Library& library) {
   for (const auto* warnings : {&cluster.warnings(), &facts.warnings}) {
     scenario.warnings.insert(scenario.warnings.end(), warnings->begin(), warnings->end());
   }
-  const Ranges ranges = ranges_for(scenario.strategy, library);
+  const Ranges ranges = ranges_for(scenario, library);
   return {std::move(scenario), cluster, model, ranges};
 }
 
@@ -99,9 +100,11 @@ Run simulate(Setup setup, const RunOptions& options) {
   }
   job::LoweredJob job = job::lower(setup.scenario, setup.model, setup.platform());
   if (options.timelines) check_recordable(setup.scenario, job.program, options.fold);
-  const auto costs = cost::bind(setup.cluster);
-  engine::Result result =
-      engine::run(job.program, *costs, {setup.scenario.allocator, options.fold, options.timelines});
+  engine::Options how{setup.scenario.allocator, options.fold, options.timelines};
+  if (setup.scenario.behaviours.pins_exact_sizes) how.allocator.pinned_max_round_threshold_mb = 0;
+  engine::Result result = options.shared != nullptr
+                              ? options.shared->run(job.program, setup.cluster, how)
+                              : engine::run(job.program, *cost::bind(setup.cluster), how);
   return {std::move(setup), std::move(job), std::move(result)};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sim/analysis/ranges.hpp"
+#include "sim/analysis/shared_work.hpp"
 #include "sim/engine/result.hpp"
 #include "sim/job/framework_spec.hpp"
 #include "sim/job/lower.hpp"
@@ -21,11 +22,12 @@ struct Setup {
 };
 
 /// Throws InputError.
-Setup prepare(Scenario scenario, const Library& library);
+Setup prepare(Scenario scenario, const Library& library, SharedWork* shared = nullptr);
 
 struct RunOptions {
   bool fold = true;
   bool timelines = false;
+  SharedWork* shared = nullptr;
 };
 
 struct Run {

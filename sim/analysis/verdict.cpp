@@ -19,7 +19,7 @@ Verdict of_usage(const Usage& usage, double margin) {
 }
 
 Verdict of_gpu(const Summary& summary, double margin) {
-  if (summary.oom && (summary.oom->device == Device::gpu || summary.needed() > summary.capacity)) {
+  if (summary.oom && (summary.oom->device == Device::gpu || summary.spare < 0)) {
     return Verdict::fails;
   }
   return by_headroom(summary.spare, summary.capacity, margin);
@@ -43,7 +43,10 @@ Bytes within_share(Bytes left, Bytes reserved, Bytes capacity, const AllocatorSe
 
 // Where device memory has been further off than the tensors, the excess was cache, which gives way.
 Margins margins(const Setup& setup) {
-  return {.gpu = 1 - 1 / std::min(setup.ranges.device.high, setup.ranges.allocated.high)};
+  Margins found{.gpu = 1 - 1 / std::min(setup.ranges.device.high, setup.ranges.allocated.high)};
+  // So few runs give their RAM that they may widen its margin, but not narrow it.
+  found.host = std::max(found.host, 1 - 1 / setup.ranges.host.high);
+  return found;
 }
 
 Bytes headroom(const engine::ClassResult& ranks, const AllocatorSettings& allocator) {
@@ -73,7 +76,8 @@ void judge(Summary& summary, const Margins& margins) {
   summary.fit_probability = std::min(
       {chance_of_room(summary.capacity - summary.spare, summary.capacity, margins.gpu,
                       summary.ranges.allocated.low),
-       chance_of_room(summary.host.peak, summary.host.capacity, margins.host, 1 - margins.host),
+       chance_of_room(summary.host.peak, summary.host.capacity, margins.host,
+                      summary.ranges.host.low),
        chance_of_room(summary.nvme.peak, summary.nvme.capacity, margins.nvme, 1 - margins.nvme),
        summary.oom ? 0.5 : 1});
 }

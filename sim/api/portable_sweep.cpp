@@ -119,6 +119,7 @@ std::vector<std::string> simulate_packed(const std::string& sweep,
   const PackedLibrary library(shared.at("files"));
   std::vector<std::string> rows;
   rows.reserve(points.size());
+  analysis::SharedWork work;
   for (const std::string& text : points) {
     const Value packed = input::parse_yaml_at(text, input::place_of("vary"));
     const Value& point = packed.at("point");
@@ -127,7 +128,7 @@ std::vector<std::string> simulate_packed(const std::string& sweep,
       const Value* own = packed.find("document");
       return own != nullptr ? *own : with_settings(shared.at("base"), point.entries());
     };
-    rows.push_back(report::to_json(study::simulate_point(point, document, library)));
+    rows.push_back(report::to_json(study::simulate_point(point, document, library, work)));
   }
   return rows;
 }

@@ -82,10 +82,12 @@ void simulate_rest(Journal& journal, const study::Sweep& sweep, const Library& l
   if (options.run_elsewhere) {
     options.run_elsewhere(rest, deliver);
   } else {
+    analysis::SharedWork shared;
     study::in_parallel(rest.size(), options.jobs, [&](std::size_t position) {
       const std::size_t index = rest[position];
       const Value point = sweep.point(index);
-      deliver(index, study::simulate_point(point, [&] { return sweep.document(point); }, library));
+      deliver(index,
+              study::simulate_point(point, [&] { return sweep.document(point); }, library, shared));
     });
   }
   ensure(journal.finished() == sweep.size(), "every point of a sweep gives a row");

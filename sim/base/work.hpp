@@ -25,6 +25,14 @@ enum class Dispatch : std::uint8_t {
   extension  ///< A Python autograd.Function round a fused kernel.
 };
 
+/// Whose code runs fused attention.
+enum class AttentionKernel : std::uint8_t {
+  flash1,
+  flash2,
+  tuned,   ///< Written for the architecture: cuDNN's, or FlashAttention-3 or 4.
+  fastest  ///< The library chooses between those two.
+};
+
 struct Kernel {
   KernelClass kind = KernelClass::pointwise;
   Dtype dtype = Dtype::fp32;
@@ -35,7 +43,7 @@ struct Kernel {
   Bytes bytes = 0;             ///< Read from and written to device memory.
   Count batch = 0, m = 0, n = 0, k = 0;
   bool aligned = true;  ///< Every matmul operand's rows are a multiple of 16 bytes long.
-  bool tuned = false;   ///< Attention written for the architecture (cuDNN), not FlashAttention-2.
+  AttentionKernel attention = AttentionKernel::flash2;
 
   bool operator==(const Kernel&) const = default;
 };

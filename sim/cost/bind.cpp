@@ -36,7 +36,7 @@ class ClusterCosts final : public Costs {
     const auto type = static_cast<int>(kind);
     const topology::Constants& constants = placement_.range(type).constants;
     return {.capacity = placement_.type(type).gpu.memory,
-            .context = std::llround(constants.context_mib) * MiB,
+            .context = cluster_.gpu_context(type),
             .host_op = constants.host_time(constants.host_op_us),
             .event_op = constants.host_time(constants.event_us),
             .segment_alloc = constants.host_time(constants.cuda_malloc_us),
@@ -84,7 +84,7 @@ class ClusterCosts final : public Costs {
     return plan_host(transfer, facts.host_rates[index(host_flow(transfer.kind))], constants);
   }
 
-  void loads(const RankSet& rank_set, Pattern pattern, std::vector<Load>& out) override {
+  void loads(const RankSet& rank_set, Pattern pattern, const LoadSink& out) override {
     router_.loads(rank_set, static_cast<Flow>(pattern), out);
   }
 
@@ -138,18 +138,23 @@ std::unique_ptr<Costs> bind(const topology::Cluster& cluster) {
   return std::make_unique<ClusterCosts>(cluster);
 }
 
+std::map<LinkId, std::int64_t> link_weights(Costs& costs, const RankSet& rank_set,
+                                            Pattern pattern) {
+  std::map<LinkId, std::int64_t> weights;
+  costs.loads(rank_set, pattern, [&](std::span<const Load> loads, std::size_t link_offset) {
+    for (const Load& load : loads) weights[LinkId(link_offset + index(load.link))] += load.weight;
+  });
+  return weights;
+}
+
 double seconds_alone(Costs& costs, const RankSet& rank_set, const Transfer& transfer) {
   const Plan plan = costs.plan(costs.shape(rank_set), transfer);
-  std::vector<Load> loads;
-  costs.loads(rank_set, plan.pattern, loads);
-  std::unordered_map<LinkId, std::int64_t> weights;
-  for (const Load& load : loads) weights[load.link] += load.weight;
   auto rate = static_cast<double>(plan.cap);
-  for (const auto& [link, weight] : weights) {
+  for (const auto& [link, weight] : link_weights(costs, rank_set, plan.pattern)) {
     rate = std::min(rate, static_cast<double>(costs.link_rate(link)) * weight_unit /
                               static_cast<double>(weight));
   }
-  return to_seconds(plan.latency) + static_cast<double>(plan.work) / rate;
+  return to_seconds(plan.latency - plan.skew) + static_cast<double>(plan.work) / rate;
 }
 
 }  // namespace shardsim::cost

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "sim/cost/kernels.hpp"
+
 namespace shardsim::cost {
 namespace {
 
@@ -173,7 +175,9 @@ Plan plan_collective(const Communicator& communicator, const Transfer& transfer,
   Plan plan{.launch = constants.host_time(constants.collective_launch_us), .cap = 1};
   if (communicator.ranks == 1) return plan;
   const Candidate best = Tuner(communicator, transfer, constants).best(settings);
-  plan.latency = from_seconds(best.latency * 1e-6);
+  if (transfer.kind != TransferKind::send)
+    plan.skew = from_seconds(constants.skew_us * slowest_of(communicator.ranks) * 1e-6);
+  plan.latency = from_seconds(best.latency * 1e-6) + plan.skew;
   plan.work = std::llround(best.work);
   plan.cap = std::max<Rate>(std::llround(best.rate), 1);
   plan.pattern = pattern_of(best.flow);

@@ -1,7 +1,9 @@
 // The hardware as the engine sees it: numbers only.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "sim/base/ids.hpp"
@@ -53,13 +55,17 @@ struct RankSet {
 struct Load {
   LinkId link{};
   std::int64_t weight = 0;
+  bool operator==(const Load&) const = default;
 };
+/// Takes some loads, whose links are numbered from `link_offset`.
+using LoadSink = std::function<void(std::span<const Load> loads, std::size_t link_offset)>;
 inline constexpr std::int64_t weight_unit = 1 << 16;
 
 /// A transfer is one flow: `latency`, then `work` bytes at a max-min fair rate of at most `cap`.
 struct Plan {
   Duration launch{};  ///< On the host.
   Duration latency{};
+  Duration skew{};  ///< The part of `latency` in which members wait for the last to arrive.
   Bytes work = 0;
   Rate cap = 0;  ///< Positive.
   Pattern pattern{};
@@ -82,8 +88,8 @@ class Costs {
   // These may fill caches, so each thread has its own Costs.
   virtual Shape shape(const RankSet& rank_set) = 0;
   virtual Plan plan(Shape shape, const Transfer& transfer) = 0;
-  /// Appends the rank set's loads under `pattern`. A link may occur more than once.
-  virtual void loads(const RankSet& rank_set, Pattern pattern, std::vector<Load>& out) = 0;
+  /// Gives the rank set's loads under `pattern`, node by node. A link may occur more than once.
+  virtual void loads(const RankSet& rank_set, Pattern pattern, const LoadSink& out) = 0;
   /// Device memory outside the allocator that each member gives a communicator on first use.
   virtual Bytes communicator_bytes(Shape shape) = 0;
 };

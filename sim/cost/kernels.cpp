@@ -15,13 +15,25 @@ double ridge(double compute, double memory) {
   return std::sqrt(compute * compute + memory * memory);
 }
 
+/// The power that the tensor cores would draw at their peak, against the GPU's limit. It is 1 for
+/// an architecture's usual training GPU, and for one whose limit is not known.
+double power_load(const topology::Gpu& gpu, const topology::Constants& constants) {
+  constexpr double most = 1.6;  // Beyond this, even a benchmark is throttled throughout.
+  const double allowed = constants.power_limit_w * constants.throttled_tflops_per_w * 1e12;
+  return allowed > 0 ? std::min(gpu.peak_flops(Dtype::fp16) / allowed, most) : 1;
+}
+
 }  // namespace
 
 KernelModel::KernelModel(const topology::Gpu& gpu, const topology::Constants& constants, int ranks)
     : constants_(constants),
-      slowest_(1 + constants.gpu_spread * std::sqrt(2 * std::log(ranks))),
+      slowest_(1 + constants.gpu_spread * slowest_of(ranks)),
       sms_(gpu.sms),
       memory_bandwidth_(static_cast<double>(gpu.memory_bandwidth)) {
+  // Chips differ in the voltage that they need, which shows as speed only at the power limit.
+  const double sustained =
+      constants.sustained_clock / (1 + constants.throttled_spread * slowest_of(ranks));
+  const double throttled = std::pow(sustained, power_load(gpu, constants)) * constants.power_ratio;
   for (std::size_t at = 0; at < dtype_count; ++at) {
     const auto dtype = static_cast<Dtype>(at);
     const Dtype arithmetic = gpu.arithmetic(dtype);
@@ -30,12 +42,13 @@ KernelModel::KernelModel(const topology::Gpu& gpu, const topology::Constants& co
         tensor_cores_[at] ? constants.matmul_efficiency : constants.fp32_matmul_efficiency;
     if (arithmetic == Dtype::fp8)
       efficiency *= constants.fp8_matmul_ratio * constants.sustained_fp8_ratio;
-    // Only tensor cores draw enough power to hold the clock down.
-    const double clock = tensor_cores_[at] ? constants.sustained_clock * constants.power_ratio : 1;
+    // Only matmuls on tensor cores draw enough power to hold the clock down.
+    const double clock = tensor_cores_[at] ? throttled : 1;
     matmul_rate_[at] = gpu.peak_flops(dtype) * efficiency * clock;
-    // FP8 training keeps attention in 16 bits.
+    // FP8 training keeps attention in 16 bits. Its benchmarks run as fast as it does in a job.
     attention_rate_[at] = gpu.peak_flops(dtype == Dtype::fp8 ? Dtype::bf16 : dtype) *
-                          constants.attention_efficiency * clock;
+                          constants.attention_efficiency *
+                          (tensor_cores_[at] ? constants.power_ratio : 1);
   }
   launch_ = {constants.host_time(constants.python_launch_us),
              constants.host_time(constants.autograd_launch_us),
@@ -86,8 +99,10 @@ double KernelModel::attention_seconds(const Kernel& kernel) const {
   const bool backward = kernel.kind == KernelClass::attention_backward;
   double rate = attention_rate_[index(kernel.dtype)];
   if (backward) rate *= constants_.attention_backward_ratio;
-  if (kernel.tuned)
-    rate *= backward ? constants_.tuned_attention_backward_ratio : constants_.tuned_attention_ratio;
+  const double tuned =
+      backward ? constants_.tuned_attention_backward_ratio : constants_.tuned_attention_ratio;
+  rate *= std::array{constants_.first_flash_ratio, 1.0, tuned,
+                     std::max(1.0, tuned)}[index(kernel.attention)];
   const double ideal = static_cast<double>(kernel.flops) * kernel.useful / rate;
   if (kernel.m <= 0 || kernel.n <= 0 || kernel.k <= 0 || kernel.useful <= 0) return ideal;
 
@@ -132,8 +147,13 @@ double KernelModel::seconds(const Kernel& kernel) const {
                    ridge(attention_seconds(kernel), traffic / constants_.matmul_memory_efficiency));
     case KernelClass::pointwise:
       return streamed(constants_.pointwise_efficiency);
-    case KernelClass::strided:
-      return streamed(constants_.strided_efficiency);
+    case KernelClass::strided: {
+      // ATen works out each element's address by itself, so the SMs limit it as well.
+      const double indexing =
+          static_cast<double>(kernel.bytes) / (sms_ * constants_.strided_sm_gb_s * 1e9);
+      const double time = streamed(constants_.strided_efficiency);
+      return kernel.dispatch == Dispatch::extension ? time : std::max(time, total(0, indexing));
+    }
     case KernelClass::reduction:
       return streamed(constants_.reduction_efficiency);
     case KernelClass::optimizer:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 
 #include "sim/cost/costs.hpp"
 #include "sim/topology/constants.hpp"
@@ -9,10 +10,12 @@
 
 namespace shardsim::cost {
 
+/// The largest of `count` draws lies about this many standard deviations above their mean.
+inline double slowest_of(int count) { return std::sqrt(2 * std::log(count)); }
+
 class KernelModel {
  public:
-  /// A job keeps the pace of the slowest of its `ranks` GPUs, which lies about sqrt(2 ln ranks)
-  /// standard deviations from the mean. `time` allows for that, and `seconds` does not.
+  /// A job keeps the pace of the slowest of its `ranks` GPUs.
   KernelModel(const topology::Gpu& gpu, const topology::Constants& constants, int ranks = 1);
 
   [[nodiscard]] KernelTime time(const Kernel& kernel) const;

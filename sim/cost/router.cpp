@@ -173,7 +173,10 @@ Communicator Router::communicator(const RankSet& rank_set) {
   const int last = rank_set.first + rank_set.stride * (rank_set.size - 1);
   group.send_rate =
       rank_set.size == 2 ? send_rate(rank_set.first, last) : send_rate(last, rank_set.first);
+  const Piece* before = nullptr;
   for (const Piece& piece : pieces_) {
+    if (before != nullptr && before->is_like(piece)) continue;
+    before = &piece;
     const Segment& members = segments_[piece.segment];
     group.island_ranks = std::max(group.island_ranks, piece.island_ranks);
     group.path = std::max(group.path, members.ring_path);
@@ -195,23 +198,20 @@ Communicator Router::communicator(const RankSet& rank_set) {
   return group;
 }
 
-void Router::place(const Usage& usage, int type, int node, std::vector<Load>& out) const {
-  const std::size_t first = placement_.first_link(type, node);
-  for (const Load& load : usage.loads) {
-    out.push_back({static_cast<LinkId>(first + index(load.link)), load.weight});
-  }
+void Router::place(const Usage& usage, int type, int node, const LoadSink& out) const {
+  out(usage.loads, placement_.first_link(type, node));
 }
 
 void Router::place_uplinks(const Usage& usage, int node, Direction direction, double share,
-                           std::vector<Load>& out) const {
+                           const LoadSink& out) const {
   for (int nic = 0; nic < static_cast<int>(usage.nic_shares.size()); ++nic) {
     if (usage.nic_shares[nic] * share <= 0) continue;
-    out.push_back({static_cast<LinkId>(placement_.uplink(node, nic, direction)),
-                   weight_of(usage.nic_shares[nic] * share)});
+    const Load load{.weight = weight_of(usage.nic_shares[nic] * share)};
+    out({&load, 1}, placement_.uplink(node, nic, direction));
   }
 }
 
-void Router::send_loads(int from, int to, std::vector<Load>& out) {
+void Router::send_loads(int from, int to, const LoadSink& out) {
   const Seat sender = placement_.seat(from), receiver = placement_.seat(to);
   const Usage& leaving = send_usage(sender, receiver, Direction::out);
   place(leaving, sender.type, sender.node, out);
@@ -230,7 +230,7 @@ void Router::send_loads(int from, int to, std::vector<Load>& out) {
 
 /// Rings and trees visit the nodes in order, so they enter and leave each leaf once. An exchange
 /// sends up whatever is meant for another leaf.
-void Router::spine_loads(Flow flow, int ranks, std::vector<Load>& out) {
+void Router::spine_loads(Flow flow, int ranks, const LoadSink& out) {
   for (auto first = pieces_.begin(); first != pieces_.end();) {
     auto last = first;
     int below = 0;
@@ -252,16 +252,20 @@ void Router::spine_loads(Flow flow, int ranks, std::vector<Load>& out) {
   }
 }
 
-void Router::loads(const RankSet& rank_set, Flow flow, std::vector<Load>& out) {
+void Router::loads(const RankSet& rank_set, Flow flow, const LoadSink& out) {
   if (flow > Flow::send) {
     const Seat seat = placement_.seat(rank_set.first);
     place(host_usage(seat, flow), seat.type, seat.node, out);
   } else if (rank_set.size > 1 && flow == Flow::send) {
     send_loads(rank_set.first, rank_set.first + rank_set.stride, out);
   } else if (rank_set.size > 1) {
+    const Piece* before = nullptr;
+    const Usage* usage = nullptr;
     for (const Piece& piece : pieces(rank_set)) {
-      place(collective_usage(piece, flow, rank_set.size, islands_), segments_[piece.segment].type,
-            piece.node, out);
+      if (before == nullptr || !before->is_like(piece))
+        usage = &collective_usage(piece, flow, rank_set.size, islands_);
+      before = &piece;
+      place(*usage, segments_[piece.segment].type, piece.node, out);
     }
     if (placement_.has_spine() && islands_ > 1) spine_loads(flow, rank_set.size, out);
   }

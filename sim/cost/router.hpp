@@ -17,6 +17,10 @@ class Router {
   struct Piece {
     int segment = 0, node = 0;
     int island_ranks = 0;  ///< The members in its NVLink domain.
+
+    [[nodiscard]] bool is_like(const Piece& other) const {
+      return segment == other.segment && island_ranks == other.island_ranks;
+    }
   };
 
   explicit Router(const topology::Placement& placement) : placement_(placement) {}
@@ -28,7 +32,7 @@ class Router {
   Communicator communicator(const RankSet& rank_set);
   /// The rate at which a rank's own transfer fills its busiest link.
   double host_rate(int rank, Flow flow);
-  void loads(const RankSet& rank_set, Flow flow, std::vector<Load>& out);
+  void loads(const RankSet& rank_set, Flow flow, const LoadSink& out);
 
  private:
   /// Traffic in the engine's units, and what follows from it.
@@ -48,11 +52,11 @@ class Router {
                           topology::Direction direction);
   double send_rate(int from, int to);
 
-  void place(const Usage& usage, int type, int node, std::vector<Load>& out) const;
+  void place(const Usage& usage, int type, int node, const LoadSink& out) const;
   void place_uplinks(const Usage& usage, int node, topology::Direction direction, double share,
-                     std::vector<Load>& out) const;
-  void send_loads(int from, int to, std::vector<Load>& out);
-  void spine_loads(Flow flow, int ranks, std::vector<Load>& out);
+                     const LoadSink& out) const;
+  void send_loads(int from, int to, const LoadSink& out);
+  void spine_loads(Flow flow, int ranks, const LoadSink& out);
 
   const topology::Placement& placement_;
   std::deque<Segment> segments_;

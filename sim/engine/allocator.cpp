@@ -40,7 +40,7 @@ CachingAllocator::CachingAllocator(const AllocatorSettings& settings, Bytes capa
   }
 }
 
-Bytes CachingAllocator::rounded_to_division(Bytes bytes) const {
+[[gnu::noinline]] Bytes CachingAllocator::rounded_to_division(Bytes bytes) const {
   const auto power = Bytes(std::bit_floor(std::uint64_t(bytes)));
   const Bytes unit = bytes > min_block * divisions_ ? power / divisions_ : min_block;
   return round_up(round_up(bytes, unit), min_block);
@@ -168,7 +168,7 @@ Chunk CachingAllocator::reuse(Bytes size, std::size_t stream) {
 
 void CachingAllocator::free(Chunk chunk) { merge_and_list(chunk); }
 
-Chunk CachingAllocator::grow(Bytes size, std::size_t stream, Bytes limit) {
+[[gnu::noinline]] Chunk CachingAllocator::grow(Bytes size, std::size_t stream, Bytes limit) {
   const std::size_t pool = pool_for(size, stream);
   if (reserved_ > collect_above_) collect_garbage();
   Chunk chunk = obtain(size, pool, limit);
@@ -270,8 +270,8 @@ Bytes CachingAllocator::growable_size(Chunk chunk) const {
 }
 
 /// get_free_block passes over a block that could grow, for a larger one that cannot grow as far.
-FreeList::Place CachingAllocator::least_growable(const FreeList& blocks,
-                                                 FreeList::Place best) const {
+[[gnu::noinline]] FreeList::Place CachingAllocator::least_growable(const FreeList& blocks,
+                                                                   FreeList::Place best) const {
   for (FreeList::Place next = blocks.after(best);
        next.entry != nullptr && growable_size(next.entry->chunk) < growable_size(best.entry->chunk);
        next = blocks.after(best)) {

@@ -1,10 +1,6 @@
 #include "sim/engine/bound_program.hpp"
 
 #include <algorithm>
-#include <map>
-
-#include "sim/engine/allocator.hpp"
-#include "sim/engine/partition.hpp"
 
 namespace shardsim::engine {
 namespace {
@@ -44,87 +40,14 @@ void index_buffers(BoundProgram& bound) {
   RoleSlots all;
   bound.buffers.reserve(program.buffers.size());
   for (const program::Buffer& buffer : program.buffers) {
-    const bool tensor =
-        buffer.space == program::Space::device && buffer.category != Category::workspace;
-    bound.buffers.push_back({buffer.bytes, tensor ? round_up(buffer.bytes, min_block) : 0,
-                             (buffer.framed ? all.framed : all.plain).end++, buffer.category,
-                             buffer.space, buffer.framed, buffer.owner});
+    bound.buffers.push_back({buffer.bytes, (buffer.framed ? all.framed : all.plain).end++,
+                             buffer.category, buffer.space, buffer.framed, buffer.owner});
   }
   if (program.roles.size() == 1) return bound.slots.push_back(all);
   for (const program::Role& role : program.roles) {
     RoleSlots& slots = bound.slots.emplace_back();
     std::vector<bool> seen(program.blocks.size());
     for (const program::BlockId block : role.blocks) cover(bound, index(block), seen, slots);
-  }
-}
-
-void fold_ranks(BoundProgram& bound, const Classes& classes,
-                const std::vector<cost::RankPlace>& places, const cost::Costs& costs) {
-  std::map<cost::DeviceKind, std::size_t> table_of;
-  for (const std::uint32_t rank : classes.first) {
-    const cost::RankPlace& place = places[rank];
-    const auto [table, added] = table_of.try_emplace(place.kind, bound.kernel_costs.size());
-    if (added) bound.kernel_costs.push_back(time_kernels(bound.program, costs, place.kind));
-    bound.ranks.push_back({.first_rank = int(rank),
-                           .role = bound.program.role_of_rank[rank],
-                           .slowdown = place.slowdown,
-                           .device = costs.device(place.kind),
-                           .kernel_costs = table->second});
-  }
-  for (const std::uint32_t number : classes.of) ++bound.ranks[number].ranks;
-}
-
-/// A class of rank sets loads the first link of each class with the weights of all its members.
-/// Gives each class's first route.
-std::vector<std::uint32_t> fold_routes(BoundProgram& bound, const Participants& rank_sets,
-                                       const Partition& partition, const cost::Costs& costs) {
-  for (const std::uint32_t link : partition.links.first) {
-    bound.link_rates.push_back(costs.link_rate(cost::LinkId(link)));
-  }
-  std::vector<std::uint32_t> first_route{0};
-  for (const std::uint32_t rank_set : partition.rank_sets.first) {
-    first_route.push_back(
-        first_route.back() +
-        rank_sets.transfer_costs[rank_sets.all[rank_set].costs_of_shape].patterns.size());
-  }
-  std::vector<std::vector<cost::Load>> loads(first_route.back());
-  for (std::size_t rank_set = 0; rank_set < rank_sets.all.size(); ++rank_set) {
-    const std::uint32_t number = partition.rank_sets.of[rank_set];
-    for (std::uint32_t i = 0; i < first_route[number + 1] - first_route[number]; ++i) {
-      for (const cost::Load& load : rank_sets.route(rank_sets.all[rank_set].first_route + i)) {
-        const std::uint32_t link = partition.links.of[index(load.link)];
-        if (partition.links.first[link] != index(load.link)) continue;
-        loads[first_route[number] + i].push_back({cost::LinkId(link), load.weight});
-      }
-    }
-  }
-  for (auto& route : loads) bound.routes.emplace_back(std::move(route), bound.link_rates);
-  return first_route;
-}
-
-void connect_ports(BoundProgram& bound, const Participants& rank_sets, const Classes& classes,
-                   const std::vector<std::uint32_t>& first_route) {
-  for (std::size_t number = 0; number < classes.first.size(); ++number) {
-    bound.channels.push_back(
-        {rank_sets.all[classes.first[number]].costs_of_shape, first_route[number]});
-  }
-  for (RankClass& rank : bound.ranks) {
-    for (const Family& family : rank_sets.families) {
-      const auto channel = [&](bool receiving) {
-        return classes.of[family.first_rank_set + family.rank_set_of(rank.first_rank, receiving)];
-      };
-      if (family.kind == Family::Kind::local) {
-        // Copies on different streams run side by side, so each stream has its own channel.
-        const ChannelClass copies = bound.channels[channel(false)];
-        for (std::size_t stream = 0; stream < program::stream_count; ++stream) {
-          rank.channel_of_port.push_back(append<std::uint32_t>(bound.channels, copies));
-        }
-        continue;
-      }
-      rank.channel_of_port.push_back(channel(false));
-      if (family.kind == Family::Kind::send) rank.channel_of_port.push_back(channel(true));
-    }
-    for (const std::uint32_t channel : rank.channel_of_port) ++bound.channels[channel].members;
   }
 }
 
@@ -141,7 +64,7 @@ std::vector<Duration> times_alone(const BoundProgram& bound, const ChannelClass&
   return times;
 }
 
-void time_private_channels(BoundProgram& bound, const Participants& rank_sets) {
+void time_private_channels(BoundProgram& bound, const Families& families) {
   constexpr int nobody = -1, several = -2;
   std::vector<int> user(bound.link_rates.size(), nobody);
   const auto each_link = [&](int id, auto visit) {
@@ -164,7 +87,7 @@ void time_private_channels(BoundProgram& bound, const Participants& rank_sets) {
     if (alone) channel.times = times_alone(bound, channel);
   }
   for (const RankClass& rank : bound.ranks) {
-    for (const Family& family : rank_sets.families) {
+    for (const Family& family : families.all) {
       if (family.kind != Family::Kind::collective || !family.follows_compute) continue;
       ChannelClass& channel = bound.channels[rank.channel_of_port[family.first_port]];
       channel.solo = channel.members == 1 && !channel.times.empty();
@@ -172,7 +95,28 @@ void time_private_channels(BoundProgram& bound, const Participants& rank_sets) {
   }
 }
 
+Routing routing_for(const program::Program& program, const Families& families, cost::Costs& costs,
+                    bool fold, KnownRoutes* known) {
+  constexpr std::size_t most_known = 8;
+  if (known == nullptr) return {program, families.all, costs, fold};
+  for (const auto& earlier : *known) {
+    if (auto adapted = earlier->adapted_to(program, families.all, costs, fold))
+      return *std::move(adapted);
+  }
+  if (known->size() == most_known) known->pop_back();
+  known->insert(known->begin(),
+                std::make_shared<const Routing>(program, families.all, costs, fold));
+  return *known->front();
+}
+
 }  // namespace
+
+Bytes BoundProgram::communicator_bytes(const RankClass& rank,
+                                       const program::Instruction& transfer) const {
+  if (!program.groups[index(program.transfers[transfer.a].group)].has_buffers) return 0;
+  const std::uint32_t channel = rank.channel_of_port[bindings[binding_index(transfer)].group];
+  return transfer_costs[channels[channel].costs_of_shape].communicator_bytes;
+}
 
 const Route& BoundProgram::route(const ChannelClass& channel, cost::Pattern pattern) const {
   const std::vector<cost::Pattern>& patterns = transfer_costs[channel.costs_of_shape].patterns;
@@ -180,26 +124,19 @@ const Route& BoundProgram::route(const ChannelClass& channel, cost::Pattern patt
   return routes[channel.first_route + place];
 }
 
-BoundProgram::BoundProgram(const program::Program& source, cost::Costs& costs, bool fold)
-    : program(source) {
-  std::vector<cost::RankPlace> places(program.role_of_rank.size());
-  node_of_rank.resize(places.size());
-  for (std::size_t rank = 0; rank < places.size(); ++rank) {
-    places[rank] = costs.place(int(rank));
-    node_of_rank[rank] = places[rank].node;
-  }
-  Participants rank_sets(program, costs);
-  Partition partition = fold ? equitable_partition(program, rank_sets, places, costs)
-                             : identity_partition(program, rank_sets, costs);
+BoundProgram::BoundProgram(const program::Program& source, cost::Costs& costs, bool fold,
+                           KnownRoutes* known)
+    : BoundProgram(source, Families(source), costs, fold, known) {}
+
+BoundProgram::BoundProgram(const program::Program& source, Families families, cost::Costs& costs,
+                           bool fold, KnownRoutes* known)
+    : Routing(routing_for(source, families, costs, fold, known)),
+      program(source),
+      bindings(std::move(families.bindings)) {
+  for (const cost::DeviceKind kind : device_kinds)
+    kernel_costs.push_back(time_kernels(program, costs, kind));
   index_buffers(*this);
-  fold_ranks(*this, partition.ranks, places, costs);
-  connect_ports(*this, rank_sets, partition.rank_sets,
-                fold_routes(*this, rank_sets, partition, costs));
-  class_of_rank = std::move(partition.ranks.of);
-  split_by = std::move(partition.split_by);
-  bindings = std::move(rank_sets.bindings);
-  transfer_costs = std::move(rank_sets.transfer_costs);
-  time_private_channels(*this, rank_sets);
+  time_private_channels(*this, families);
 }
 
 }  // namespace shardsim::engine

@@ -5,8 +5,9 @@
 
 #include <vector>
 
-#include "sim/engine/fair_share.hpp"
-#include "sim/engine/participants.hpp"
+#include "sim/engine/allocator.hpp"
+#include "sim/engine/engine.hpp"
+#include "sim/engine/routing.hpp"
 
 namespace shardsim::engine {
 
@@ -17,37 +18,19 @@ struct KernelCost {
   Count flops = 0;
 };
 
-/// The one rank that is simulated for its whole class.
-struct RankClass {
-  int first_rank = 0, ranks = 0;
-  std::size_t role = 0;
-  double slowdown = 1;
-  cost::Device device;
-  std::size_t kernel_costs = 0;
-  std::vector<std::uint32_t> channel_of_port;
-};
-
-/// A class of rank sets whose transfers run one at a time, in the order of issue.
-struct ChannelClass {
-  std::uint32_t costs_of_shape = 0;
-  std::uint32_t first_route = 0;  ///< It has one for each of its traffic patterns.
-  std::uint32_t members = 0;      ///< The ports of rank classes that lead to it.
-  /// How long each plan takes, if no other channel loads its links; otherwise empty.
-  std::vector<Duration> times;
-  /// It has `times` and one member, whose other streams reach a transfer only after the compute
-  /// stream has finished those before it.
-  bool solo = false;
-};
-
 /// A buffer and where a rank keeps its state.
 struct BufferInfo {
   Bytes bytes = 0;
-  Bytes tensor_bytes = 0;  ///< Its part in SectionRecord::peak_tensor_bytes.
   std::uint32_t slot = 0;  ///< Among the framed buffers, or among the others.
   Category category{};
   program::Space space{};
   bool framed = false;
   Owner owner{};
+
+  /// Its part in SectionRecord::peak_tensor_bytes, if it is on the device.
+  [[nodiscard]] Bytes tensor_bytes() const {
+    return category == Category::workspace ? 0 : (bytes + min_block - 1) & -min_block;
+  }
 };
 
 /// The slots of the buffers that a role touches.
@@ -58,26 +41,24 @@ struct RoleSlots {
   Range plain, framed;
 };
 
-struct BoundProgram {
-  BoundProgram(const program::Program& source, cost::Costs& costs, bool fold);
+struct BoundProgram : Routing {
+  /// `known` may be null.
+  BoundProgram(const program::Program& source, cost::Costs& costs, bool fold, KnownRoutes* known);
 
   [[nodiscard]] const Route& route(const ChannelClass& channel, cost::Pattern pattern) const;
+  /// What the communicator of `transfer` takes on the GPU of `rank`.
+  [[nodiscard]] Bytes communicator_bytes(const RankClass& rank,
+                                         const program::Instruction& transfer) const;
 
   const program::Program& program;
-  std::vector<RankClass> ranks;
-  std::vector<std::uint32_t> class_of_rank;
-  std::vector<int> node_of_rank;
-  std::vector<const char*> split_by;
-
+  std::vector<Binding> bindings;
   std::vector<std::vector<KernelCost>> kernel_costs;  ///< By kind of device, then by kernel.
   std::vector<BufferInfo> buffers;
   std::vector<RoleSlots> slots;  ///< By role.
 
-  std::vector<Binding> bindings;
-  std::vector<TransferCosts> transfer_costs;
-  std::vector<ChannelClass> channels;
-  std::vector<Route> routes;
-  std::vector<Rate> link_rates;
+ private:
+  BoundProgram(const program::Program& source, Families families, cost::Costs& costs, bool fold,
+               KnownRoutes* known);
 };
 
 }  // namespace shardsim::engine

@@ -4,13 +4,13 @@
 #include "sim/engine/simulation.hpp"
 
 namespace shardsim::engine {
+namespace {
 
-Result run(const program::Program& program, cost::Costs& costs, const Options& options) {
-  ensure(!program.role_of_rank.empty(), "a program has a rank");
-  BoundProgram bound(program, costs, options.fold);
-  Result result;
+Result simulate(const BoundProgram& bound, const SplitProgram* split, const cost::Costs& costs,
+                const Options& options) {
+  Result result{.class_of_rank = bound.class_of_rank, .stats = {.split_by = bound.split_by}};
   for (const bool limited : {true, false}) {
-    Simulation simulation(bound, options, limited);
+    Simulation simulation(bound, split, options, limited);
     const std::optional<Failure> on_gpu = simulation.run();
     HostUse hosts = simulation.host_use(costs);
     simulation.add_counters(result.stats);
@@ -23,9 +23,22 @@ Result run(const program::Program& program, cost::Costs& costs, const Options& o
     result.nodes = std::move(hosts.nodes);
     break;
   }
-  result.class_of_rank = std::move(bound.class_of_rank);
-  result.stats.split_by = std::move(bound.split_by);
   return result;
+}
+
+}  // namespace
+
+Result run(const program::Program& program, cost::Costs& costs, const Options& options,
+           KnownRoutes* known) {
+  ensure(!program.role_of_rank.empty(), "a program has a rank");
+  const BoundProgram bound(program, costs, options.fold, known);
+  std::optional<SplitProgram> split;
+  if (options.shortcuts && !options.timelines) split = split_program(bound);
+  try {
+    return simulate(bound, split ? &*split : nullptr, costs, options);
+  } catch (const TooManyMemoryEvents&) {
+    return simulate(bound, nullptr, costs, options);
+  }
 }
 
 }  // namespace shardsim::engine

@@ -1,11 +1,18 @@
 #pragma once
 
+#include <memory>
+#include <vector>
+
 #include "sim/cost/costs.hpp"
 #include "sim/engine/result.hpp"
 #include "sim/program/program.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace shardsim::engine {
+
+struct Routing;
+/// The latest first.
+using KnownRoutes = std::vector<std::shared_ptr<const Routing>>;
 
 struct Options {
   AllocatorSettings allocator;
@@ -16,6 +23,8 @@ struct Options {
 };
 
 /// Replays `program` on every rank. A deadlock throws std::logic_error saying who waits for whom.
-Result run(const program::Program& program, cost::Costs& costs, const Options& options);
+/// `known` belongs with `costs`, and saves routing transfers that an earlier program had too.
+Result run(const program::Program& program, cost::Costs& costs, const Options& options,
+           KnownRoutes* known = nullptr);
 
 }  // namespace shardsim::engine

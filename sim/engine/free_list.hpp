@@ -63,8 +63,10 @@ class FreeList {
     Bin& bin = (*bins_)[number];
     if (bin.last - bin.first > nearby && precedes(bin.last[-nearby], size, address)) [[unlikely]]
       return erase({number, first_preceding(bin, size, address) - 1});
-    Entry* gap = bin.last--;
-    for (Entry held = *gap; held.address != address;) std::swap(held, *--gap);
+    Entry* gap = bin.last;
+    while (gap->address != address) --gap;
+    for (; gap != bin.last; ++gap) *gap = gap[1];
+    --bin.last;
     occupied_ ^= std::uint64_t{bin.last == bin.first} << number;
   }
 
@@ -150,7 +152,10 @@ class FreeList {
     return 4 * shift + int(size >> shift);
   }
   [[nodiscard]] int bin_of(Bytes size) const {
-    return std::clamp(step_of(size) - first_step_, 0, bin_count - 1);
+    const int number = step_of(size) - first_step_;
+    if (unsigned(number) < bin_count) [[likely]]
+      return number;
+    return number < 0 ? 0 : bin_count - 1;
   }
   [[nodiscard]] Place first_above(int bin) const {
     const std::uint64_t higher = occupied_ & ~std::uint64_t{1} << bin;

@@ -11,7 +11,7 @@ using program::BufferId;
 using program::Space;
 
 Memory::Memory(const BoundProgram& bound, const RankClass& rank, const Options& options,
-               bool limited, const Duration& clock, Streams& streams, ClassResult& result)
+               bool limited, const Duration& clock, Streams* streams, ClassResult& result)
     : bound_(bound),
       clock_(clock),
       streams_(streams),
@@ -50,7 +50,7 @@ inline Memory::Slot& Memory::live_slot(Name name) {
   return held;
 }
 
-void Memory::misused(Name name, const char* how) const {
+[[gnu::noinline]] void Memory::misused(Name name, const char* how) const {
   throw std::logic_error(fmt::format("rank {}: buffer {} ({}) of frame {} {}", result_.first_rank,
                                      name.buffer, bound_.program.buffers[name.buffer].label.name,
                                      name.frame, how));
@@ -62,15 +62,21 @@ inline MemorySample Memory::sample() const {
   return {job_time(), allocated_, allocator_.reserved(), by_category_, by_owner_};
 }
 
-inline void Memory::note_allocated() {
-  peak_tensor_bytes_ = std::max(peak_tensor_bytes_, tensor_bytes_);
-  PhasePeak& peak = result_.phases[index(phase_)];
-  if (allocated_ > peak.at_peak.allocated) peak.at_peak = sample();
-  if (trace_) [[unlikely]]
-    trace_->observe(sample());
+[[gnu::noinline]] void Memory::observe() { trace_->observe(sample()); }
+
+[[gnu::noinline]] void Memory::note_peak() {
+  result_.phases[index(phase_)].at_peak = sample();
+  new_peak_ = true;
 }
 
-void Memory::note_reserved() {
+[[gnu::always_inline]] inline void Memory::note_allocated() {
+  peak_tensor_bytes_ = std::max(peak_tensor_bytes_, tensor_bytes_);
+  if (allocated_ > result_.phases[index(phase_)].at_peak.allocated) note_peak();
+  if (trace_) [[unlikely]]
+    observe();
+}
+
+[[gnu::noinline]] void Memory::note_reserved() {
   const Bytes resident = result_.context + result_.communicators + reserved();
   const Bytes device = std::max(resident, std::min(resident + managed_, result_.capacity));
   PhasePeak& peak = result_.phases[index(phase_)];
@@ -79,14 +85,13 @@ void Memory::note_reserved() {
   peak.device = std::max(peak.device, device);
 }
 
-void Memory::enter(Phase phase) {
+[[gnu::noinline]] void Memory::enter(Phase phase) {
   if (trace_ && phase != phase_) {
     trace_->close_span(sample());
     trace_->open_span(phase, sample());
   }
   phase_ = phase;
-  PhasePeak& peak = result_.phases[index(phase)];
-  if (!peak.occurred) peak.at_peak = sample();
+  if (!result_.phases[index(phase)].occurred) note_peak();
   note_allocated();
   note_reserved();
 }
@@ -114,10 +119,10 @@ void Memory::free_deferred(std::int64_t block) {
   allocator_.free(Chunk(block));
 }
 
-StreamSet Memory::collect(std::uint32_t buffer) {
+[[gnu::noinline]] StreamSet Memory::collect(std::uint32_t buffer) {
   const BufferInfo& info = bound_.buffers[buffer];
   if (info.bytes == 0) return 0;
-  const auto reached = [&](Mark mark) { return streams_.reached(mark); };
+  const auto reached = [&](Mark mark) { return streams_->reached(mark); };
   if (info.space == Space::device) {
     device_frees_.collect(reached, [&](std::int64_t block) { free_deferred(block); });
     return device_frees_.waiting();
@@ -152,7 +157,7 @@ Memory::Outcome Memory::allocate(Name name, program::Stream stream) {
   allocated_ += taken;
   by_category_[index(info.category)] += taken;
   by_owner_[index(info.owner)] += taken;
-  tensor_bytes_ += info.tensor_bytes;
+  tensor_bytes_ += info.tensor_bytes();
   note_allocated();
   // A flush waits for the deferred frees, and unmaps every free page of an expandable segment.
   const Bytes kept =
@@ -185,33 +190,36 @@ void Memory::free(Name name) {
   allocated_ -= size;
   by_category_[index(info.category)] -= size;
   by_owner_[index(info.owner)] -= size;
-  tensor_bytes_ -= info.tensor_bytes;
+  tensor_bytes_ -= info.tensor_bytes();
   if (from.users == 0) {
     allocator_.free(chunk);
   } else {
-    deferred_bytes_ += size;
-    device_frees_.hold(from.block, from.users, streams_);
+    defer_free(from);
   }
   if (trace_) [[unlikely]]
-    trace_->observe(sample());
+    observe();
+}
+
+[[gnu::noinline]] void Memory::defer_free(const Slot& from) {
+  deferred_bytes_ += allocator_[Chunk(from.block)].size;
+  device_frees_.hold(from.block, from.users, *streams_);
 }
 
 [[gnu::noinline]] void Memory::free_elsewhere(Name name, const Slot& from) {
   const BufferInfo& info = bound_.buffers[name.buffer];
   if (info.space == Space::device || info.space == Space::managed) {
-    tensor_bytes_ -= info.tensor_bytes;
     if (info.space == Space::managed) managed_ -= info.bytes;
     return;
   }
   host_.hand_over(BufferId(name.buffer), no<BufferId>, info.space == Space::nvme, moment());
   if (info.space == Space::pinned && from.users != 0) {
-    pinned_frees_.hold(from.block, from.users, streams_);
+    pinned_frees_.hold(from.block, from.users, *streams_);
   } else {
     host_.release(from.block, moment());
   }
 }
 
-void Memory::move(Name from, Name to) {
+[[gnu::noinline]] void Memory::move(Name from, Name to) {
   const BufferInfo& source = bound_.buffers[from.buffer];
   const BufferInfo& target = bound_.buffers[to.buffer];
   const Slot moved = std::exchange(live_slot(from), {});
@@ -230,7 +238,7 @@ void Memory::move(Name from, Name to) {
     by_category_[index(target.category)] += size;
     by_owner_[index(source.owner)] -= size;
     by_owner_[index(target.owner)] += size;
-    tensor_bytes_ += target.tensor_bytes - source.tensor_bytes;
+    tensor_bytes_ += target.tensor_bytes() - source.tensor_bytes();
     note_allocated();
   }
 }
@@ -243,12 +251,12 @@ void Memory::record_stream(Name name, program::Stream stream) {
   if (!own) held.users |= only(stream);
 }
 
-void Memory::empty_cache() {
+[[gnu::noinline]] void Memory::empty_cache() {
   // synchronize_and_free_events. What a pending message holds, a framework would have got back.
   device_frees_.collect([](Mark) { return true; },
                         [&](std::int64_t block) { free_deferred(block); });
   allocator_.release_cached();
-  if (trace_) trace_->observe(sample());
+  if (trace_) observe();
 }
 
 bool Memory::add_communicator(Bytes bytes) {
@@ -315,10 +323,12 @@ void Memory::describe(StateSignature& state) const {
   state.add(phase_);
   allocator_.describe(state);
   host_.describe(skipped_, state);
-  device_frees_.describe(streams_, state,
-                         [&](std::int64_t block) { describe(Chunk(block), state); });
-  pinned_frees_.describe(streams_, state,
-                         [&](std::int64_t block) { host_.describe_block(block, state); });
+  if (streams_ != nullptr) {
+    device_frees_.describe(*streams_, state,
+                           [&](std::int64_t block) { describe(Chunk(block), state); });
+    pinned_frees_.describe(*streams_, state,
+                           [&](std::int64_t block) { host_.describe_block(block, state); });
+  }
   describe(plain_, state);
   for (const std::vector<Slot>& frame : framed_) describe(frame, state);
 }

@@ -25,9 +25,9 @@ class Memory {
     full
   };
 
-  /// `clock` is the host's. Peaks go into `result`.
+  /// `clock` is the host's. Peaks go into `result`. `streams` may be null if no free is deferred.
   Memory(const BoundProgram& bound, const RankClass& rank, const Options& options, bool limited,
-         const Duration& clock, Streams& streams, ClassResult& result);
+         const Duration& clock, Streams* streams, ClassResult& result);
 
   void begin_section(std::uint32_t section);
   void end_section(SectionRecord& record);
@@ -48,6 +48,10 @@ class Memory {
   bool add_communicator(Bytes bytes);
   CachingAllocator::DriverCalls take_driver_calls() { return allocator_.take_driver_calls(); }
 
+  /// Whether allocated memory has reached a new peak of the phase since this was last asked.
+  bool take_new_peak() { return std::exchange(new_peak_, false); }
+
+  [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] Bytes tensor_bytes() const { return tensor_bytes_; }
   [[nodiscard]] Bytes reserved() const { return allocator_.reserved(); }
   [[nodiscard]] std::span<const HostChange> host_log() const { return host_.log(); }
@@ -79,14 +83,17 @@ class Memory {
   StreamSet collect(std::uint32_t buffer);
   void allocate_elsewhere(Name name, Slot& into);
   void free_elsewhere(Name name, const Slot& from);
+  void defer_free(const Slot& from);
+  void observe();
   void free_deferred(std::int64_t block);
   void note_allocated();
+  void note_peak();
   void note_reserved();
 
   const BoundProgram& bound_;
   const Duration& clock_;
   Duration skipped_{};
-  Streams& streams_;
+  Streams* streams_;
   ClassResult& result_;
   Bytes capacity_;
 
@@ -102,6 +109,7 @@ class Memory {
   Breakdown by_category_{};
   OwnerBreakdown by_owner_{};
   Phase phase_ = Phase::init;
+  bool new_peak_ = false;
   std::uint32_t section_ = 0;
   std::optional<MemoryTrace> trace_;
 };

@@ -20,8 +20,7 @@ int shifted(const Family& family, int rank, int offset) {
 /// Sorts the transfers that a program issues into families.
 class Binder {
  public:
-  Binder(const program::Program& program, Participants& rank_sets)
-      : program_(program), rank_sets_(rank_sets) {}
+  Binder(const program::Program& program, Families& found) : program_(program), found_(found) {}
 
   Binding bind(const program::Instruction& instruction) {
     const program::TransferOp& op = program_.transfers[instruction.a];
@@ -42,17 +41,17 @@ class Binder {
     }
     Binding binding = enrol(own, op, Binding::Kind::shared);
     binding.port += receiving ? 1 : 0;
-    binding.group = rank_sets_.families[group].first_port;
+    binding.group = found_.all[group].first_port;
     return binding;
   }
 
  private:
   std::size_t family(Family::Kind kind, program::GroupId group, int offset) {
-    std::vector<Family>& families = rank_sets_.families;
+    std::vector<Family>& families = found_.all;
     for (std::size_t i = 0; i < families.size(); ++i) {
       if (families[i].group == group && families[i].offset == offset) return i;
     }
-    Family added{.kind = kind, .group = group, .offset = offset, .first_port = rank_sets_.ports};
+    Family added{.kind = kind, .group = group, .offset = offset, .first_port = found_.ports};
     const auto world = int(program_.role_of_rank.size());
     if (kind != Family::Kind::local) {
       added.size = program_.groups[index(group)].size;
@@ -60,15 +59,17 @@ class Binder {
       ensure(world % (added.stride * added.size) == 0, "a group's instances tile the world");
     }
     added.rank_sets = kind == Family::Kind::collective ? world / added.size : world;
-    rank_sets_.ports += kind == Family::Kind::local  ? program::stream_count
-                        : kind == Family::Kind::send ? 2
-                                                     : 1;
+    found_.ports += kind == Family::Kind::local  ? program::stream_count
+                    : kind == Family::Kind::send ? 2
+                                                 : 1;
+    if (!families.empty())
+      added.first_rank_set = families.back().first_rank_set + families.back().rank_sets;
     families.push_back(added);
     return families.size() - 1;
   }
 
   Binding enrol(std::size_t number, const program::TransferOp& op, Binding::Kind kind) {
-    Family& into = rank_sets_.families[number];
+    Family& into = found_.all[number];
     const auto [entry, added] = plans_.try_emplace(
         {number, op.transfer.kind, op.transfer.bytes, op.transfer.averages}, into.transfers.size());
     if (added) into.transfers.push_back(op.transfer);
@@ -79,7 +80,7 @@ class Binder {
   }
 
   const program::Program& program_;
-  Participants& rank_sets_;
+  Families& found_;
   std::map<std::tuple<std::size_t, TransferKind, Bytes, bool>, std::uint32_t> plans_;
 };
 
@@ -92,7 +93,9 @@ bool follows_compute(const program::Block& block, std::size_t transfer) {
          wait.op == Op::wait_event && wait.stream == stream && wait.a == record.a;
 }
 
-TransferCosts make_tariff(const Family& family, cost::Shape shape, cost::Costs& costs) {
+}  // namespace
+
+TransferCosts costs_of(const Family& family, cost::Shape shape, cost::Costs& costs) {
   TransferCosts costs_of_shape;
   const bool alone = family.kind == Family::Kind::collective && family.size == 1;
   for (const Transfer& transfer : family.transfers) {
@@ -108,8 +111,6 @@ TransferCosts make_tariff(const Family& family, cost::Shape shape, cost::Costs& 
   return costs_of_shape;
 }
 
-}  // namespace
-
 cost::RankSet Family::rank_set(int number) const {
   if (kind == Kind::send) return {number, shifted(*this, number, offset) - number, 2};
   if (size == 1) return {number, 1, 1};
@@ -121,8 +122,7 @@ int Family::rank_set_of(int rank, bool receiving) const {
   return rank / (stride * size) * stride + rank % stride;
 }
 
-Participants::Participants(const program::Program& program, cost::Costs& costs)
-    : bindings(2 * program.transfers.size()) {
+Families::Families(const program::Program& program) : bindings(2 * program.transfers.size()) {
   Binder binder(program, *this);
   for (const program::Block& block : program.blocks) {
     for (std::size_t i = 0; i < block.size(); ++i) {
@@ -130,22 +130,33 @@ Participants::Participants(const program::Program& program, cost::Costs& costs)
       if (instruction.op != Op::transfer && instruction.op != Op::receive) continue;
       Binding& binding = bindings[binding_index(instruction)];
       if (binding.kind == Binding::Kind::unused) binding = binder.bind(instruction);
-      if (!follows_compute(block, i)) families[binding.family].follows_compute = false;
+      if (!follows_compute(block, i)) all[binding.family].follows_compute = false;
     }
   }
+}
 
-  for (Family& family : families) {
-    family.first_rank_set = std::uint32_t(all.size());
-    std::map<cost::Shape, std::uint32_t> tariff_of;
+Participants::Participants(const std::vector<Family>& of, cost::Costs& costs) : families(of) {
+  const cost::LoadSink add_part = [&](std::span<const cost::Load> loads, std::size_t link_offset) {
+    const bool repeats = loads.size() <= loads_.size() &&
+                         std::ranges::equal(loads, std::span(loads_).last(loads.size()));
+    if (!repeats) loads_.insert(loads_.end(), loads.begin(), loads.end());
+    parts_.push_back({loads_.size() - loads.size(), loads.size(), link_offset});
+  };
+  for (std::size_t i = 0; i < families.size(); ++i) {
+    const Family& family = families[i];
+    std::map<cost::Shape, std::uint32_t> place_of;
     for (std::uint32_t number = 0; number < family.rank_sets; ++number) {
       const cost::RankSet rank_set = family.rank_set(int(number));
       const cost::Shape shape = costs.shape(rank_set);
-      const auto [entry, added] = tariff_of.try_emplace(shape, transfer_costs.size());
-      if (added) transfer_costs.push_back(make_tariff(family, shape, costs));
-      all.push_back({entry->second, std::uint32_t(route_starts.size() - 1)});
+      const auto [entry, added] = place_of.try_emplace(shape, shapes.size());
+      if (added) {
+        shapes.push_back({i, shape});
+        transfer_costs.push_back(costs_of(family, shape, costs));
+      }
+      all.push_back({entry->second, std::uint32_t(route_starts_.size() - 1)});
       for (const cost::Pattern pattern : transfer_costs[entry->second].patterns) {
-        costs.loads(rank_set, pattern, loads);
-        route_starts.push_back(loads.size());
+        costs.loads(rank_set, pattern, add_part);
+        route_starts_.push_back(parts_.size());
       }
     }
   }

@@ -49,25 +49,57 @@ struct TransferCosts {
   Bytes communicator_bytes = 0;
 };
 
-struct Participants {
-  Participants(const program::Program& program, cost::Costs& costs);
+/// The transfers that a program issues, sorted into families.
+struct Families {
+  explicit Families(const program::Program& program);
 
-  struct RankSet {
-    std::uint32_t costs_of_shape = 0;
-    std::uint32_t first_route = 0;  ///< It has one for each of its traffic patterns.
-  };
-
-  [[nodiscard]] std::span<const cost::Load> route(std::size_t number) const {
-    return {loads.data() + route_starts[number], loads.data() + route_starts[number + 1]};
-  }
-
-  std::vector<Family> families;
+  std::vector<Family> all;
   std::uint32_t ports = 0;
   std::vector<Binding> bindings;  ///< By `binding_index`.
+};
+
+/// The rank sets of one family that have one shape.
+struct FamilyShape {
+  std::size_t family = 0;
+  cost::Shape shape{};
+};
+
+TransferCosts costs_of(const Family& family, cost::Shape shape, cost::Costs& costs);
+
+/// Every rank set of every family, and its routes.
+class Participants {
+ public:
+  Participants(const std::vector<Family>& of, cost::Costs& costs);
+
+  struct RankSet {
+    std::uint32_t costs_of_shape = 0;  ///< Its place in `shapes` and `transfer_costs`.
+    std::uint32_t first_route = 0;     ///< It has one for each of its traffic patterns.
+  };
+
+  /// Calls visit(link, weight) for each load of a route.
+  template <typename Visit>
+  void each_load(std::size_t route, Visit visit) const {
+    for (std::size_t i = route_starts_[route]; i < route_starts_[route + 1]; ++i) {
+      const Part& part = parts_[i];
+      for (const cost::Load& load : std::span(loads_).subspan(part.first, part.count))
+        visit(part.link_offset + index(load.link), load.weight);
+    }
+  }
+
+  const std::vector<Family>& families;
+  std::vector<FamilyShape> shapes;
   std::vector<TransferCosts> transfer_costs;
   std::vector<RankSet> all;
-  std::vector<cost::Load> loads;
-  std::vector<std::size_t> route_starts{0};
+
+ private:
+  /// Some of `loads_`, moved to the links of one node. A ring loads thousands of nodes alike.
+  struct Part {
+    std::size_t first = 0, count = 0, link_offset = 0;
+  };
+
+  std::vector<cost::Load> loads_;
+  std::vector<Part> parts_;
+  std::vector<std::size_t> route_starts_{0};
 };
 
 constexpr std::size_t binding_index(const program::Instruction& instruction) {

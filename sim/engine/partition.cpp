@@ -11,7 +11,6 @@ namespace {
 /// A 64-bit hash of everything known so far about a rank, a rank set or a link. A sum of weighted
 /// colours stands for the multiset of its terms.
 using Colour = std::uint64_t;
-using ColourSum = __uint128_t;
 
 /// The finaliser of SplitMix64.
 constexpr Colour scramble(Colour x) {
@@ -22,8 +21,13 @@ constexpr Colour scramble(Colour x) {
 constexpr Colour blend(Colour colour, std::uint64_t fact) {
   return scramble(colour * 0x9e3779b97f4a7c15 + fact + 1);
 }
-constexpr Colour blend_sum(Colour colour, ColourSum sum) {
-  return blend(blend(colour, Colour(sum)), Colour(sum >> 64));
+
+/// sum + colour x weight, modulo a prime. Modulo 2^64, a weight's factors of 2 would lose bits.
+constexpr Colour add_weighted(Colour sum, Colour colour, std::int64_t weight) {
+  constexpr Colour prime = (Colour{1} << 61) - 1;
+  const __uint128_t wide = __uint128_t{colour} * std::uint64_t(weight) + sum;
+  const Colour folded = (Colour(wide) & prime) + Colour(wide >> 61);
+  return folded >= prime ? folded - prime : folded;
 }
 
 Classes classify(const std::vector<Colour>& colours) {
@@ -65,14 +69,14 @@ struct Colouring {
     }
   }
 
-  /// Calls visit(rank set, pattern, loads) for every route.
+  /// Calls visit(rank set, pattern, route) for every route.
   template <typename Visit>
   void each_route(Visit visit) const {
     for (std::size_t rank_set = 0; rank_set < rank_sets.size(); ++rank_set) {
       const std::size_t patterns =
           graph.transfer_costs[graph.all[rank_set].costs_of_shape].patterns.size();
       for (std::size_t i = 0; i < patterns; ++i) {
-        visit(rank_set, i, graph.route(graph.all[rank_set].first_route + i));
+        visit(rank_set, i, graph.all[rank_set].first_route + i);
       }
     }
   }
@@ -82,12 +86,12 @@ struct Colouring {
     each_member([&](std::size_t rank_set, int rank, int end) {
       rank_sets[rank_set] += blend(ranks[rank], end);
     });
-    each_route([&](std::size_t rank_set, std::size_t, std::span<const cost::Load> loads) {
-      ColourSum sum = 0;
-      for (const cost::Load& load : loads) {
-        sum += ColourSum{links[index(load.link)]} * std::uint64_t(load.weight);
-      }
-      rank_sets[rank_set] = blend_sum(rank_sets[rank_set], sum);
+    each_route([&](std::size_t rank_set, std::size_t, std::size_t route) {
+      Colour sum = 0;
+      graph.each_load(route, [&](std::size_t link, std::int64_t weight) {
+        sum = add_weighted(sum, links[link], weight);
+      });
+      rank_sets[rank_set] = blend(rank_sets[rank_set], sum);
     });
   }
 
@@ -97,14 +101,13 @@ struct Colouring {
     });
     for (Colour& colour : ranks) colour = scramble(colour);
 
-    std::vector<ColourSum> sums(links.size());
-    each_route([&](std::size_t rank_set, std::size_t pattern, std::span<const cost::Load> loads) {
-      const ColourSum colour = blend(rank_sets[rank_set], pattern);
-      for (const cost::Load& load : loads) {
-        sums[index(load.link)] += colour * std::uint64_t(load.weight);
-      }
+    each_route([&](std::size_t rank_set, std::size_t pattern, std::size_t route) {
+      const Colour colour = blend(rank_sets[rank_set], pattern);
+      graph.each_load(route, [&](std::size_t link, std::int64_t weight) {
+        links[link] = add_weighted(links[link], colour, weight);
+      });
     });
-    for (std::size_t i = 0; i < links.size(); ++i) links[i] = blend_sum(links[i], sums[i]);
+    for (Colour& colour : links) colour = scramble(colour);
   }
 };
 

@@ -21,16 +21,19 @@ constexpr StreamSet message_streams = [] {
   return set;
 }();
 
-Rank::Rank(const BoundProgram& bound, Flows& flows, std::uint32_t number, const Options& options,
+Rank::Rank(const BoundProgram& bound, const std::vector<program::Block>& blocks,
+           const MemoryPass* pass, Flows& flows, std::uint32_t number, const Options& options,
            bool limited)
     : bound_(bound),
+      blocks_(blocks),
       self_(bound.ranks[number]),
       kernels_(bound.kernel_costs[self_.kernel_costs]),
       flows_(flows),
       shortcuts_(options.shortcuts),
       result_{.first_rank = self_.first_rank, .ranks = self_.ranks},
       streams_(bound, flows, number, options.timelines ? &result_.timeline : nullptr),
-      memory_(bound, self_, options, limited, clock_, streams_, result_),
+      memory_(bound, self_, options, limited, clock_, &streams_, result_),
+      pass_(pass),
       events_(bound.program.events),
       ports_(self_.channel_of_port.size()) {
   result_.sections.resize(bound.program.sections.size());
@@ -42,7 +45,9 @@ void Rank::begin_section(std::uint32_t section, Duration now) {
   clock_ = resume_at_ = now;
   record_ = {.ran = true, .start = memory_.job_time()};
   probed_ = {};
-  reserved_at_start_ = memory_.reserved();
+  position_ = 0;
+  if (pass_ != nullptr) due_ = pass_->events();
+  expect_event();
   streams_.begin_section(section, now);
   memory_.begin_section(section);
   enter(std::uint32_t(bound_.program.roles[self_.role].blocks[section]), 0, 1);
@@ -55,12 +60,29 @@ void Rank::end_section() {
   record_.end = memory_.job_time();
   record_.split = streams_.split();
   memory_.end_section(record_);
+  if (pass_ != nullptr) {
+    record_.peak_tensor_bytes = pass_->record().peak_tensor_bytes;
+    record_.probes = pass_->record().probes;
+    record_.retries = pass_->record().retries;
+  }
   result_.sections[section_] = record_;
-  still_growing_ = record_.retries > 0 || memory_.reserved() > reserved_at_start_;
+  still_growing_ = record_.retries > 0 || reserved() > reserved_at_start_;
+  reserved_at_start_ = reserved();
 }
 
-void Rank::enter(std::uint32_t block, std::uint32_t frame, std::uint32_t times) {
-  const program::Block& code = bound_.program.blocks[block];
+ClassResult Rank::take_result() {
+  if (pass_ == nullptr) return std::move(result_);
+  ClassResult result = pass_->result();
+  result.first_rank = result_.first_rank;
+  result.ranks = result_.ranks;
+  result.sections = std::move(result_.sections);
+  for (std::size_t phase = 0; phase < phase_count; ++phase)
+    result.phases[phase].at_peak.time = peak_times_[phase];
+  return result;
+}
+
+[[gnu::noinline]] void Rank::enter(std::uint32_t block, std::uint32_t frame, std::uint32_t times) {
+  const program::Block& code = blocks_[block];
   if (times == 0 || code.empty()) return;
   ensure(frame < bound_.program.frames, "a call names one of the program's frames");
   calls_.push_back(
@@ -105,17 +127,14 @@ inline Rank::Flow Rank::launch_kernel(const Instruction& instruction) {
   return Flow::next;
 }
 
-Rank::Flow Rank::launch_transfer(const Instruction& instruction) {
+[[gnu::noinline]] Rank::Flow Rank::launch_transfer(const Instruction& instruction) {
   const Stream stream = instruction.stream;
   if (!await(streams_.room(stream))) return Flow::retry;
   const Binding& binding = bound_.bindings[binding_index(instruction)];
   if (binding.kind == Binding::Kind::shared && !ports_[binding.group].connected) {
-    const program::Program& program = bound_.program;
-    const Bytes bytes =
-        program.groups[index(program.transfers[instruction.a].group)].has_buffers
-            ? flows_.costs_of_shape(self_.channel_of_port[binding.group]).communicator_bytes
-            : 0;
-    if (!memory_.add_communicator(bytes)) return fail(no<program::BufferId>, bytes);
+    const Bytes bytes = bound_.communicator_bytes(self_, instruction);
+    if (pass_ == nullptr && !memory_.add_communicator(bytes))
+      return fail(no<program::BufferId>, bytes);
     ports_[binding.group].connected = true;
   }
   const std::size_t port =
@@ -171,10 +190,12 @@ inline Rank::Flow Rank::allocate(const Instruction& instruction, std::uint32_t f
   const Memory::Outcome outcome = memory_.allocate({instruction.a, frame}, instruction.stream);
   if (outcome == Memory::Outcome::done) [[likely]]
     return Flow::next;
-  return outcome == Memory::Outcome::full ? flush_and_allocate(instruction, frame) : pay_driver();
+  return outcome == Memory::Outcome::full ? flush_and_allocate(instruction, frame)
+                                          : pay_driver(memory_.take_driver_calls());
 }
 
-Rank::Flow Rank::flush_and_allocate(const Instruction& instruction, std::uint32_t frame) {
+[[gnu::noinline]] Rank::Flow Rank::flush_and_allocate(const Instruction& instruction,
+                                                      std::uint32_t frame) {
   flushing_ = !await_device();
   if (flushing_) return Flow::retry;
   ++record_.retries;
@@ -182,11 +203,10 @@ Rank::Flow Rank::flush_and_allocate(const Instruction& instruction, std::uint32_
   if (memory_.allocate({instruction.a, frame}, instruction.stream) == Memory::Outcome::full) {
     return fail(program::BufferId(instruction.a), 0);
   }
-  return pay_driver();
+  return pay_driver(memory_.take_driver_calls());
 }
 
-Rank::Flow Rank::pay_driver() {
-  const CachingAllocator::DriverCalls calls = memory_.take_driver_calls();
+Rank::Flow Rank::pay_driver(CachingAllocator::DriverCalls calls) {
   clock_ += calls.mallocs * self_.device.segment_alloc;
   unpaid_frees_ = calls.frees;
   return calls.frees > 0 ? Flow::pause : Flow::next;
@@ -196,6 +216,35 @@ Rank::Flow Rank::fail(program::BufferId buffer, Bytes outside) {
   failure_ = memory_.failure(buffer, outside);
   state_ = State::failed;
   return Flow::retry;
+}
+
+void Rank::expect_event() {
+  next_event_ = due_.empty() ? std::numeric_limits<Count>::max() : due_.front().position;
+}
+
+void Rank::handle_event() {
+  const MemoryEvent& event = due_.front();
+  switch (event.kind) {
+    case MemoryEvent::Kind::peak:
+      peak_times_[index(event.phase)] = memory_.job_time();
+      break;
+    case MemoryEvent::Kind::wait_for_device:
+      if (!await_device()) return;
+      break;
+    case MemoryEvent::Kind::driver_calls:
+      pay_driver(event.calls);
+      break;
+    case MemoryEvent::Kind::failure_at_launch:
+      if (!await(streams_.room(event.stream))) return;
+      [[fallthrough]];
+    case MemoryEvent::Kind::failure:
+      failure_ = pass_->failure();
+      failure_->rank = self_.first_rank;
+      failure_->time = memory_.job_time();
+      state_ = State::failed;
+  }
+  due_ = due_.subspan(1);
+  expect_event();
 }
 
 // The interpreter.
@@ -239,7 +288,7 @@ inline Rank::Flow Rank::execute(const Instruction& instruction, std::uint32_t fr
     case Op::empty_cache:
       if (!await_device()) return Flow::retry;
       memory_.empty_cache();
-      return pay_driver();
+      return pay_driver(memory_.take_driver_calls());
     case Op::phase:
       memory_.enter(Phase(a));
       streams_.enter(Phase(a), clock_);
@@ -249,25 +298,29 @@ inline Rank::Flow Rank::execute(const Instruction& instruction, std::uint32_t fr
       if (!std::exchange(probed_[a], true)) record_.probes[a] = memory_.tensor_bytes();
       break;
     case Op::call:
+      --position_;
       enter(a, b == program::same_frame ? frame : b, 1);
       return Flow::pause;
     case Op::repeat:
+      --position_;
       enter(a, frame, b);
       return Flow::pause;
   }
   return Flow::next;
 }
 
-/// Runs the innermost block until it ends, calls another, or has to wait.
-void Rank::run_block(Duration now) {
+/// Runs the innermost block until it ends, calls another, has to wait or meets a MemoryEvent.
+[[gnu::flatten]] void Rank::run_block(Duration now) {
   const std::size_t depth = calls_.size() - 1;
   const Call call = calls_[depth];
   const Instruction* next = call.next;
-  for (Flow flow = Flow::next; flow == Flow::next && next != call.end;) {
+  const Instruction* const end = next + std::min<Count>(call.end - next, next_event_ - position_);
+  for (Flow flow = Flow::next; flow == Flow::next && next != end;) {
     flow = execute(*next, call.frame, now);
     if (flow != Flow::retry) ++next;
   }
   ops_ += next - call.next;
+  position_ += next - call.next;
   calls_[depth].next = next;
 }
 
@@ -282,6 +335,8 @@ void Rank::run(Duration now) {
   while (can_run(now)) {
     if (unpaid_frees_ > 0) {
       if (await_device()) clock_ += std::exchange(unpaid_frees_, 0) * self_.device.segment_free;
+    } else if (position_ == next_event_) {
+      handle_event();
     } else if (calls_.empty()) {
       if (await_all(streams_.busy())) end_section();
     } else if (Call& call = calls_.back(); call.next != call.end) {
@@ -308,21 +363,34 @@ void Rank::step(Duration now) {
 // Skipping ahead.
 
 void Rank::describe(StateSignature& state) const {
-  // The clock of a rank that has finished falls ever further behind, so its state never recurs.
-  state.add(state_, finished() ? clock_ : state.pending(clock_), resume_at_, flushing_,
-            unpaid_frees_, probed_[0], probed_[1], calls_.size());
+  // A rank that has finished has no part in what follows, once the global clock has passed its own.
+  if (finished() && clock_ <= state.now) return state.add(-1);
+  state.add(state_, state.pending(clock_), resume_at_, flushing_, unpaid_frees_, probed_[0],
+            probed_[1], calls_.size(), due_.size());
   for (const Call& call : calls_) state.add(call.begin, call.next, call.frame);
   streams_.describe(awaited_, state);
-  for (const Mark event : events_) streams_.describe(event, state);
+  for (const Mark& event : events_) {
+    if (streams_.reached(event)) continue;
+    state.add(&event);
+    streams_.describe(event, state);
+  }
+  state.add(0);
   for (const Port& port : ports_) state.add(port.connected);
   streams_.describe(state);
   memory_.describe(state);
 }
 
 Rank::Progress Rank::progress() const {
-  Progress progress{{}, streams_.split(), record_.flops, record_.retries};
+  Progress progress{{}, streams_.split(), record_.flops, position_, record_.retries};
   for (const Call& call : calls_) progress.loops.push_back(call.loop);
   return progress;
+}
+
+Count Rank::periods_until_event(const Progress& earlier) const {
+  const Count each = position_ - earlier.position;
+  // The host may have begun the instruction after its position, so it stops short of the event.
+  return each == 0 ? std::numeric_limits<Count>::max()
+                   : std::max<Count>(next_event_ - position_ - 1, 0) / each;
 }
 
 void Rank::skip(const Progress& earlier, Count periods, Duration now, Duration time) {
@@ -331,6 +399,7 @@ void Rank::skip(const Progress& earlier, Count periods, Duration now, Duration t
     left -= periods * (earlier.loops[depth].left - left);
   }
   streams_.repeat_split(earlier.split, periods);
+  position_ += periods * (position_ - earlier.position);
   record_.flops += periods * (record_.flops - earlier.flops);
   record_.retries += int(periods) * (record_.retries - earlier.retries);
   memory_.skip(now, time);

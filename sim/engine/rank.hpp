@@ -9,16 +9,17 @@
 #include <utility>
 #include <vector>
 
-#include "sim/engine/memory.hpp"
+#include "sim/engine/memory_pass.hpp"
 #include "sim/engine/streams.hpp"
 
 namespace shardsim::engine {
 
 class Rank {
  public:
-  /// Without `limited`, the GPU has all the memory that is asked of it.
-  Rank(const BoundProgram& bound, Flows& flows, std::uint32_t number, const Options& options,
-       bool limited);
+  /// Without `limited`, the GPU has all the memory that is asked of it. With a `pass`, `blocks` are
+  /// the timed half of a SplitProgram, and the pass runs each section before the rank begins it.
+  Rank(const BoundProgram& bound, const std::vector<program::Block>& blocks, const MemoryPass* pass,
+       Flows& flows, std::uint32_t number, const Options& options, bool limited);
   Rank(const Rank&) = delete;
   Rank& operator=(const Rank&) = delete;
 
@@ -37,7 +38,7 @@ class Rank {
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
   [[nodiscard]] std::span<const HostChange> host_log() const { return memory_.host_log(); }
   [[nodiscard]] Count ops() const { return ops_; }
-  ClassResult take_result() { return std::move(result_); }
+  ClassResult take_result();
 
   // Skipping ahead.
 
@@ -49,13 +50,15 @@ class Rank {
   struct Progress {
     std::vector<Loop> loops;
     TimeSplit split;
-    Count flops = 0;
+    Count flops = 0, position = 0;
     int retries = 0;
   };
   /// Whether a loop with several rounds left has started one since this was last asked.
   bool take_looped() { return std::exchange(looped_, false); }
   void describe(StateSignature& state) const;
   [[nodiscard]] Progress progress() const;
+  /// How often the progress since `earlier` can be repeated before the allocator needs the host.
+  [[nodiscard]] Count periods_until_event(const Progress& earlier) const;
   /// Makes `periods` times the progress made since `earlier`, which would have taken `time`.
   void skip(const Progress& earlier, Count periods, Duration now, Duration time);
 
@@ -96,10 +99,16 @@ class Rank {
   Flow allocate(const program::Instruction& instruction, std::uint32_t frame, Duration now);
   Flow flush_and_allocate(const program::Instruction& instruction, std::uint32_t frame);
   [[nodiscard]] bool may_finish_by_clock(StreamSet streams, Duration now) const;
-  Flow pay_driver();
+  Flow pay_driver(CachingAllocator::DriverCalls calls);
+  void expect_event();
+  void handle_event();
+  [[nodiscard]] Bytes reserved() const {
+    return pass_ != nullptr ? pass_->reserved() : memory_.reserved();
+  }
   Flow fail(program::BufferId buffer, Bytes outside);
 
   const BoundProgram& bound_;
+  const std::vector<program::Block>& blocks_;
   const RankClass& self_;
   const std::vector<KernelCost>& kernels_;
   Flows& flows_;
@@ -108,6 +117,11 @@ class Rank {
   Duration clock_{};
   Streams streams_;
   Memory memory_;
+
+  const MemoryPass* pass_;
+  std::span<const MemoryEvent> due_;     ///< What is left of the pass's events.
+  Count position_ = 0, next_event_ = 0;  ///< As MemoryEvent::position.
+  std::array<Duration, phase_count> peak_times_{};
 
   State state_ = State::finished;
   std::vector<Call> calls_;

@@ -48,8 +48,9 @@ Duration Recurrence::skip(Duration now, const std::vector<std::unique_ptr<Rank>>
   for (const PastState& earlier : history_) {
     if (earlier.state.words != seen.state.words) continue;
     const Duration period = now - earlier.state.now;
-    const Count periods =
-        std::min(periods_left(earlier.progress, seen.progress), horizon / period + 1);
+    Count periods = std::min(periods_left(earlier.progress, seen.progress), horizon / period + 1);
+    for (std::size_t rank = 0; rank < ranks.size(); ++rank)
+      periods = std::min(periods, ranks[rank]->periods_until_event(earlier.progress[rank]));
     if (periods == 0) continue;
     for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
       ranks[rank]->skip(earlier.progress[rank], periods, now, periods * period);

@@ -48,14 +48,25 @@ std::string describe_wait(const BoundProgram& bound, const Flows& flows,
 
 }  // namespace
 
-Simulation::Simulation(const BoundProgram& bound, const Options& options, bool limited)
+Simulation::Simulation(const BoundProgram& bound, const SplitProgram* split, const Options& options,
+                       bool limited)
     : bound_(bound),
       flows_(bound, options.shortcuts),
       queue_(bound.ranks.size()),
       skips_(options.shortcuts && !options.timelines),
       reasons_(bound.ranks.size()) {
   for (std::uint32_t rank = 0; rank < bound.ranks.size(); ++rank) {
-    ranks_.push_back(std::make_unique<Rank>(bound, flows_, rank, options, limited));
+    const MemoryPass* pass = nullptr;
+    if (split != nullptr) {
+      const auto shared = std::ranges::find_if(
+          passes_, [&](const MemoryPass& other) { return other.serves(bound.ranks[rank]); });
+      pass = shared != passes_.end()
+                 ? &*shared
+                 : &passes_.emplace_back(bound, *split, bound.ranks[rank], options, limited);
+    }
+    ranks_.push_back(std::make_unique<Rank>(bound,
+                                            split != nullptr ? split->timed : bound.program.blocks,
+                                            pass, flows_, rank, options, limited));
   }
 }
 
@@ -73,6 +84,7 @@ std::optional<Failure> Simulation::run() {
 
 void Simulation::run_section(std::uint32_t section) {
   recurrence_.forget();
+  for (MemoryPass& pass : passes_) pass.run(section);
   for (std::uint32_t rank = 0; rank < ranks_.size(); ++rank) {
     ranks_[rank]->begin_section(section, now_);
     queue_.set(rank, now_);
@@ -154,6 +166,7 @@ HostUse Simulation::host_use(const cost::Costs& costs) const {
 
 void Simulation::add_counters(Stats& stats) const {
   for (const auto& rank : ranks_) stats.ops += rank->ops();
+  for (const MemoryPass& pass : passes_) stats.ops += pass.ops();
   stats.events += events_;
   stats.solves += flows_.solves();
 }

@@ -2,6 +2,7 @@
 // something to do, lets them all act, and repeats until the job ends.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -11,8 +12,9 @@ namespace shardsim::engine {
 
 class Simulation {
  public:
-  /// Without `limited`, the GPUs have all the memory that is asked of them.
-  Simulation(const BoundProgram& bound, const Options& options, bool limited);
+  /// Without `limited`, the GPUs have all the memory that is asked of them. `split` may be null.
+  Simulation(const BoundProgram& bound, const SplitProgram* split, const Options& options,
+             bool limited);
 
   /// Runs to the end of the job, or to the first failure on a GPU, which it gives.
   std::optional<Failure> run();
@@ -28,6 +30,7 @@ class Simulation {
 
   const BoundProgram& bound_;
   Flows flows_;
+  std::deque<MemoryPass> passes_;
   std::vector<std::unique_ptr<Rank>> ranks_;
   EventQueue queue_;
   Duration now_{}, skipped_{};  ///< The job has run for their sum.

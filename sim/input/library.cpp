@@ -32,7 +32,7 @@ const Value& parsed_preset(std::size_t position) {
   Slot& slot = slots[position];
   std::call_once(slot.once, [&] {
     const PresetText& preset = preset_texts()[position];
-    slot.document = parse_yaml(preset.text, fmt::format("{}{}", preset_source, preset.name));
+    slot.document = parse_preset(preset.text, fmt::format("{}{}", preset_source, preset.name));
   });
   return slot.document;
 }

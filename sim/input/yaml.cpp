@@ -190,6 +190,12 @@ Value parse_yaml(std::string_view text, const std::string& source, std::vector<W
   return parse_yaml_at(text, place, repeated);
 }
 
+Value parse_preset(std::string_view text, const std::string& source) {
+  Where place = place_of(source);
+  place.line = 1;
+  return parse_with_yaml_cpp(std::string(text), place, nullptr);
+}
+
 Value read_yaml(const std::string& path, const Where& named_at) {
   return parse_yaml(read_text(path, named_at), source_name(path));
 }

@@ -25,6 +25,9 @@ Value parse_yaml(std::string_view text, const std::string& source = "text",
 Value parse_yaml_at(std::string_view text, const Where& place,
                     std::vector<Where>* repeated = nullptr);
 
+/// A YAML file of the repository's own, which is clean UTF-8.
+Value parse_preset(std::string_view text, const std::string& source);
+
 /// The document in a file, or on standard input for "-".
 Value read_yaml(const std::string& path, const Where& named_at = {});
 

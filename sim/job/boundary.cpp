@@ -25,7 +25,8 @@ const Boundary::Channel& Boundary::channel(Bytes bytes) {
                                 static_cast<std::uint32_t>(no<program::ScopeId>)};
   };
   const int onward = backward_ ? -1 : 1;
-  return channels_[bytes] = {out_.declare({bytes, unscoped(name), Category::activations}),
+  const Buffer message{bytes, unscoped(name), Category::activations};
+  return channels_[bytes] = {out_.declare(message), out_.declare(message),
                              operation(program::Op::transfer, sending_, onward),
                              operation(program::Op::receive, receiving_, -onward)};
 }
@@ -50,16 +51,21 @@ void Boundary::take(BufferId tensor) {
   post();
 }
 
+// Megatron's schedules.py keeps one handle in each direction, and waits for it at the next send.
 void Boundary::send(BufferId tensor) {
+  finish_send();
+  const Channel& outgoing = channel(out_.program().buffers[index(tensor)].bytes);
+  out_.move(tensor, in_flight_ = outgoing.outbox);
   order(sending_, Stream::compute);
-  out_.reads(tensor, sending_);
-  out_.emit(channel(out_.program().buffers[index(tensor)].bytes).send);
-  if (overlapped_) {
-    out_.record_stream(tensor, sending_);
-  } else {
-    order(Stream::compute, sending_);
-  }
-  out_.free(tensor);
+  out_.reads(in_flight_, sending_);
+  out_.emit(outgoing.send);
+  if (!overlapped_) finish_send();
+}
+
+void Boundary::finish_send() {
+  if (in_flight_ == no<BufferId>) return;
+  order(Stream::compute, sending_);
+  out_.free(std::exchange(in_flight_, no<BufferId>));
 }
 
 void Boundary::order(Stream waiter, Stream stream) {

@@ -17,13 +17,15 @@ class Boundary {
   void expect(std::vector<Bytes> sizes);
   /// Compute waits for the next arrival, which becomes `tensor`.
   void take(BufferId tensor);
-  /// Sends `tensor` and frees it.
+  /// Sends `tensor` and frees it: at once, or where sends overlap, before the next.
   void send(BufferId tensor);
+  /// Waits for a send that overlaps, and frees its tensor.
+  void finish_send();
 
  private:
   /// The table entries for one size are shared, so that equal micro-batches give equal code.
   struct Channel {
-    BufferId inbox;
+    BufferId inbox, outbox;
     program::Instruction send, receive;
   };
   const Channel& channel(Bytes bytes);
@@ -38,6 +40,7 @@ class Boundary {
   std::map<Bytes, Channel> channels_;
   std::vector<Bytes> expected_;
   std::size_t next_ = 0;
+  BufferId in_flight_ = no<BufferId>;
 };
 
 }  // namespace shardsim::job

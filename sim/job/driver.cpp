@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/job/lengths.hpp"
 #include "sim/program/loops.hpp"
 
 namespace shardsim::job {
@@ -73,6 +74,21 @@ void Driver::for_each_chunk(const Visit& visit) {
   }
 }
 
+double Driver::TracedAction::model_flops() const {
+  double total = 0;
+  for (std::size_t chunk = 0; chunk < tapes.size(); ++chunk) {
+    const Replay& replay = (*chunks)[chunk];
+    for (const std::size_t first : tapes[chunk]) {
+      total += replay.tape(first).model_flops;
+      const auto rest = stretches.find(first);
+      if (rest == stretches.end()) continue;
+      for (const Stretch& stretch : rest->second)
+        total += static_cast<double>(stretch.passes) * replay.tape(stretch.tape).model_flops;
+    }
+  }
+  return total;
+}
+
 program::BlockId Driver::initialise() {
   return out_.block([&] {
     out_.phase(Phase::init);
@@ -106,13 +122,10 @@ program::BlockId Driver::step(const std::vector<Count>& lengths) {
   model_flops_ = 0;
   for (const Batches* some : {&scored, &batches}) {
     for (const TracedAction& action : some->forwards) {
-      for (std::size_t chunk = 0; chunk < action.tapes.size(); ++chunk) {
-        for (const std::size_t tape : action.tapes[chunk]) {
-          model_flops_ += (*action.chunks)[chunk].tape(tape).model_flops;
-        }
-      }
+      model_flops_ += action.model_flops();
     }
   }
+  for_each_chunk([](Replay& chunk) { chunk.forget_events(); });
   if (!first && step.states == states()) steady_ = step;
   return step.block;
 }
@@ -135,7 +148,9 @@ program::BlockId Driver::save(bool leader) {
 Driver::Batches Driver::trace(const std::vector<BatchAction>& actions, Phase phase,
                               const std::vector<Count>& lengths) {
   Batches batches{static_cast<int>(lengths.size())};
-  const auto add = [&](const Forward& forward, Mode mode, Phase in) {
+  // Each stretch is a tape, and where lengths vary each length has its own.
+  const Count most_stretches = steps_differ(scenario_.workload) ? usual_stretches : 256;
+  const auto add = [&](const Forward& forward, Mode mode, Phase in, bool every_token = true) {
     TracedAction traced{&participants_.at(forward.participant),
                         script_.participants[forward.participant].owner, in, mode == Mode::train};
     for (Replay& chunk : *traced.chunks) {
@@ -144,10 +159,20 @@ Driver::Batches Driver::trace(const std::vector<BatchAction>& actions, Phase pha
       settings.micro_batch = forward.samples;
       settings.keep_logits = forward.gathers_logits;
       settings.adapters_off = forward.adapters_off;
+      if (mode == Mode::generate) settings.new_tokens = scenario_.workload.new_tokens;
       std::vector<std::size_t>& tapes = traced.tapes.emplace_back();
       for (const Count length : lengths) {
         settings.seq_len = length;
-        out_.on_behalf_of(traced.owner, [&] { tapes.push_back(chunk.trace(settings)); });
+        out_.on_behalf_of(traced.owner, [&] {
+          if (every_token || !is_sampled(chunk.model().facts(), settings.new_tokens))
+            return tapes.push_back(chunk.trace(settings));
+          model::TraceSettings prompt = settings;
+          prompt.new_tokens = 1;
+          tapes.push_back(chunk.trace(prompt));
+          std::vector<Stretch>& rest = traced.stretches[tapes.back()];
+          if (rest.empty())
+            rest = trace_stretches(chunk, settings, usual_stretches, most_stretches);
+        });
       }
     }
     batches.forwards.push_back(std::move(traced));
@@ -156,7 +181,8 @@ Driver::Batches Driver::trace(const std::vector<BatchAction>& actions, Phase pha
     if (const auto* forward = std::get_if<Forward>(&action)) {
       add(*forward, forward->with_gradients ? Mode::train : Mode::eval, phase);
     } else if (const auto* generate = std::get_if<Generate>(&action)) {
-      add({generate->participant, generate->samples}, Mode::generate, Phase::generate);
+      add({generate->participant, generate->samples}, Mode::generate, Phase::generate,
+          generate->every_token);
     } else {
       const Chunks* chunks = &participants_.at(std::get<Backward>(action).participant);
       const auto saved = std::ranges::find_if(batches.forwards, [&](const TracedAction& traced) {
@@ -189,7 +215,8 @@ void Driver::run_micro_batches(const Batches& batches, Predictions& predictions)
   for (const Task& task : tasks) {
     const BoundTape& bound = first.chunk(task).tape(first.tape(task));
     const TensorId arrival = task.backward ? bound.tape.output_gradient : bound.tape.stage_input;
-    if (arrival != no<TensorId>) arrivals[task.backward].push_back(bound.bytes(arrival));
+    if (arrival != no<TensorId>)
+      arrivals[task.backward].push_back(out_.program().buffers[index(bound.buffer(arrival))].bytes);
   }
   activations_.expect(std::move(arrivals[0]));
   gradients_.expect(std::move(arrivals[1]));
@@ -217,6 +244,8 @@ void Driver::run_micro_batches(const Batches& batches, Predictions& predictions)
       out_.call(pool.intern(out_.collect([&] { run_task(task); })), frame);
     }
   }));
+  activations_.finish_send();
+  gradients_.finish_send();
   for (const Frames& chunk : frames) {
     out_.program().frames = std::max(out_.program().frames, chunk.count());
   }
@@ -240,6 +269,9 @@ void Driver::run_forward(const TracedAction& action, const Task& task, Predictio
   if (blocking) out_.sync(Stream::compute);
   if (tape.stage_input == no<TensorId>) out_.host_ops(scenario_.behaviours.host_work.micro_batch);
   out_.call(chunk.lower(action.tape(task), {.saves = action.has_backward}));
+  if (const auto rest = action.stretches.find(action.tape(task)); rest != action.stretches.end()) {
+    for (const Stretch& stretch : rest->second) chunk.repeat(stretch.tape, {}, stretch.passes);
+  }
   with_buffer(bound, tape.stage_output, [&](BufferId buffer) { activations_.send(buffer); });
   with_buffer(bound, tape.logits, [&](BufferId buffer) { predictions.add(buffer); });
   if (!action.has_backward) release(bound);

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <vector>
 
 #include "sim/job/boundary.hpp"
+#include "sim/job/generation.hpp"
 #include "sim/job/lower.hpp"
 #include "sim/job/predictions.hpp"
 #include "sim/job/replay.hpp"
@@ -42,7 +44,10 @@ class Driver {
     Phase phase{};
     bool has_backward = false;
     std::vector<std::vector<std::size_t>> tapes;  ///< By chunk, then micro-batch.
+    /// What follows each of those tapes that holds only the prompt of a generation.
+    std::map<std::size_t, std::vector<Stretch>> stretches;
 
+    [[nodiscard]] double model_flops() const;
     [[nodiscard]] Replay& chunk(const Task& task) const { return (*chunks)[task.chunk]; }
     [[nodiscard]] std::size_t tape(const Task& task) const {
       return tapes[task.chunk][task.micro_batch];

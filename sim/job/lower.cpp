@@ -6,6 +6,7 @@
 
 #include "sim/job/driver.hpp"
 #include "sim/job/framework_spec.hpp"
+#include "sim/job/generation.hpp"
 #include "sim/job/lengths.hpp"
 #include "sim/scenario/keys.hpp"
 
@@ -74,8 +75,9 @@ void check_size(const Scenario& scenario, const model::Facts& facts, const Mesh&
   const Count batches = workload.steps.value_or(most_steps) * workload.grad_accum + evaluated;
   const Count passes =
       workload.mode == Mode::generate ? std::max<Count>(workload.new_tokens, 1) : 1;
+  const Count tapes = is_sampled(facts, passes) ? usual_stretches + 2 : passes;
   const Count distinct = distinct_lengths(workload, batches);
-  if (distinct > 1 && distinct * passes * layers > max_traced_layers) {
+  if (distinct > 1 && distinct * tapes * layers > max_traced_layers) {
     throw InputError(scenario.where(keys::seq_len),
                      "{} different lengths through {} layers are more than the {} layer passes "
                      "that can be traced; lower steps, grad_accum or eval.samples",
@@ -164,8 +166,7 @@ model::TraceSettings trace_settings(const Scenario& scenario, const model::Model
           .frozen = dtypes.compute.frozen,
           .adapters = dtypes.compute.adapters,
           .autocast = dtypes.autocast,
-          .gradients_in_place = scenario.behaviours.gradients_in_place,
-          .new_tokens = std::max<Count>(workload.new_tokens, 1)};
+          .gradients_in_place = scenario.behaviours.gradients_in_place};
 }
 
 LoweredJob lower(const Script& script, const Platform& platform) {

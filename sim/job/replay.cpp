@@ -99,7 +99,8 @@ void Replay::bind(BoundTape& bound) {
     bound.batch.push_back(out.declare({bytes, unscoped("batch"), Category::buffers}));
   }
   if (bound.tape.kept_output != no<model::TensorId>) {
-    bound.kept_output = out.declare({bound.bytes(bound.tape.kept_output), unscoped("kept output")});
+    bound.kept_output = out.declare(
+        {bound.tape.tensors[index(bound.tape.kept_output)].bytes, unscoped("kept output")});
   }
   bound.model_flops = model_flops(stage_, bound.tape);
   lowered_.emplace_back();
@@ -113,11 +114,17 @@ program::BlockId Replay::lower(std::size_t tape, const Pass& pass) {
       return known.block;
     }
   }
+  if (BoundTape& bound = tapes_[tape]; bound.tape.forward.empty()) {
+    bound.tape = model_.trace(bound.settings);
+    hooks_->localise(bound.tape);
+  }
   Lowered fresh{pass, emit.state};
   // The probes measure the policy's activations, and so pass over what a step does before that.
   const bool probes = stage_.scenario.workload.objective == Objective::sft ||
                       tapes_[tape].settings.mode == Mode::train;
   fresh.block = emit.out.block([&] {
+    // A phase also restarts the count of launches, which lets a repeated token's state recur.
+    if (tapes_[tape].settings.resumes) emit.out.phase(Phase::generate);
     if (!pass.backward) {
       load_batch(tape);
       if (probes) emit.out.probe(program::Probe::before_forward);
@@ -131,6 +138,19 @@ program::BlockId Replay::lower(std::size_t tape, const Pass& pass) {
   });
   fresh.after = emit.state;
   return lowered_[tape].emplace_back(std::move(fresh)).block;
+}
+
+void Replay::forget_events() {
+  constexpr std::size_t kept = 16;
+  for (std::size_t i = kept; i < tapes_.size(); ++i) {
+    model::Tape& tape = tapes_[i].tape;
+    if (tape.forward.empty()) continue;
+    // `clear` would keep the memory.
+    tape.tensors = std::vector<model::TapeTensor>();
+    tape.kernels = std::vector<model::TapeKernel>();
+    tape.forward = std::vector<model::Event>();
+    tape.backward = std::vector<model::Event>();
+  }
 }
 
 void Replay::repeat(std::size_t tape, const Pass& pass, Count times) {

@@ -15,7 +15,7 @@ namespace shardsim::job {
 /// A tape whose tensors and kernels have their places in the program's tables.
 struct BoundTape {
   model::TraceSettings settings;
-  model::Tape tape;
+  model::Tape tape;  ///< Its tables and events are empty after `Replay::forget_events`.
   std::uint32_t first_buffer = 0, first_kernel = 0;
   std::vector<BufferId> batch;
   BufferId kept_output = no<BufferId>;  ///< Takes over `Tape::kept_output` after forward.
@@ -24,7 +24,6 @@ struct BoundTape {
   [[nodiscard]] BufferId buffer(model::TensorId id) const {
     return BufferId(first_buffer + index(id));
   }
-  [[nodiscard]] Bytes bytes(model::TensorId id) const { return tape.tensors[index(id)].bytes; }
 };
 
 /// One pipeline stage, or virtual stage, under its framework.
@@ -43,6 +42,9 @@ class Replay {
 
   /// Emits `pass` so many times.
   void repeat(std::size_t tape, const Pass& pass, Count times);
+
+  /// Saves memory in a job of many lengths. A tape that is needed again is traced again.
+  void forget_events();
 
   [[nodiscard]] const model::Model& model() const { return model_; }
   PipelineStage& stage() { return stage_; }

@@ -11,6 +11,10 @@
 namespace shardsim::job {
 namespace {
 
+std::string no_effect(std::string_view key, std::string_view needs) {
+  return fmt::format("{} has no effect without {}", key, needs);
+}
+
 constexpr int default_varying_steps = 16;
 /// The first, and one for each quarter of the distribution.
 constexpr int default_quantile_steps = 5;
@@ -106,8 +110,9 @@ void warn_of_idle_options(Scenario& scenario) {
                options.pin_memory != usual.pin_memory && layout_of(scenario).tier() == Tier::none,
                keys::pin_memory, "offload");
   const AllocatorSettings& allocator = scenario.allocator;
+  // Unlike `warn_if_idle`, this warns of imported values too: people set these by hand.
   const auto warn_of_allocator = [&](bool idle, std::string_view key, std::string_view needs) {
-    if (idle) scenario.warnings.push_back(fmt::format("{} has no effect without {}", key, needs));
+    if (idle) scenario.warnings.push_back(no_effect(key, needs));
   };
   warn_of_allocator(
       allocator.garbage_collection_threshold > 0 && !allocator.per_process_memory_fraction,
@@ -122,7 +127,7 @@ void warn_of_idle_options(Scenario& scenario) {
 
 void warn_if_idle(Scenario& scenario, bool idle, std::string_view key, std::string_view needs) {
   if (!idle || !scenario.given.contains(key) || scenario.where(key).imported) return;
-  scenario.warnings.push_back(fmt::format("{} has no effect without {}", key, needs));
+  scenario.warnings.push_back(no_effect(key, needs));
 }
 
 void always_reduce_once(Scenario& scenario) {

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/job/generation.hpp"
 #include "sim/job/lengths.hpp"
 
 namespace shardsim::job {
 namespace {
 
-/// A completion is cut into this many stretches, in each of which one token stands for all.
+/// Of a completion. They are few, since every step of a rollout may have lengths of its own.
 constexpr Count stretches = 3;
 
 }  // namespace
@@ -45,19 +46,11 @@ void Rollouts::with_transformers(Count sequences, Count prompt, Count length) {
   model::TraceSettings settings = policy_.settings();
   settings.mode = Mode::generate;
   settings.micro_batch = sequences;
-  const auto run = [&](Count cached, Count passes) {
-    settings.seq_len = cached;
-    if (passes > 0) policy_.repeat(policy_.trace(settings), pass, passes);
-  };
-  run(prompt, 1);
-  settings.resumes = true;
-  // The last pass has the largest cache, and is simulated as it is.
-  const Count between = std::max<Count>(length - prompt - 2, 0);
-  for (Count i = 0; i < stretches; ++i) {
-    const Count from = between * i / stretches, to = between * (i + 1) / stretches;
-    run(prompt + (from + to) / 2, to - from);
-  }
-  run(length - 2, length - prompt > 1 ? 1 : 0);
+  settings.seq_len = prompt;
+  policy_.repeat(policy_.trace(settings), pass, 1);
+  settings.new_tokens = length - prompt;
+  for (const auto [tape, passes] : trace_stretches(policy_, settings, stretches, stretches))
+    policy_.repeat(tape, pass, passes);
   if (pass.unwrapped) policy_.hooks().shard_again(true);
 }
 

@@ -36,6 +36,8 @@ struct Forward {
 struct Generate {
   std::size_t participant = 0;
   Count samples = 1;
+  /// The plain twin of sim/job/generation.hpp. It takes 9 KiB for each token and layer.
+  bool every_token = false;
 };
 
 struct Backward {

@@ -110,11 +110,12 @@ void check_generation(const Scenario& scenario, const Facts& facts) {
                      "generate is not simulated under pp or cp; set both to 1, and split the model "
                      "with tp or by sharding");
   const Count most = most_generated_layers / std::max(facts.layers, 1);
-  if (scenario.workload.new_tokens > most)
-    throw InputError(scenario.where(keys::new_tokens),
-                     "{} is more than the {} that can be simulated for {} layers; move the rest "
-                     "into seq_len, which gives the same KV cache",
-                     scenario.workload.new_tokens, most, facts.layers);
+  if (!facts.decoder_only && scenario.workload.new_tokens > most)
+    throw InputError(
+        scenario.where(keys::new_tokens),
+        "{} is more than the {} that can be simulated for an encoder-decoder of {} layers; "
+        "ask for fewer",
+        scenario.workload.new_tokens, most, facts.layers);
 }
 
 void check_objective(const Scenario& scenario, const Facts& facts) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
+#include <mutex>
 
 #include "sim/model/autograd/layer_runner.hpp"
 #include "sim/model/checks.hpp"
@@ -16,6 +18,7 @@ namespace shardsim::model {
 namespace {
 
 constexpr Count usual_seq_len = 2048;
+constexpr std::size_t most_kept_events = 100'000;
 
 std::unique_ptr<Net> build(const Scope& root, const ModelSettings& model) {
   return model.graph.is_null() ? build_net(root, model.document) : build_traced(root, model.graph);
@@ -131,9 +134,35 @@ struct Model::Data {
   Blueprint blueprint;
   std::unique_ptr<Net> net;
   std::vector<ModelPart> stages;
+
+  mutable std::mutex mutex;
+  mutable std::deque<std::pair<TraceSettings, Tape>> kept;
+  mutable std::size_t kept_events = 0;
 };
 
 Model::Model(const Scenario& scenario) : data_(std::make_shared<const Data>(scenario)) {}
+
+bool Model::is_of(const Scenario& scenario) const {
+  const Scenario& own = data_->blueprint.scenario;
+  // These follow the cluster and the offload, and only the framework reads them.
+  Workload workload = scenario.workload;
+  workload.grad_accum = own.workload.grad_accum;
+  if (workload != own.workload) return false;
+  Strategy strategy = scenario.strategy;
+  strategy.shard_size = own.strategy.shard_size;
+  strategy.offload.params = own.strategy.offload.params;
+  strategy.offload.optimizer = own.strategy.offload.optimizer;
+  const auto same_key = [](const auto& a, const auto& b) { return a.first == b.first; };
+  return strategy == own.strategy && scenario.model == own.model &&
+         scenario.behaviours == own.behaviours && scenario.software == own.software &&
+         std::ranges::equal(scenario.given, own.given, same_key);
+}
+
+Model Model::keeping_tapes() const {
+  Model same = *this;
+  same.keeps_tapes_ = true;
+  return same;
+}
 
 const Facts& Model::facts() const { return data_->blueprint.facts; }
 
@@ -142,10 +171,21 @@ const Weights& Model::weights(int stage) const { return data_->stages.at(stage).
 Tape Model::trace(const TraceSettings& settings) const {
   TraceSettings resolved = settings;
   if (resolved.seq_len == 0) resolved.seq_len = facts().seq_len;
+  if (keeps_tapes_) {
+    const std::scoped_lock lock(data_->mutex);
+    for (const auto& [known, tape] : data_->kept) {
+      if (known == resolved) return tape;
+    }
+  }
   std::optional<Tape> tape = data_->record(resolved, !settings.every_layer);
   if (!tape) tape = data_->record(resolved, false);
   if (data_->blueprint.scenario.workload.kernels == Kernels::compiled)
     fuse_kernels(*tape, weights(settings.stage));
+  if (keeps_tapes_) {
+    const std::scoped_lock lock(data_->mutex);
+    data_->kept_events += tape->forward.size() + tape->backward.size();
+    if (data_->kept_events <= most_kept_events) data_->kept.emplace_back(resolved, *tape);
+  }
   return std::move(*tape);
 }
 

@@ -71,6 +71,11 @@ class Model {
   /// offload and the tensor, context, expert and pipeline layout. Throws InputError.
   explicit Model(const Scenario& scenario);
 
+  /// Whether `scenario` would build this same model.
+  [[nodiscard]] bool is_of(const Scenario& scenario) const;
+  /// The same model, which keeps its first tapes for when they are asked for again.
+  [[nodiscard]] Model keeping_tapes() const;
+
   [[nodiscard]] const Facts& facts() const;
   [[nodiscard]] const Weights& weights(int stage) const;
   [[nodiscard]] Tape trace(const TraceSettings& settings) const;
@@ -79,6 +84,7 @@ class Model {
  private:
   struct Data;
   std::shared_ptr<const Data> data_;
+  bool keeps_tapes_ = false;
 };
 
 }  // namespace shardsim::model

@@ -108,7 +108,8 @@ void fill_weights(ModelPart& stage, const Blueprint& blueprint, const std::vecto
   weights.model_elements = blueprint.facts.parameters;
   stage.modules.assign(member.size(), no<ModuleId>);
   stage.parameters.assign(blueprint.parameters.size(), no<ParamId>);
-  stage.bracketed.assign(member.size(), false);
+  stage.bracketed =
+      blueprint.scenario.behaviours.hooks_every_module ? member : std::vector(member.size(), false);
   weights.modules.reserve(std::count(member.begin(), member.end(), true));
 
   for (std::size_t i = 0; i < member.size(); ++i) {

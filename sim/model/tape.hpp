@@ -92,7 +92,7 @@ enum class Action : std::uint8_t {
   transfer,   ///< `subject` indexes `transfers`.
   join,       ///< Later kernels wait for the overlapped transfers so far.
   host_sync,  ///< The host reads a value, such as the experts' token counts.
-  /// `subject` is a module that has parameters at or below it: its forward, or its backward,
+  /// `subject` is a module that `ModelPart::bracketed` lists: its forward, or its backward,
   /// starts. Backward brackets follow the gradient: they open when it reaches the module's output
   /// and close after its last `gradient`. They nest. Both kinds occur for frozen modules too.
   enter,

@@ -33,9 +33,11 @@ class Builder {
   /// The instructions that `body` emits. Calls may be nested.
   template <typename Body>
   Block collect(Body&& body) {
-    Block outer = std::exchange(current_, {});
+    const auto start = std::ssize(current_);
     body();
-    return std::exchange(current_, std::move(outer));
+    Block code(current_.begin() + start, current_.end());
+    current_.resize(start);
+    return code;
   }
   /// The same, as a new block.
   template <typename Body>
@@ -115,7 +117,7 @@ class Builder {
   }
 
   Program program_;
-  Block current_;
+  Block current_;  ///< Of every open `collect`, the outermost first.
   Owner owner_ = Owner::policy;
 };
 

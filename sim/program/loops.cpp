@@ -9,12 +9,9 @@ bool same(const Instruction& x, const Instruction& y) {
   return x.op == y.op && x.stream == y.stream && x.a == y.a && x.b == y.b;
 }
 
-struct Loop {
-  std::size_t start = 0, period = 0, times = 0;
-};
+}  // namespace
 
-/// The shortest period whose repeats cover at least a quarter of the code.
-Loop find_loop(const Block& code) {
+Loop find_loop(std::span<const Instruction> code) {
   const std::size_t middle = code.size() / 2;
   for (std::size_t period = 1; period <= code.size() / 3; ++period) {
     std::size_t start = middle;
@@ -27,8 +24,6 @@ Loop find_loop(const Block& code) {
   }
   return {};
 }
-
-}  // namespace
 
 BlockId BlockPool::intern(Block code) {
   std::size_t hash = 0;

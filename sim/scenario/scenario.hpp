@@ -16,6 +16,7 @@ struct ModelSettings {
   std::string name;  ///< For reports.
   Value document;    ///< A Hugging Face config, a layer graph or a traced graph.
   Value graph;       ///< The traced graph that stands for `document`; null for a built-in model.
+  bool operator==(const ModelSettings&) const = default;
 };
 
 // ------------------------------------------------------------------------------------- cluster
@@ -26,6 +27,7 @@ enum class NetworkKind : std::uint8_t { infiniband, roce, efa, ethernet, nvlink 
 struct Straggler {
   int rank = 0;
   double slowdown = 1;
+  bool operator==(const Straggler&) const = default;
 };
 
 /// docs/studies.md gives the sources of the defaults.
@@ -33,6 +35,7 @@ struct Failures {
   double gpu_mtbf_s = 50'000 * 3600.0;
   double restart_s = 600;
   Rate storage_rate = 1'200'000'000;  ///< Of one node.
+  bool operator==(const Failures&) const = default;
 };
 
 /// What the user wrote over a machine. `sim/topology` fills in the rest.
@@ -51,6 +54,7 @@ struct ClusterSettings {
   std::optional<Bytes> nvme_capacity;
   std::vector<Straggler> stragglers;
   std::optional<Failures> failures;
+  bool operator==(const ClusterSettings&) const = default;
 };
 
 // ------------------------------------------------------------------------------------ workload
@@ -96,6 +100,7 @@ struct Checkpointing {
   Kind kind = Kind::none;
   int every = 1;
   double fraction = 1;
+  bool operator==(const Checkpointing&) const = default;
 };
 
 /// One length when `min` equals `max`. Otherwise each sample has its own, from `median` or
@@ -110,6 +115,7 @@ struct SeqLen {
 
   [[nodiscard]] bool varies() const { return min != max; }
   [[nodiscard]] bool per_sample() const { return median > 0 || !lengths.empty(); }
+  bool operator==(const SeqLen&) const = default;
 };
 
 struct Lora {
@@ -118,11 +124,13 @@ struct Lora {
   double dropout = 0;
   Dtype dtype = Dtype::fp32;
   std::vector<std::string> modules_to_save;
+  bool operator==(const Lora&) const = default;
 };
 
 struct Trainable {
   std::vector<std::string> modules;
   int last_layers = 0;
+  bool operator==(const Trainable&) const = default;
 };
 
 struct Rollout {
@@ -131,17 +139,20 @@ struct Rollout {
   double gpu_memory_utilization = 0.3;
   bool sleep = false;
   std::optional<int> tensor_parallel;  ///< Unset: the fewest GPUs whose shares hold the model.
+  bool operator==(const Rollout&) const = default;
 };
 
 struct Teacher {
   ModelSettings model;  ///< Its document is null unless the job distils.
   Quantize quantize = Quantize::none;
   Count hidden = 0;
+  bool operator==(const Teacher&) const = default;
 };
 
 struct Images {
   Count per_sample = 1;
   Count height = 0, width = 0;  ///< 0: the vision tower's usual size.
+  bool operator==(const Images&) const = default;
 };
 
 struct Evaluation {
@@ -149,6 +160,7 @@ struct Evaluation {
   Count samples = 1;  ///< Over all ranks.
   bool keep_logits = false;
   Count accumulation_steps = 0;  ///< 0: kept logits stay on the GPU until the end.
+  bool operator==(const Evaluation&) const = default;
 };
 
 struct Save {
@@ -156,6 +168,7 @@ struct Save {
   bool to_cpu = true;
   bool rank0_only = true;
   bool optimizer = false;
+  bool operator==(const Save&) const = default;
 };
 
 struct Workload {
@@ -202,6 +215,7 @@ struct Workload {
   [[nodiscard]] Count sequences_per_sample() const {
     return objective == Objective::dpo || objective == Objective::pairwise ? 2 : 1;
   }
+  bool operator==(const Workload&) const = default;
 };
 
 // ------------------------------------------------------------------------------------ strategy
@@ -218,12 +232,14 @@ enum class TokenDispatcher : std::uint8_t { alltoall, allgather };
 
 struct Offload {
   Tier params = Tier::none, optimizer = Tier::none, activations = Tier::none;
+  bool operator==(const Offload&) const = default;
 };
 
 struct Wrap {
   enum class Kind : std::uint8_t { layer, none, min_params };
   Kind kind = Kind::layer;
   Count min_params = 0;
+  bool operator==(const Wrap&) const = default;
 };
 
 /// The frameworks' own options, under their own names. DeepSpeed's sizes count elements.
@@ -279,6 +295,7 @@ struct Options {
   bool tp_comm_overlap = false;
   ContextExchange cp_comm_type = ContextExchange::p2p;
   TokenDispatcher moe_token_dispatcher_type = TokenDispatcher::alltoall;
+  bool operator==(const Options&) const = default;
 };
 
 struct Strategy {
@@ -299,6 +316,7 @@ struct Strategy {
   std::vector<int> stage_layers;  ///< Layers in each of the pp x virtual stages; empty: automatic.
   bool sequence_parallel = false;
   Options options;
+  bool operator==(const Strategy&) const = default;
 };
 
 /// PYTORCH_CUDA_ALLOC_CONF, and torch.cuda.set_per_process_memory_fraction.

@@ -44,6 +44,8 @@ struct Behaviours {
   bool fp32_batch_norm_units = false;
   /// Offloaded activations wait in page-locked memory.
   bool pins_offloaded_activations = true;
+  /// Modules without parameters have hooks too.
+  bool hooks_every_module = false;
 
   // These come from tables/behaviours.yaml, which gives the releases and the source of each.
 
@@ -92,6 +94,20 @@ struct Behaviours {
   bool zero_grad_keeps_memory = false;
   /// The backward of a square takes its input to the power of one, which makes a copy.
   bool square_backward_copies = false;
+  /// `attention: flash` is FlashAttention-1, or its Triton version.
+  bool flash_attn_is_first_version = false;
+  /// SDPA's fused kernels are of that generation too.
+  bool sdpa_has_first_flash = false;
+  /// SDPA takes cuDNN's kernel on the GPUs where that is the faster.
+  bool sdpa_prefers_cudnn = false;
+  /// `kernels: fused` means Liger's, which has no attention of its own.
+  bool fusing_leaves_attention = false;
+  /// The CUDA context holds every kernel of every library, used or not.
+  bool loads_kernels_eagerly = false;
+  /// bitsandbytes' 4-bit matmul keeps its input for backward, although it does not need it.
+  bool nf4_matmul_saves_input = false;
+  /// Pinned host memory is not rounded up to a power of two.
+  bool pins_exact_sizes = false;
   /// Weights that need no conversion stay in the checkpoint's mapped file.
   bool maps_checkpoint = false;
   /// `device_map="auto"` leaves each GPU room for the largest module, not for an average one.
@@ -123,8 +139,6 @@ struct Behaviours {
   bool zero_offloads_every_sum = false;
   /// With offload, they look for infinities in an fp32 copy of each gradient.
   bool zero_checks_overflow_in_fp32 = false;
-  /// They make that check in bf16 too, not only in fp16.
-  bool zero_checks_bf16_overflow = false;
   /// They reduce each slice of a bucket to its owner, instead of all-reducing it.
   bool zero_reduces_to_owners = false;
   /// Stage 0 in bf16 runs BF16_Optimizer, which shards the optimizer's state.
@@ -139,6 +153,8 @@ struct Behaviours {
   bool zero3_keeps_embedding = false;
   /// ZeRO-3 restarts its count of gathered elements at each forward, not only after backward.
   bool zero3_recounts_at_forward = false;
+
+  bool operator==(const Behaviours&) const = default;
 };
 
 }  // namespace shardsim

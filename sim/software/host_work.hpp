@@ -14,6 +14,8 @@ struct HostWork {
   Count megatron_gradient = 0;
   /// A process before its first tensor: its private memory, and its libraries' file-backed pages.
   Bytes process_bytes = 0, library_bytes = 0;
+
+  bool operator==(const HostWork&) const = default;
 };
 
 HostWork read_host_work(const Library& library);

@@ -24,6 +24,8 @@ struct Software {
   std::array<std::string, library_names.size()> versions;
   std::string date;  ///< "YYYY-MM", or empty.
   std::string trainer{trainer_names.front()};
+
+  bool operator==(const Software&) const = default;
 };
 
 /// Gives each library without a version the release of `date`, or else the newest that we follow.

@@ -6,14 +6,15 @@
 namespace shardsim::study {
 
 /// Checks a scenario document against its cluster and its model. Throws InputError.
-inline analysis::Setup prepare(const Value& document, const Library& library) {
-  return analysis::prepare(importers::read_scenario(document, library), library);
+inline analysis::Setup prepare(const Value& document, const Library& library,
+                               analysis::SharedWork* shared = nullptr) {
+  return analysis::prepare(importers::read_scenario(document, library), library, shared);
 }
 
 /// Simulates a scenario document. Throws InputError.
 inline analysis::Run evaluate(const Value& document, const Library& library,
                               const analysis::RunOptions& options = {}) {
-  return analysis::simulate(prepare(document, library), options);
+  return analysis::simulate(prepare(document, library, options.shared), options);
 }
 
 /// The warning of a search that goes on past a defect of the simulator.

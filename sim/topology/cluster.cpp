@@ -82,6 +82,7 @@ struct Cluster::Data {
   Placement placement;
   ClusterSettings settings;
   std::vector<std::string> warnings;
+  bool loads_kernels_eagerly;
 };
 
 Cluster::Cluster(const Scenario& scenario, const Library& library) {
@@ -91,8 +92,9 @@ Cluster::Cluster(const Scenario& scenario, const Library& library) {
   check_stragglers(scenario, placement.ranks());
   add_warnings(placement, scenario, library, warnings);
   ClusterSettings settings = filled_settings(scenario.cluster, placement.machine());
-  data_ = std::make_shared<const Data>(
-      Data{std::move(placement), std::move(settings), std::move(warnings)});
+  data_ = std::make_shared<const Data>(Data{std::move(placement), std::move(settings),
+                                            std::move(warnings),
+                                            scenario.behaviours.loads_kernels_eagerly});
 }
 
 int Cluster::world_size() const { return placement().ranks(); }
@@ -104,10 +106,17 @@ const ClusterSettings& Cluster::settings() const { return data_->settings; }
 const std::vector<std::string>& Cluster::warnings() const { return data_->warnings; }
 const std::string& Cluster::gpu_name() const { return placement().type(0).gpu.name; }
 Bytes Cluster::gpu_memory() const { return placement().type(0).gpu.memory; }
-Bytes Cluster::gpu_context() const {
-  return std::llround(placement().range(0).constants.context_mib) * MiB;
+Bytes Cluster::gpu_context(int type) const {
+  const Constants& constants = placement().range(type).constants;
+  const double unused_kernels = data_->loads_kernels_eagerly ? constants.eager_loading_mib : 0;
+  return std::llround(constants.context_mib + unused_kernels) * MiB;
 }
 const Placement& Cluster::placement() const { return data_->placement; }
+
+bool Cluster::operator==(const Cluster& other) const {
+  return settings() == other.settings() &&
+         data_->loads_kernels_eagerly == other.data_->loads_kernels_eagerly;
+}
 
 std::string Cluster::describe() const {
   std::string text;

@@ -26,7 +26,8 @@ class Cluster {
   [[nodiscard]] std::string describe() const;
   /// The usable memory of the first rank's GPU.
   [[nodiscard]] Bytes gpu_memory() const;
-  [[nodiscard]] Bytes gpu_context() const;
+  /// The CUDA context on the GPUs of one type of node.
+  [[nodiscard]] Bytes gpu_context(int type) const;
   /// The cuBLAS workspace of the first rank's GPU.
   [[nodiscard]] Bytes blas_workspace() const;
   /// The dense peak of all the job's GPUs in FLOP/s: the denominator of MFU.
@@ -37,6 +38,9 @@ class Cluster {
   /// The first rank's GPU, as the catalogue names it.
   [[nodiscard]] const std::string& gpu_name() const;
   [[nodiscard]] const Placement& placement() const;
+
+  /// Of two clusters from one Library.
+  bool operator==(const Cluster& other) const;
 
  private:
   struct Data;

@@ -55,7 +55,7 @@ def test_no_error_on_measured_runs_is_above_the_published_one(shardsim):
 
 
 def test_every_public_failure_is_found_in_its_place(shardsim):
-    names = ("threads", "reports", "objectives-published")
+    names = ("threads", "reports", "measured/360-llama-factory", "measured/prime-rl")
     files = [shardsim.root / f"scenarios/cases/{name}.jsonl" for name in names]
     checks = shardsim.json("validate", *files)["checks"]
     exact = {"fits", "fails", "fails_where", "parameters"}

@@ -43,10 +43,8 @@ double shared_rate(const topology::Cluster& cluster, const std::vector<RankSet>&
   Plan plan;
   for (const RankSet& rank_set : rank_sets) {
     plan = costs->plan(costs->shape(rank_set), {kind, large});
-    std::vector<Load> loads;
-    costs->loads(rank_set, plan.pattern, loads);
-    for (const Load& load : loads)
-      sums[load.link] += static_cast<double>(load.weight) / weight_unit;
+    for (const auto& [link, weight] : link_weights(*costs, rank_set, plan.pattern))
+      sums[link] += static_cast<double>(weight) / weight_unit;
   }
   auto rate = static_cast<double>(plan.cap);
   for (const auto& [link, sum] : sums)
@@ -179,11 +177,10 @@ TEST_CASE("on uniform hardware, links of one kind carry one load") {
   const auto costs = bind(cluster);
   const std::vector<topology::Link>& links = cluster.placement().range(0).graph.links();
   for (const Flow flow : {Flow::ring, Flow::tree, Flow::exchange}) {
-    std::vector<Load> loads;
-    costs->loads({0, 1, cluster.world_size()}, pattern_of(flow), loads);
     std::map<topology::LinkKind, std::set<std::int64_t>> weights;
-    for (const Load& load : loads)
-      weights[links[index(load.link) % links.size()].kind].insert(load.weight);
+    for (const auto& [link, weight] :
+         link_weights(*costs, {0, 1, cluster.world_size()}, pattern_of(flow)))
+      weights[links[index(link) % links.size()].kind].insert(weight);
     INFO(machine << " " << index(flow));
     CHECK(weights.size() >= 2);
     for (const auto& [kind, values] : weights) CHECK(values.size() == 1);

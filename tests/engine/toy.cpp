@@ -45,9 +45,10 @@ cost::Plan ToyCosts::plan(cost::Shape shape, const Transfer& transfer) {
 }
 
 void ToyCosts::loads(const cost::RankSet& rank_set, cost::Pattern pattern,
-                     std::vector<cost::Load>& out) {
+                     const cost::LoadSink& out) {
   const auto load = [&](Link kind, int owner) {
-    out.push_back({cost::LinkId(owner * link_kinds + kind), cost::weight_unit});
+    const cost::Load one{cost::LinkId(kind), cost::weight_unit};
+    out({&one, 1}, std::size_t(owner) * link_kinds);
   };
   if (Way(pattern) == up) return load(uplink_in, rank_set.first / 2);
   if (Way(pattern) == down) return load(uplink_out, rank_set.first / 2);

@@ -46,7 +46,7 @@ class ToyCosts : public cost::Costs {
   cost::Shape shape(const cost::RankSet& rank_set) override;
   cost::Plan plan(cost::Shape shape, const Transfer& transfer) override;
   void loads(const cost::RankSet& rank_set, cost::Pattern pattern,
-             std::vector<cost::Load>& out) override;
+             const cost::LoadSink& out) override;
   Bytes communicator_bytes(cost::Shape) override { return communicator; }
 };
 

@@ -6,6 +6,7 @@
 
 #include "sim/engine/fair_share.hpp"
 #include "sim/engine/free_list.hpp"
+#include "sim/engine/split_program.hpp"
 #include "sim/program/verify.hpp"
 #include "tests/engine/toy.hpp"
 #include "tests/support/catch.hpp"
@@ -15,6 +16,7 @@ namespace {
 
 using cost::LinkId;
 using cost::weight_unit;
+using program::BlockId;
 using enum TransferKind;
 
 struct Dice {
@@ -92,19 +94,21 @@ TEST_CASE("the incremental solve equals the full one") {
 class RandomJob : public Job {
  public:
   /// An `orderly` job has only collectives of one group, each issued behind the compute stream.
-  static RandomJob from(int seed, bool orderly = false) {
+  /// Without `defers`, no free on the GPU waits for a stream, and loops go round several frames.
+  static RandomJob from(int seed, bool orderly = false, bool defers = true) {
     Dice dice{std::mt19937(seed)};
     const int inner = dice.pick({1, 2, 4}), outer = dice.pick({1, 2, 3, 4});
-    return {dice, inner, outer, dice.pick({1, 1, 2, 3}), orderly};
+    return {dice, inner, outer, dice.pick({1, 1, 2, 3}), orderly, defers};
   }
 
  private:
-  RandomJob(Dice dice, int inner, int outer, int stages, bool orderly)
+  RandomJob(Dice dice, int inner, int outer, int stages, bool orderly, bool defers)
       : Job(inner * outer * stages, stages, [=](int rank) { return rank / (inner * outer); }),
         groups_{group("inner", 1, inner), group("outer", inner, outer),
                 group("stages", inner * outer, stages)},
         stages_(stages),
-        orderly_(orderly) {
+        orderly_(orderly),
+        defers_(defers) {
     choose_hardware(dice);
     for (int i = 0; i < 3; ++i) {
       const unsigned seed = dice.engine();
@@ -112,10 +116,32 @@ class RandomJob : public Job {
       section(
           [&](int stage) {
             Dice same_for_all{std::mt19937(seed)};
-            repeat(block([&] { write_step(same_for_all, stage); }), times);
+            const BlockId step = block([&] { write_step(same_for_all, stage); });
+            repeat(defers ? step : overlapping(step, same_for_all), times);
           },
           {.only_if_still_growing = i == 2});
     }
+  }
+
+  /// Runs `step` twice, each time beside a buffer of the frame before, as a pipeline stage does.
+  BlockId overlapping(BlockId step, Dice& dice) {
+    program().frames = 2;
+    const BufferId saved = declare({.bytes = (1 + dice.below(30)) * MB, .framed = true});
+    const BlockId forward = block([&] {
+      alloc(saved);
+      call(step);
+    });
+    const BlockId backward = block([&] {
+      compute(100us);
+      probe(program::Probe::after_forward);
+      free(saved);
+      if (dice.one_in(8)) empty_cache();
+    });
+    return block([&] {
+      for (const BlockId pass : {forward, backward}) {
+        for (const std::uint32_t frame : {0, 1}) call(pass, frame);
+      }
+    });
   }
 
   void choose_hardware(Dice& dice) {
@@ -171,7 +197,9 @@ class RandomJob : public Job {
       }
       if (choice >= 12 && !held.empty()) {
         const auto freed = held.begin() + dice.below(int(held.size()));
-        for (int users = dice.below(3); users > 0; --users) record_stream(*freed, stream());
+        const bool waits = defers_ || program().buffers[index(*freed)].space != Space::device;
+        for (int users = waits ? dice.below(3) : 0; users > 0; --users)
+          record_stream(*freed, stream());
         free(*freed);
         held.erase(freed);
       }
@@ -192,7 +220,7 @@ class RandomJob : public Job {
 
   std::array<GroupId, 3> groups_;
   int stages_;
-  bool orderly_;
+  bool orderly_, defers_;
 };
 
 bool same_span(const Span& a, const Span& b) {
@@ -217,6 +245,7 @@ void require_same(const Result& fast, const Result& plain) {
     REQUIRE(a.sections == b.sections);
     REQUIRE(a.phases == b.phases);
     REQUIRE(a.peak_device == b.peak_device);
+    REQUIRE(a.peak_after_flush == b.peak_after_flush);
     REQUIRE(a.memory == b.memory);
     REQUIRE(std::equal(a.timeline.begin(), a.timeline.end(), b.timeline.begin(), b.timeline.end(),
                        same_span));
@@ -264,6 +293,27 @@ TEST_CASE("the shortcuts change no result, and the parts of a section add up to 
                               split.compute + split.launch) == record.end - record.start);
     }
   }
+  CHECK(skipped > 15);
+}
+
+TEST_CASE("running the allocator ahead of the clock changes no result") {
+  int failed = 0, retried = 0, skipped = 0;
+  for (int seed = 700; seed < 900; ++seed) {
+    CAPTURE(seed);
+    RandomJob job = RandomJob::from(seed, seed % 3 == 0, false);
+    job.options.timelines = false;
+    job.costs.gpu.segment_free = 70us;
+    REQUIRE(split_program(BoundProgram(job.program(), job.costs, true, nullptr)).has_value());
+    const Result fast = job.run();
+    job.options.shortcuts = false;
+    const Result plain = job.run();
+    require_same(fast, plain);
+    failed += int{plain.failure.has_value()};
+    retried += int{plain.classes.back().sections.front().retries > 0};
+    skipped += int{2 * fast.stats.events < plain.stats.events};
+  }
+  CHECK(failed > 20);
+  CHECK(retried > 3);
   CHECK(skipped > 15);
 }
 

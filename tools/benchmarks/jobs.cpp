@@ -2,7 +2,7 @@
 
 #include <benchmark/benchmark.h>
 
-#include "sim/api/run_sweep.hpp"
+#include "sim/api/job.hpp"
 #include "sim/input/library.hpp"
 #include "sim/input/yaml.hpp"
 #include "sim/report/json.hpp"
@@ -73,6 +73,37 @@ Value uneven_zero3(int ranks) {
       .with(keys::stragglers, Value::list(std::move(stragglers)));
 }
 
+Value tuning_7b(const std::string& objective) {
+  return on_a100("llama-2-7b", 8, "seq_len: 2048, lora: {rank: 16}, " + objective,
+                 "framework: fsdp2");
+}
+
+Value small_llama(const std::string& file) {
+  return fsdp_7b(8)
+      .with("model", input::read_yaml(SHARDSIM_ROOT "/tests/fixtures/graphs/" + file))
+      .with(keys::seq_len, Value::integer(2048));
+}
+
+Value generation(int ranks, int new_tokens) {
+  return input::parse_yaml(
+      fmt::format("{{model: llama-3-8b, cluster: {{machine: dgx-h100, world_size: {}}}, workload: "
+                  "{{mode: generate, "
+                  "new_tokens: {}, seq_len: 512, precision: bf16}}}}",
+                  ranks, new_tokens));
+}
+
+Value long_pipeline() {
+  return input::parse_yaml(
+      "{model: llama-3-70b, cluster: {machine: dgx-h100, nodes: 8}, workload: {grad_accum: 65536}, "
+      "strategy: {framework: megatron, tp: 8, pp: 8}}");
+}
+
+Value varying_lengths() {
+  return input::parse_yaml(
+      "{model: llama-3.2-1b, cluster: {machine: dgx-h100, world_size: 1}, "
+      "workload: {seq_len: {min: 128, max: 4096}, steps: 1000}}");
+}
+
 void sweep_lengths(const Value& scenario, int points, int threads) {
   const Count longest = scenario.at("workload").at("seq_len").as_count(1, 1 << 20);
   const std::string range = fmt::format("{}..{}:8", longest - Count{8} * (points - 1), longest);
@@ -84,6 +115,24 @@ void sweep_small(int points, const std::string& hdf5) {
         {{keys::micro_batch, Value::text(fmt::format("1..{}", points / 100))},
          {keys::cpu_cores, Value::text("1..100")}},
         {.files = {.hdf5 = hdf5}, .jobs = 1});
+}
+
+void sweep_nodes(const Value& scenario, int points) {
+  sweep(scenario.without(keys::world_size),
+        {{keys::nodes, Value::text(fmt::format("1..{}", points))}}, {.jobs = 1});
+}
+
+void advise(const Value& scenario) {
+  if (api::Job({.document = scenario}, input::standard_library()).advise().cut_short)
+    throw std::runtime_error("the search was cut short");
+}
+
+void plan_32b() {
+  const api::Job job({.document = input::parse_yaml(
+                          "{model: qwen3-32b, workload: {seq_len: 4096, global_batch: 1024}}")},
+                     input::standard_library());
+  const Value request = input::parse_yaml("{tokens: 200B, machines: [dgx-h100], max_gpus: 512}");
+  benchmark::DoNotOptimize(job.plan(request, {}, {}, [](std::size_t, std::size_t) {}));
 }
 
 void run_once(const Value& scenario, bool fold, const std::string& hdf5) {

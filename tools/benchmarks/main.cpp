@@ -58,7 +58,8 @@ void add_tenfold(const char* name, int size, const std::function<void(int)>& wor
 }
 
 double time_llm_analysis(State& state) {
-  const auto seconds = printed_by("python3 \"" SHARDSIM_BENCHMARKS_DIR "/time_llm_analysis.py\"");
+  const auto seconds =
+      printed_by("python3 \"" SHARDSIM_ROOT "/tools/benchmarks/time_llm_analysis.py\"");
   if (!seconds) throw std::runtime_error("python3 lacks llm-analysis");
   state.counters["holds"] = *seconds / hold_seconds();
   return *seconds;
@@ -70,13 +71,24 @@ void add_costs() {
     state.counters["hold_ns"] = hold * 1e9;
     return hold;
   });
-  add_sweep("point/7b_fsdp2_8", "at most 50k", 128, fsdp_7b(8));
+  add_sweep("point/7b_fsdp2_8", "at most 25k", 128, fsdp_7b(8));
   add("point/7b_llm_analysis", "a formula, for comparison", time_llm_analysis);
-  add_sweep("point/70b_megatron_512", "at most 1.5M", 16, megatron_70b(32));
-  add_sweep("point/175b_megatron_4096", "at most 2M", 16, megatron_175b());
-  add_sweep("point/70b_fsdp2_131072", "at most 3M, 300 MiB", 4, fsdp_70b(131'072));
+  add_sweep("point/70b_megatron_512", "at most 250k", 16, megatron_70b(32));
+  add_sweep("point/175b_megatron_4096", "at most 350k", 16, megatron_175b());
+  add_sweep("point/70b_fsdp2_131072", "at most 500k, 300 MiB", 4, fsdp_70b(131'072));
   add_cost("run/7b_fsdp2_1024_no_fold", "at most 100M, 1 GiB", 1,
            [] { run_once(fsdp_7b(1024), false); });
+  add_cost("point/7b_fsdp2_by_nodes", "", 64, [] { sweep_nodes(fsdp_7b(8), 64); });
+  add_sweep("point/7b_dpo", "", 64, tuning_7b("objective: dpo"));
+  add_sweep("point/7b_grpo", "", 32, tuning_7b("objective: grpo, rollout: {prompt_len: 512}"));
+  add_sweep("point/small_native", "", 128, small_llama("llama-config.json"));
+  add_sweep("point/small_traced", "", 128, small_llama("llama.json"));
+  add_cost("run/generate_5120", "at most 3M, 100 MiB", 1,
+           [] { run_once(generation(1, 5120), true); });
+  add_cost("run/pipeline_65536", "at most 300M", 1, [] { run_once(long_pipeline(), true); });
+  add_cost("run/varying_lengths", "at most 150 MiB", 1, [] { run_once(varying_lengths(), true); });
+  add_cost("advise/generate_2048", "at most 40M", 1, [] { advise(generation(8, 2048)); });
+  add_cost("plan/32b_512", "at most 100M", 1, plan_32b);
 }
 
 void add_scaling(const std::string& file) {

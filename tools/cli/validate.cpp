@@ -23,7 +23,7 @@ Groups by_framework(const Checks& checks) {
   Groups groups;
   for (const study::Check& check : checks) {
     groups[check.framework].push_back(check);
-    if (check.peer_group == "offload") groups["offload"].push_back(check);
+    if (std::ranges::count(check.peer_groups, "offload") > 0) groups["offload"].push_back(check);
   }
   return groups;
 }
@@ -94,6 +94,7 @@ Value to_value(const Checks& checks) {
                     {"predicted", check.predicted},
                     {"measured", check.measured},
                     {"error", Value::real(check.error)},
+                    {"fit_probability", check.fit_probability},
                     {"refusal", check.refusal.empty() ? Value() : Value::text(check.refusal)}}));
   }
   return Value::map({{"all", scores_value(checks)},

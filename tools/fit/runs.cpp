@@ -42,18 +42,19 @@ std::vector<study::Case> sample(const std::vector<study::Case>& cases) {
   return chosen;
 }
 
+/// What profiler traces give is not among these: base.yaml holds it at the traced value.
 Knobs whole_run_knobs(const std::vector<study::Experiment>& experiments) {
   Knobs knobs(experiments);
   // Most GPUs appear in one or two sources, so a loosely held clock would learn their quirks.
   knobs.add("sustained_clock", {.all = 0.1, .architecture = 0.05, .gpu = 0.03});
   for (const char* name : {"host_slowdown", "host_memory_efficiency"})
     knobs.add(name, {.architecture = 0.2});
-  for (const char* name : {"sustained_fp8_ratio", "pointwise_efficiency", "strided_efficiency",
-                           "reduction_efficiency", "extension_efficiency", "core_stream_gb_s"})
-    knobs.add(name, {.all = 0.2});
   for (const char* name :
-       {"python_launch_us", "autograd_launch_us", "extension_launch_us", "host_op_us",
-        "overlap_drag", "overlap_floor", "collective_launch_us", "gpu_spread"}) {
+       {"sustained_fp8_ratio", "first_flash_ratio", "strided_efficiency", "reduction_efficiency",
+        "extension_efficiency", "core_stream_gb_s", "core_adam_gb_s"})
+    knobs.add(name, {.all = 0.2});
+  for (const char* name : {"extension_launch_us", "host_op_us", "collective_launch_us",
+                           "throttled_spread", "skew_us"}) {
     knobs.add(name, {.all = 0.6});
   }
   return knobs;
@@ -89,14 +90,24 @@ Value range_value(const Checks& checks) {
        {"measurements", Value::integer(static_cast<Count>(checks.size()))}});
 }
 
-/// The ranges of the pooled `metrics`, by group.
-Value ranges_value(const Checks& checks, const std::set<std::string>& metrics) {
-  std::map<std::string, Checks> groups;
-  for (study::Check check : checks) {
+/// The checks of the pooled `metrics`.
+Checks pooled(const Checks& checks, const std::set<std::string>& metrics) {
+  Checks found;
+  for (const study::Check& check : checks) {
     if (!metrics.contains(check.metric) || !check.refusal.empty()) continue;
-    check.metric = *metrics.begin();
-    groups["all"].push_back(check);
-    groups[check.peer_group].push_back(check);
+    found.emplace_back(check).metric = *metrics.begin();
+  }
+  return found;
+}
+
+/// By group. Naming the trainer narrows the errors of time, and not those of memory.
+Value ranges_value(const Checks& checks) {
+  const bool of_time = checks.front().metric == "step_time_s";
+  std::map<std::string, Checks> groups;
+  for (const study::Check& check : checks) {
+    for (const std::string& name : check.peer_groups) {
+      if (of_time || !name.ends_with("trainer")) groups[name].push_back(check);
+    }
   }
   Value::Map ranges;
   for (const auto& [name, own] : groups) {
@@ -106,6 +117,41 @@ Value ranges_value(const Checks& checks, const std::set<std::string>& metrics) {
       ranges.emplace_back(name, range_value(own));
   }
   return Value::map(std::move(ranges));
+}
+
+/// The share of measurements that lie within the ranges made from the other sources.
+double coverage(const Checks& checks) {
+  std::map<std::string, Checks> sources;
+  for (const study::Check& check : checks) sources[check.family].push_back(check);
+  double within = 0, total = 0;
+  for (const auto& [source, own] : sources) {
+    Checks others = checks;
+    std::erase_if(others,
+                  [name = source](const study::Check& check) { return check.family == name; });
+    const Value ranges = ranges_value(others);
+    for (const study::Check& check : own) {
+      const Value& range = ranges.at(*std::ranges::find_if(
+          check.peer_groups, [&](const std::string& name) { return ranges.find(name); }));
+      const double ratio = 1 / (1 + check.error), weight = study::family_weight(own.size());
+      total += weight;
+      if (ratio >= range.at("low").as_real(0, 1) && ratio <= range.at("high").as_real(1, 100))
+        within += weight;
+    }
+  }
+  return within / total;
+}
+
+/// The figures that docs/accuracy.md opens with, in percent.
+Value headline(Checks times) {
+  const auto percent = [](double share) { return Value::real(std::round(1000 * share) / 10); };
+  const study::Score all = study::scores(times).front();
+  const double covered = coverage(times);
+  std::erase_if(times,
+                [](const study::Check& check) { return check.peer_groups.front() != "offload"; });
+  return Value::map({{"median", percent(all.median)},
+                     {"p90", percent(all.p90)},
+                     {"offload_median", percent(study::scores(times).front().median)},
+                     {"coverage", percent(covered)}});
 }
 
 }  // namespace
@@ -122,19 +168,20 @@ void fit_runs(const std::vector<std::string>& case_files, const std::string& fol
       fit.document(values, 3));
 
   const Checks checks = left_out_checks(cases, experiments, fit, values);
+  const Checks times = pooled(checks, {"step_time_s"});
   write_constants(
       folder, "residuals",
       "# The 10th and 90th percentiles of measured / predicted in scenarios/cases/measured, each "
       "source "
       "predicted\n"
       "# by a fit without it. `device` pools reserved and device memory.\n",
-      Value::map({{"version", Value::integer(1)},
-                  {"step_time", ranges_value(checks, {"step_time_s"})},
-                  {"allocated", ranges_value(checks, {"peak_allocated_gib"})},
-                  {"device", ranges_value(checks, {"peak_device_gib", "peak_reserved_gib"})}}));
-  const study::Score step = study::scores(checks).front();
-  fmt::print("{} with each source left out in turn: median {:.1f}%, p90 {:.1f}% of {} runs\n",
-             step.metric, 100 * step.median, 100 * step.p90, step.count);
+      Value::map(
+          {{"version", Value::integer(1)},
+           {"step_time_left_out", headline(times)},
+           {"step_time", ranges_value(times)},
+           {"allocated", ranges_value(pooled(checks, {"peak_allocated_gib"}))},
+           {"device", ranges_value(pooled(checks, {"peak_device_gib", "peak_reserved_gib"}))},
+           {"host", ranges_value(pooled(checks, {"host_peak_gib"}))}}));
 }
 
 }  // namespace shardsim::fit

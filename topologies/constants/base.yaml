@@ -12,6 +12,9 @@
 #   [adam]   Ren et al., ZeRO-Offload (2021), tables 2 and 4
 #   [nccl]   NCCL 2.30.7, src/graph/tuning.cc and src/transport
 #   [traces] profiler traces from pytorch/kineto, facebookresearch/HolisticTraceAnalysis and AMD-AGI/TraceLens
+#   [spread] Sinha et al., Not All GPUs Are Created Equal (2022)
+#   [flash]  Dao, FlashAttention-2 (2023)
+#   [context] Hugging Face transformers 4.18, docs/source/performance.mdx
 #   [blas]   PyTorch, aten/src/ATen/cuda/CublasHandlePool.cpp
 version: 1
 all:
@@ -36,21 +39,26 @@ all:
   attention_backward_ratio: 0.9        # of attention_efficiency; fitted
   tuned_attention_ratio: 1.0           # cuDNN and FlashAttention-3 against FlashAttention-2; fitted
   tuned_attention_backward_ratio: 1.0  # likewise; fitted
-  pointwise_efficiency: 0.85           # of memory bandwidth, in contiguous kernels; fitted
+  first_flash_ratio: 0.5               # FlashAttention-1 against 2: "around 2x" slower [flash]; fitted
+  pointwise_efficiency: 0.87           # of memory bandwidth, in contiguous kernels: 0.83 to 0.92 [traces]
   strided_efficiency: 0.55             # through broadcasts, transposes and gathers; fitted
+  strided_sm_gb_s: 13                  # the most that one SM moves in those: an H100 at 16 to 64 MB [traces]
   reduction_efficiency: 0.6            # norms, softmax and sums; fitted
   extension_efficiency: 0.75           # any of those three, written and fused by hand; fitted
   optimizer_efficiency: 0.75           # multi-tensor kernels; assumed
   cache_mib: 6                         # the L2 cache, from the makers' architecture papers
   cache_speedup: 3                     # its bandwidth against device memory's; assumed
-  sustained_clock: 0.9                 # a long job's tensor-core rate against a benchmark's; fitted
+  sustained_clock: 0.9                 # a long job's matmul rate against a benchmark's; fitted
   sustained_fp8_ratio: 1.0             # FP8's against that; fitted
   power_ratio: 1.0                     # a variant's clock against its base's, from its power limit
-  gpu_spread: 0.015                    # the standard deviation of speed between GPUs; fitted
+  gpu_spread: 0.002                    # the standard deviation of speed between GPUs at full clock [traces]
+  throttled_spread: 0.02               # the same for tensor cores at the power limit [spread]; fitted
+  power_limit_w: 0                     # the board's; 0 where it is not known
+  throttled_tflops_per_w: 0            # 16-bit peak over limit, of the GPU that sustained_clock describes
 
   # The host thread
-  python_launch_us: 22        # an eager operator, its Python included: 5 to 7 for a bare one [eager]
-  autograd_launch_us: 9       # an operator that the autograd engine calls; fitted
+  python_launch_us: 17        # an eager operator, its Python included: 5 to 7 for a bare one [eager]
+  autograd_launch_us: 12      # one that the autograd engine calls: 0.68 of that, or more [traces]
   compiled_launch_us: 8       # a kernel of an Inductor graph: 6.8 to 9.1 [launch]
   extension_launch_us: 70     # a Python autograd.Function round a fused kernel; fitted
   collective_launch_us: 80    # a torch.distributed call, and the Python round it; fitted
@@ -63,6 +71,7 @@ all:
 
   # Device memory that holds no tensor
   context_mib: 520            # the CUDA context and loaded kernels: users report 300 to 800
+  eager_loading_mib: 820      # more without lazy loading: 1,343 MiB in all on a V100 [context]
   blas_workspace_mib: 8.125   # [blas]
   communicator_mib: 120       # NCCL's kernels, stacks and queues; assumed
   channel_mib: 20             # a channel's buffers: 12 for its ring, 36 with its trees [nccl]
@@ -76,7 +85,7 @@ all:
   host_memory_efficiency: 0.44 # CPU Adam on a DGX-2: 4e9 elements of 28 B a second, of 256 GB/s [adam]; fitted
   host_stream_ratio: 0.5       # of that, for torch's Adam: 0.7e9 elements of 80 B a second [adam]
   core_stream_gb_s: 5          # what one core streams in torch's operators; fitted
-  core_adam_gb_s: 6            # and in a vectorised Adam; assumed
+  core_adam_gb_s: 6            # and in a vectorised Adam; fitted
   nvme_us: 100                 # a disk request's fixed time; assumed
 
   # Collectives within a node
@@ -98,8 +107,9 @@ all:
   nvls_us: 25                 # its fixed time [nccl]; fitted
   channel_gb_s: 20            # what one channel carries [nccl]
   max_channels: 24            # [nccl]
-  overlap_drag: 0.7           # compute's slowdown, against the share of SMs that channels hold; fitted
-  overlap_floor: 0.1          # and however few they are, since its waves no longer fit; fitted
+  overlap_drag: 0.3           # compute's slowdown, against the share of SMs that channels hold,
+  overlap_floor: 0.02         # and however few they are: 0.98 to 1.12 in all on A100 and H100 [traces]
+  skew_us: 15                 # the standard deviation of the members' arrivals at a collective; fitted
 
   # The network
   network_efficiency: 0.95    # of a NIC's nominal rate; fitted
@@ -114,33 +124,78 @@ all:
 architectures:
   pascal: {attention_efficiency: 0.4, max_channels: 8}
   # Volta and Turing have no FlashAttention-2, and the memory-efficient kernel is slower; assumed.
-  volta: {attention_efficiency: 0.35, attention_backward_ratio: 0.7, max_channels: 12}
-  turing: {attention_efficiency: 0.3, attention_backward_ratio: 0.7, max_channels: 8}
-  ampere: {cache_mib: 40}
-  ampere-rtx: {context_mib: 320}  # The context grows with the number of SMs; assumed.
-  ada: {context_mib: 450, cache_mib: 72}
+  volta: {attention_efficiency: 0.35, attention_backward_ratio: 0.7, max_channels: 12, throttled_tflops_per_w: 0.42}
+  turing: {attention_efficiency: 0.3, attention_backward_ratio: 0.7, max_channels: 8, throttled_tflops_per_w: 0.46}
+  ampere: {cache_mib: 40, throttled_tflops_per_w: 0.78}
+  # The context grows with the number of SMs; assumed.
+  ampere-rtx: {context_mib: 320, throttled_tflops_per_w: 0.52}
+  ada: {context_mib: 450, cache_mib: 72, throttled_tflops_per_w: 1.03}
   hopper:
     {attention_efficiency: 0.45, tuned_attention_ratio: 1.7, tuned_attention_backward_ratio: 1.6,
      unaligned_ratio: 0.3, blas_workspace_mib: 32, context_mib: 620, nvls_ratio: 0.85,
-     channel_gb_s: 30, cache_mib: 50}
+     channel_gb_s: 30, cache_mib: 50, throttled_tflops_per_w: 1.41}
   blackwell:
     {attention_efficiency: 0.22, tuned_attention_ratio: 3, tuned_attention_backward_ratio: 3,
      unaligned_ratio: 0.2, blas_workspace_mib: 32, context_mib: 720, nvls_ratio: 0.74,
      channel_gb_s: 40, max_channels: 32, cache_mib: 126}
-  blackwell-rtx: {blas_workspace_mib: 32, cache_mib: 96}
+  blackwell-rtx: {blas_workspace_mib: 32, cache_mib: 96, throttled_tflops_per_w: 0.83}
   # No attention or collective was measured on AMD's GPUs; assumed.
   cdna2: {matmul_efficiency: 0.7, attention_efficiency: 0.5, blas_workspace_mib: 32}
-  # MIOpen's convolutions are from one ResNet-18 in bf16 [traces].
-  cdna3: {matmul_efficiency: 0.55, attention_efficiency: 0.35, blas_workspace_mib: 128, convolution_ratio: 0.25}
+  # MIOpen's convolutions are from one ResNet-18 in bf16, and pointwise kernels reach 0.70 to 0.77 [traces].
+  cdna3: {matmul_efficiency: 0.55, attention_efficiency: 0.35, blas_workspace_mib: 128,
+          convolution_ratio: 0.25, pointwise_efficiency: 0.73}
+
+# The makers' limits as commonly quoted, not checked against data sheets. A variant takes its base's.
+gpus:
+  V100-SXM2-32GB: {power_limit_w: 300}
+  V100-SXM3-32GB: {power_limit_w: 350}
+  V100-PCIe-16GB: {power_limit_w: 250}
+  V100-PCIe-32GB: {power_limit_w: 250}
+  T4-16GB: {power_limit_w: 70}
+  TitanRTX-24GB: {power_limit_w: 280}
+  RTX2080Ti-11GB: {power_limit_w: 250}
+  A100-SXM-80GB: {power_limit_w: 400}
+  A100-PCIe-80GB: {power_limit_w: 300}
+  A100-PCIe-40GB: {power_limit_w: 250}
+  A30-24GB: {power_limit_w: 165}
+  A10-24GB: {power_limit_w: 150}
+  A10G-24GB: {power_limit_w: 300}
+  A40-48GB: {power_limit_w: 300}
+  A4000-16GB: {power_limit_w: 140}
+  A5000-24GB: {power_limit_w: 230}
+  A6000-48GB: {power_limit_w: 300}
+  RTX3060-12GB: {power_limit_w: 170}
+  RTX3080-10GB: {power_limit_w: 320}
+  RTX3090-24GB: {power_limit_w: 350}
+  RTX3090Ti-24GB: {power_limit_w: 450}
+  L4-24GB: {power_limit_w: 72}
+  L20-48GB: {power_limit_w: 275}
+  L40-48GB: {power_limit_w: 300}
+  L40S-48GB: {power_limit_w: 350}
+  RTX4060Ti-16GB: {power_limit_w: 165}
+  RTX4070-12GB: {power_limit_w: 200}
+  RTX4070TiSuper-16GB: {power_limit_w: 285}
+  RTX4080-16GB: {power_limit_w: 320}
+  RTX4090-24GB: {power_limit_w: 450}
+  RTX4090D-24GB: {power_limit_w: 425}
+  H100-SXM-80GB: {power_limit_w: 700}
+  H100-PCIe-80GB: {power_limit_w: 350}
+  H100-NVL-94GB: {power_limit_w: 400}
+  H200-NVL-141GB: {power_limit_w: 600}
+  H20-96GB: {power_limit_w: 400}
+  RTX5070Ti-16GB: {power_limit_w: 300}
+  RTX5080-16GB: {power_limit_w: 360}
+  RTX5090-32GB: {power_limit_w: 575}
+  RTXPRO6000-96GB: {power_limit_w: 600}
 
 networks:
   infiniband: {network_ll128_ratio: 0.7}
   roce: {network_ll128_ratio: 0.7}
   efa: {network_hop_us: 20, network_step_us: 3, network_peer_us: 6}
   slingshot: {network_hop_us: 10, network_step_us: 6, network_peer_us: 10}
-  # TCP: the kernel's network stack limits a fast NIC, which benchmarks show at 18 to 37% of its
-  # rate. None covers ports below 100 Gb/s; half of their rate is assumed, as users report.
+  # TCP: headers take 6% of a port. The kernel's network stack limits a fast NIC, which benchmarks
+  # show at 18 to 37% of its rate; that limit is fitted.
   ethernet:
-    {network_efficiency: 0.5, nic_limit_gb_s: 4.6, network_hop_us: 25,
+    {network_efficiency: 0.9, nic_limit_gb_s: 4.6, network_hop_us: 25,
      network_step_us: 6, network_peer_us: 15}
   nvlink: {}

@@ -12,4 +12,5 @@ sms: 78
 tflops: {fp32: 44, tf32: 74, fp16: 148, bf16: 148, fp8: 296}
 pcie_generation: 5
 nvlink: {bandwidth: 450 GB/s, links: 18}
-constants: {matmul_efficiency: 0.93, attention_efficiency: 0.7, softmax_depth: 8}
+constants: {matmul_efficiency: 0.93, attention_efficiency: 0.7, softmax_depth: 8,
+            tuned_attention_ratio: 1.25, tuned_attention_backward_ratio: 1.25}

@@ -86,6 +86,7 @@ void set_deepspeed_behaviours(const Scenario& scenario, Behaviours& behaviours) 
   const Strategy& strategy = scenario.strategy;
   const bool under_zero_init =
       strategy.zero_stage == 3 && (strategy.init == Init::sharded || strategy.init == Init::rank0);
+  behaviours.hooks_every_module = strategy.zero_stage == 3;
   behaviours.frozen_linears_save_inputs = under_zero_init;
   behaviours.casts_adapters = !(under_zero_init && behaviours.zero3_keeps_adapter_dtype);
   // DeepSpeed's own checkpoint function is reentrant.

@@ -296,9 +296,8 @@ class Zero final : public FrameworkHooks {
     // Whichever rank owns the largest gradient widens its part for the norm. The overflow check
     // takes the whole gradient: an fp32 copy, its magnitudes and three tensors of flags.
     const Bytes for_norm = std::min(largest, partition.owned) * size_of(Dtype::fp64);
-    const bool checks = behaviours.zero_checks_overflow_in_fp32 &&
-                        (weight_ == Dtype::fp16 || behaviours.zero_checks_bf16_overflow);
-    const Bytes for_check = checks ? largest * (2 * size_of(Dtype::fp32) + 3) : 0;
+    const Bytes for_check =
+        behaviours.zero_checks_overflow_in_fp32 ? largest * (2 * size_of(Dtype::fp32) + 3) : 0;
     const BufferId widened = out_.alloc({pass.boundary ? std::max(for_norm, for_check) : 0,
                                          unscoped("fp64 gradient"), Category::buffers},
                                         stream_);

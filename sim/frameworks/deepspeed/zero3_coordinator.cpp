@@ -215,24 +215,33 @@ void Coordinator::start_fetch(std::vector<ParamId> members, const MeshAxis& axis
   fetches_.push_back(std::move(fetch));
 }
 
-// AllGatherCoalescedHandle.wait copies every member out of the flat buffer.
+// The handle, and with it the flat buffer, stays in the registry until each member has been used.
 void Coordinator::await(ParamId id) {
-  const std::int64_t pending = emit_[params_[index(id)].fetch];
+  const std::int64_t pending = std::exchange(emit_[params_[index(id)].fetch], 0);
   if (pending == 0) return;
-  program::Builder& out = emit_.out;
   const Fetch& fetch = fetches_[pending - 1];
+  if (fetch.flat == no<BufferId> || !emit_.live(params_[index(id)].whole)) complete(fetch, id);
+  const auto is_pending = [&](ParamId member) {
+    return emit_[params_[index(member)].fetch] == pending;
+  };
+  if (fetch.flat != no<BufferId> && std::ranges::none_of(fetch.members, is_pending))
+    emit_.out.free(fetch.flat);
+}
+
+// AllGatherCoalescedHandle.wait copies every member out of the flat buffer.
+void Coordinator::complete(const Fetch& fetch, ParamId id) {
+  program::Builder& out = emit_.out;
   throttle_.admit();
   out.host_ops(stage_.host_work.zero3_parameter * std::ssize(fetch.members));
   out.wait(stream_, fetch.done);
   for (const ParamId member : fetch.members) {
-    emit_[params_[index(member)].fetch] = 0;
+    if (fetch.flat == no<BufferId>) emit_[params_[index(member)].fetch] = 0;
     emit_.fill(params_[index(member)].whole, stream_);
   }
   if (fetch.flat != no<BufferId>) {
     out.reads(fetch.flat, stream_);
     emit_.pointwise(2 * emit_.buffer(fetch.flat).bytes, stage_.label(id, "copy out"), stream_,
                     std::ssize(fetch.members));
-    out.free(fetch.flat);
   }
   if (fetch.uploaded != no<BufferId>) out.free(fetch.uploaded);
   const EventId ready = out.record(stream_);

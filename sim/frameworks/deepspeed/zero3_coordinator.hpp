@@ -19,6 +19,7 @@ class Coordinator {
   /// reset_step: what is gathered now no longer counts against `stage3_max_live_parameters`, and
   /// releasing it makes the count negative.
   void forget_gathered();
+  void forget_events() { throttle_.clear(); }
   /// A whole pass has been seen, so the next can prefetch.
   void finish_trace();
   /// As registering the hooks anew does. One pass finds the trace wrong, and the next records it.
@@ -60,6 +61,7 @@ class Coordinator {
   void gather(const std::vector<ParamId>& ids);
   void start_fetch(std::vector<ParamId> members, const MeshAxis& axis, bool secondary);
   void await(ParamId id);
+  void complete(const Fetch& fetch, ParamId id);
   void prefetch();
   void release(ParamId id);
 

@@ -59,16 +59,17 @@ Buffer Shards::shard_buffer(Bytes bytes, Label label, Tier tier) const {
   return buffer;
 }
 
-void Shards::partition(ParamId id, BufferId whole) {
+BufferId Shards::partition(ParamId id, BufferId whole) {
   const Label label = stage_.label(id, "weight shard");
   const Buffer shard = shard_buffer(bytes(id), label, tier(id));
   const BufferId unpinned = emit_.out.alloc(
       {shard.space == Space::pinned ? shard.bytes : 0, label, shard.category, Space::pageable});
-  weights_[index(id)] = emit_.out.alloc(shard);
+  const BufferId part = emit_.out.alloc(shard);
   emit_.out.free(unpinned);
   if (tier(id) != Tier::none) emit_.download(shard.bytes, Space::pageable, label, Stream::compute);
   if (tier(id) == Tier::nvme) emit_.on_host(TransferKind::nvme_write, shard.bytes, label);
   emit_.out.free(whole);
+  return part;
 }
 
 void Shards::initialise() {
@@ -86,11 +87,20 @@ void Shards::initialise() {
       emit_.collective({TransferKind::broadcast, emit_.buffer(whole).bytes},
                        stage_.label(id, "broadcast weights"), stage_.mesh.data(stage_[id].expert),
                        Stream::compute);
-      partition(id, whole);
+      weights_[index(id)] = partition(id, whole);
+    }
+    // A tied module builds a weight of its own, which is partitioned before it is replaced.
+    for (const model::Module& module : stage_.weights.modules) {
+      if (module.tied_to == no<ModuleId>) continue;
+      const ParamId id = stage_.read_by(module.tied_to).front();
+      const Buffer own{stage_.dtypes.kept.bytes(stage_[id]), stage_.label(id, "untied weight"),
+                       Category::parameters};
+      emit_.out.free(partition(id, emit_.out.alloc(own)));
     }
   } else {
     const std::vector<BufferId> wholes = load_whole_model(stage_);
-    for (const ParamId id : stage_.parameters) partition(id, wholes[index(id)]);
+    for (const ParamId id : stage_.parameters)
+      weights_[index(id)] = partition(id, wholes[index(id)]);
   }
   if (groups_.empty()) return;
   flatten();

@@ -38,7 +38,7 @@ class Shards {
 
   void form_sub_groups();
   [[nodiscard]] Buffer shard_buffer(Bytes bytes, Label label, Tier tier) const;
-  void partition(ParamId id, BufferId whole);
+  BufferId partition(ParamId id, BufferId whole);
   void flatten();
   void build_optimizer();
   void check_overflow();

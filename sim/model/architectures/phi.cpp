@@ -44,6 +44,7 @@ class Phi : public Transformer {
     Linear q, k, v, dense;
     Norm q_norm, k_norm, input_norm;
     Mlp mlp;
+    StatelessModule resid_dropout;
   };
 
   void add_block(const Scope& scope, bool qk_norm) {
@@ -60,6 +61,7 @@ class Phi : public Transformer {
     }
     block.mlp = Mlp(scope, {"mlp", "fc1", "fc2"}, sizes_, linear);
     block.input_norm = Norm(scope, "input_layernorm", sizes_.hidden, NormKind::layer);
+    block.resid_dropout = StatelessModule(scope, "resid_dropout");
   }
 
   [[nodiscard]] Attended attention(const Block& block, const Tensor& x, const Tensor& mask,
@@ -93,8 +95,11 @@ class Phi : public Transformer {
                            const Angles& angles) const {
     const Tensor x = block.input_norm(input);
     Attended attended = attention(block, x, mask, angles);
-    attended.output = dropout(attended.output, residual_dropout_);
-    const Tensor branch = dropout(block.mlp(x), residual_dropout_);
+    const auto dropped = [&](const Tensor& y) {
+      return block.resid_dropout(y.trace(), [&] { return dropout(y, residual_dropout_); });
+    };
+    attended.output = dropped(attended.output);
+    const Tensor branch = dropped(block.mlp(x));
     return attended.output + branch + input;
   }
 

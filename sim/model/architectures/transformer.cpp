@@ -76,12 +76,13 @@ Mlp::Mlp(const Scope& parent, const Names& names, const Sizes& sizes, const Line
   id_ = scope.id();
   up_ = Linear(scope, names.up, sizes.hidden, {Role::up_proj, sizes.inner}, linear);
   down_ = Linear(scope, names.down, sizes.inner, {Role::down_proj, sizes.hidden}, linear);
+  act_fn_ = StatelessModule(scope, "act");
 }
 
 Tensor Mlp::operator()(const Tensor& input) const {
   const Call call(input.trace(), id_);
   Tensor x = up_(input);
-  x = activate(x, activation_);
+  x = act_fn_(x.trace(), [&] { return activate(x, activation_); });
   x = down_(x);
   return dropout(x, dropout_);
 }

@@ -10,6 +10,7 @@
 #include "sim/model/nn/head.hpp"
 #include "sim/model/nn/norm.hpp"
 #include "sim/model/nn/rotary.hpp"
+#include "sim/model/nn/stateless.hpp"
 
 namespace shardsim::model {
 
@@ -76,6 +77,7 @@ class Mlp {
  private:
   ModuleId id_{};
   Linear up_, down_;
+  StatelessModule act_fn_;
   Activation activation_ = Activation::gelu;
   double dropout_ = 0;
 };

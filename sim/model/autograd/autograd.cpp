@@ -109,6 +109,7 @@ Tensor Autograd::checkpoint(const Tensor& input, LayerBody body, const Checkpoin
   Region& region = regions_.emplace_back(Region{.body = std::move(body),
                                                 .input = saver_.pack(input),
                                                 .options = options,
+                                                .call = trace_.call(),
                                                 .modes = trace_.modes,
                                                 .sequence_split = trace_.sequence_split,
                                                 .first_save = first_save,
@@ -177,8 +178,14 @@ void Autograd::run_node(const Node& node) {
 }
 
 void Autograd::apply(const Node& node) {
+  if (node.region >= 0 && !regions_[node.region].recomputed) {
+    // A reentrant checkpoint runs again before backward enters any module inside it.
+    Region& region = regions_[node.region];
+    trace_.move_to(region.options.stop_early ? node.call
+                                             : trace_.outermost_below(region.call, node.call));
+    recompute(region);
+  }
   trace_.move_to(node.call);
-  if (node.region >= 0 && !regions_[node.region].recomputed) recompute(regions_[node.region]);
   for (Saved& saved : std::span(saves_).subspan(node.saves.first, node.saves.count))
     saver_.unpack(saved);
 

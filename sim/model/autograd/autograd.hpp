@@ -70,6 +70,7 @@ class Autograd {
     LayerBody body;
     Saved input;
     CheckpointOptions options;
+    CallId call{};  ///< In which it began.
     Trace::Modes modes;
     bool sequence_split = false, recomputed = false;
     std::uint32_t first_save = 0;

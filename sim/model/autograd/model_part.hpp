@@ -24,7 +24,7 @@ struct ModelPart {
   // Indexed by the blueprint's ids; `no<>` where the stage lacks it.
   std::vector<ModuleId> modules;
   std::vector<ParamId> parameters;
-  /// Whether a module reads parameters at or below it, so that the tape brackets it.
+  /// Whether the tape brackets a module: it reads parameters at or below it, or all have hooks.
   std::vector<bool> bracketed;
 };
 

@@ -228,6 +228,12 @@ void Trace::move_to(CallId call) {
   call_ = call;
 }
 
+CallId Trace::outermost_below(CallId outer, CallId call) const {
+  while (calls_[index(call)].depth > calls_[index(outer)].depth + 1)
+    call = calls_[index(call)].parent;
+  return call;
+}
+
 std::vector<ModuleId> Trace::called_modules() const {
   std::vector<ModuleId> modules;
   for (std::size_t i = 1; i < calls_.size(); ++i) modules.push_back(calls_[i].module);

@@ -133,6 +133,8 @@ class Trace {
   void end_call();
   /// Closes and opens backward brackets until `call` is the innermost; `CallId{}` closes all.
   void move_to(CallId call);
+  /// The child of `outer` that `call` is within; `outer` if they are the same.
+  [[nodiscard]] CallId outermost_below(CallId outer, CallId call) const;
   void next_pass() { ++pass_; }
   /// Frees the caches and the weight casts, each in layer order, as `expand_repeat` expects.
   void drop_caches();

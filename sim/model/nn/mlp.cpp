@@ -19,24 +19,29 @@ FeedForward::FeedForward(const Scope& parent, const MlpNames& names,
   }
   down_ =
       Linear(scope, names.down, options.width, {Role::down_proj, options.hidden}, options.linear);
+  act_fn_ = StatelessModule(scope, "act_fn");
 }
 
 Tensor FeedForward::operator()(const Tensor& x) const {
   Trace& trace = x.trace();
   const Call call(trace, id_);
+  const auto activated = [&](const Tensor& input) {
+    return act_fn_(trace, [&] { return activate(input, activation_); });
+  };
   Tensor y;
   if (!up_) {
     const Tensor both = gate_(x);
-    return down_(dropout(gated_activation(both, {}, activation_), dropout_));
+    return down_(
+        dropout(act_fn_(trace, [&] { return gated_activation(both, {}, activation_); }), dropout_));
   }
   if (!gate_) {
-    y = activate(up_(x), activation_);
+    y = activated(up_(x));
   } else if (trace.fusing() || axis_size(trace, Axis::tensor) > 1 ||
              trace.blueprint().megatron_core()) {
     const auto [gate, up, none] = project(x, {&gate_, &up_});
     y = gated_activation(gate, up, activation_);
   } else {
-    y = activate(gate_(x), activation_);
+    y = activated(gate_(x));
     y = y * up_(x);
   }
   return down_(dropout(y, dropout_));

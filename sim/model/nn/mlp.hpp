@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "sim/model/nn/linear.hpp"
+#include "sim/model/nn/stateless.hpp"
 #include "sim/model/ops/ops.hpp"
 
 namespace shardsim::model {
@@ -36,6 +37,7 @@ class FeedForward {
   Activation activation_ = Activation::silu;
   double dropout_ = 0;
   Linear gate_, up_, down_;
+  StatelessModule act_fn_;
 };
 
 }  // namespace shardsim::model

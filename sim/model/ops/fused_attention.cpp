@@ -16,6 +16,17 @@ float useful_share(const FusedAttention& how, Count queries, Count keys) {
   return static_cast<float>(reach - reach * reach / 2);
 }
 
+AttentionKernel kernel_for(const Trace& trace, const FusedAttention& how) {
+  const Behaviours& behaviours = trace.behaviours();
+  const bool extension = how.kind == FusedAttention::Kind::extension;
+  if (extension ? behaviours.flash_attn_is_first_version : behaviours.sdpa_has_first_flash)
+    return AttentionKernel::flash1;
+  const bool fused =
+      trace.workload().kernels == Kernels::fused && !behaviours.fusing_leaves_attention;
+  const bool cudnn = how.kind == FusedAttention::Kind::flash && behaviours.sdpa_prefers_cudnn;
+  return fused || cudnn ? AttentionKernel::fastest : AttentionKernel::flash2;
+}
+
 /// FlopCounterMode: forward is QK^T and PV. Backward repeats the first, and adds dP, dV, dQ and dK.
 Kernel attention_kernel(const Tensor& q, const Tensor& v, Count keys, const FusedAttention& how,
                         bool backward) {
@@ -31,7 +42,7 @@ Kernel attention_kernel(const Tensor& q, const Tensor& v, Count keys, const Fuse
           .m = q.size(2),
           .n = keys,
           .k = q.size(3),
-          .tuned = trace.workload().kernels == Kernels::fused};
+          .attention = kernel_for(trace, how)};
 }
 
 /// [batch, heads, tokens, size] over memory that is [batch, tokens, heads, size].

@@ -289,7 +289,8 @@ Tensor dequantised_product(const Tensor& x, const Shape& shape, const Product& p
 
 }  // namespace
 
-// As in bitsandbytes' autograd/_functions.py, no kind saves its input, and backward dequantises.
+// As in bitsandbytes' autograd/_functions.py, no kind needs its input in backward, which
+// dequantises.
 Tensor multiply_quantised(const Tensor& x, const Affine& affine, bool transposed) {
   Trace& trace = x.trace();
   const Quantize kind = trace.workload().quantize;
@@ -300,6 +301,7 @@ Tensor multiply_quantised(const Tensor& x, const Affine& affine, bool transposed
   {
     const Override dispatch(trace.modes.dispatch, Dispatch::extension);
     Op op({&input});
+    op.save(input, kind == Quantize::nf4 && trace.behaviours().nf4_matmul_saves_input);
     result = kind == Quantize::int8  ? int8_product(input, shape, p)
              : kind == Quantize::fp8 ? fp8_product(input, shape, p)
                                      : dequantised_product(input, shape, p);

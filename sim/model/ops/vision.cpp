@@ -53,7 +53,7 @@ void convolution_backward(Backward& b, const Geometry& geometry) {
 /// A norm that keeps its input, and an fp32 mean and inverse deviation for each of `statistics`.
 /// It reads its input twice each way: once for the statistics, once to apply them.
 Tensor normalize(const char* name, const char* backward_name, const Tensor& x, const Tensor& weight,
-                 const Tensor& bias, Count statistics) {
+                 const Tensor& bias, Count statistics, KernelClass kind) {
   Trace& trace = x.trace();
   Op op({&x, &weight, &bias});
   op.save(x);
@@ -61,13 +61,13 @@ Tensor normalize(const char* name, const char* backward_name, const Tensor& x, c
   Tensor output = trace.empty(x.shape, x.dtype, name);
   const Tensor centre = trace.empty({statistics}, Dtype::fp32, "mean");
   const Tensor spread = trace.empty({statistics}, Dtype::fp32, "inverse deviation");
-  trace.launch(name, KernelClass::reduction, {&x, &x, &output, &centre, &spread});
+  trace.launch(name, kind, {&x, &x, &output, &centre, &spread});
   op.save(centre);
   op.save(spread);
   return op.finish(std::move(output), [=](Backward& b) {
     const Tensor &grad = b.grad(), &input = b.saved(0);
-    b.give(0, compute(backward_name, KernelClass::reduction, input.shape, input.dtype,
-                      {&grad, &input, &grad, &input}));
+    b.give(0,
+           compute(backward_name, kind, input.shape, input.dtype, {&grad, &input, &grad, &input}));
     for (const int affine : {1, 2})
       if (b.needs(affine))
         b.give(affine, b.trace().empty(b.shape(affine), b.dtype(affine), backward_name));
@@ -121,8 +121,10 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Tensor& bias
                    [=](Backward& backward) { convolution_backward(backward, geometry); });
 }
 
+/// In profiler traces, each of cuDNN's two passes runs at the pace of a pointwise kernel.
 Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return normalize("batch_norm", "batch_norm_backward", x, weight, bias, x.size(1));
+  return normalize("batch_norm", "batch_norm_backward", x, weight, bias, x.size(1),
+                   KernelClass::pointwise);
 }
 
 /// at::instance_norm is a batch norm over one sample that has all the channels, so its result is a
@@ -138,7 +140,8 @@ Tensor group_norm(const Tensor& input, Count groups, const Tensor& weight, const
   const Tensor b = autocast_up(bias);
   const Tensor w = autocast_up(weight);
   const Tensor x = contiguous(autocast_up(input));
-  return normalize("group_norm", "group_norm_backward", x, w, b, x.size(0) * groups);
+  return normalize("group_norm", "group_norm_backward", x, w, b, x.size(0) * groups,
+                   KernelClass::reduction);
 }
 
 Tensor max_pool(const Tensor& x, const Shape& shape) {

@@ -5,6 +5,7 @@
 
 #include "sim/input/scenario/key_index.hpp"
 #include "sim/input/scenario/parse.hpp"
+#include "sim/job/generation.hpp"
 #include "sim/job/lengths.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/study/evaluate.hpp"
@@ -206,7 +207,11 @@ Count work_of(const analysis::Setup& setup) {
     const int replicas = replicas_of(layout_of(setup.scenario), setup.cluster.world_size());
     batches += ceil_div(workload.eval->samples, 3 * workload.eval->micro_batch * replicas);
   }
-  if (workload.mode == Mode::generate) batches *= ceil_div(workload.new_tokens, 3);
+  if (workload.mode == Mode::generate) {
+    // A token's pass is a third of a training step's, and three of each stretch are simulated.
+    const bool sampled = job::is_sampled(setup.model.facts(), workload.new_tokens);
+    batches *= sampled ? 2 * job::usual_stretches : ceil_div(workload.new_tokens, 3);
+  }
   const Count lengths = job::distinct_lengths(workload, batches);
   const Count classes = 1 + std::ssize(setup.scenario.cluster.stragglers);
   return (setup.model.facts().layers + 2) * (batches * classes + setup_passes * lengths);

@@ -41,7 +41,7 @@ Value gpu_of(const Value& row, const Library& library) {
 Timing kernel_timing(const Value& row) {
   const auto kernel_of = [&](const std::string& op) {
     Kernel kernel = std::get<Kernel>(timing_of(row.with("op", Value::text(op))).work);
-    kernel.tuned = !mentions(row, "impl", "FlashAttention-2");
+    if (!mentions(row, "impl", "FlashAttention-2")) kernel.attention = AttentionKernel::tuned;
     return kernel;
   };
   const double seconds = row.at("time_us").as_real(1e-3, 1e12) * 1e-6;

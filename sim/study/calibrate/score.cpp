@@ -68,7 +68,8 @@ std::vector<Check> check_case(const Case& reference, const Library& library) {
     const analysis::Run run = evaluate(reference.scenario, library);
     summary = analysis::to_value(analysis::summarize(run));
     common.framework = run.setup.scenario.strategy.framework->name;
-    common.peer_group = analysis::peer_group(run.setup.scenario.strategy);
+    common.peer_groups = analysis::peer_groups(run.setup.scenario);
+    common.fit_probability = summary.at("fit_probability");
   } catch (const std::exception& error) {
     common.refusal = error.what();
   }

@@ -11,7 +11,8 @@ namespace shardsim::study {
 /// One measured figure against its prediction.
 struct Check {
   std::string id, family, framework, metric;
-  std::string peer_group;  ///< As `analysis::peer_group` names it.
+  std::vector<std::string> peer_groups;  ///< As `analysis::peer_groups` names them.
+  Value fit_probability;
   /// predicted / measured - 1. For a verdict, 0 when right and 1 when wrong; 1 for a refusal.
   double error = 1;
   Value predicted, measured;

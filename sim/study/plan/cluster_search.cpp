@@ -151,7 +151,7 @@ std::optional<analysis::Summary> MachineSearch::simulate(int world_size, const C
                                                          ClusterResult& result) const {
   try {
     analysis::Summary summary =
-        analysis::summarize(analysis::simulate(space_.prepare(machine_, world_size, candidate)));
+        analysis::summarize(space_.simulate(machine_, world_size, candidate));
     ++result.simulations;
     if (summary.fits()) return summary;
   } catch (const InputError& error) {

@@ -24,7 +24,8 @@ struct Site {
   std::size_t machine = 0;
   int world_size = 0;
   ClusterResult result;
-  bool is_listed = false;  ///< Among the plan's choices.
+  std::optional<Choice> choice;  ///< What `result` comes to, once it has been asked.
+  bool is_listed = false;        ///< Among the plan's choices.
 };
 
 std::vector<Site> search_sites(const PlanSpace& space, const PlanRequest& request,
@@ -138,8 +139,10 @@ double longest_listed(const std::vector<Choice>& choices, const PlanRequest& req
 void list_choices(Plan& plan, std::vector<Site>& sites, const PlanSpace& space,
                   const std::vector<Prices::Rate>& rates) {
   std::vector<Choice> all;
-  for (const Site& site : sites) {
-    if (site.result.best) all.push_back(choice_at(site, space, plan.request, rates[site.machine]));
+  for (Site& site : sites) {
+    if (!site.result.best) continue;
+    if (!site.choice) site.choice = choice_at(site, space, plan.request, rates[site.machine]);
+    all.push_back(*site.choice);
   }
   const double longest = longest_listed(all, plan.request);
   plan.choices.clear();
@@ -171,6 +174,7 @@ bool confirm_choice(const Plan& plan, std::vector<Site>& sites, const PlanSpace&
   if (work_of(setup) > most_confirming_work) return false;
   result.summary = analysis::summarize(analysis::simulate(std::move(setup)));
   result.extrapolated = false;
+  site.choice.reset();
   ++result.simulations;
   if (!result.summary.fits()) result.best.reset();
   return true;

@@ -188,7 +188,7 @@ double PlanSpace::margin(analysis::Setup bare, const ParallelLayout& layout) con
   strategy.framework = layout.framework;
   strategy.offload.optimizer = layout.optimizer;
   strategy.offload.params = layout.params;
-  bare.ranges = analysis::ranges_for(strategy, library_);
+  bare.ranges = analysis::ranges_for(bare.scenario, library_);
   return analysis::margins(bare).gpu;
 }
 
@@ -318,7 +318,12 @@ analysis::Setup PlanSpace::prepare(const Machine& machine, int world_size,
       with_settings(document_, settings(machine, world_size, candidate)), library_);
   // The given scenario's are the plan's; any others are about options of a framework left behind.
   scenario.warnings.clear();
-  return analysis::prepare(std::move(scenario), library_);
+  return analysis::prepare(std::move(scenario), library_, &shared_);
+}
+
+analysis::Run PlanSpace::simulate(const Machine& machine, int world_size,
+                                  const Candidate& candidate) const {
+  return analysis::simulate(prepare(machine, world_size, candidate), {.shared = &shared_});
 }
 
 }  // namespace shardsim::study

@@ -50,6 +50,9 @@ class PlanSpace {
   /// Throws InputError for a candidate that is refused.
   [[nodiscard]] analysis::Setup prepare(const Machine& machine, int world_size,
                                         const Candidate& candidate) const;
+  /// Likewise.
+  [[nodiscard]] analysis::Run simulate(const Machine& machine, int world_size,
+                                       const Candidate& candidate) const;
 
  private:
   [[nodiscard]] bool keeps(std::string_view key) const;
@@ -71,6 +74,7 @@ class PlanSpace {
   std::vector<Machine> machines_;
   Count global_batch_ = 0;
   double batch_tolerance_;
+  mutable analysis::SharedWork shared_;
   std::vector<std::string> warnings_;
 };
 

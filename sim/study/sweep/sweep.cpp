@@ -281,10 +281,11 @@ Topic topic_of(const Sweep& sweep, const Library& library) {
 }
 
 Value simulate_point(const Value& point, const std::function<Value()>& document,
-                     const Library& library) {
+                     const Library& library, analysis::SharedWork& shared) {
   Value::Map row{{"point", point}};
   try {
-    const Value summary = to_value(analysis::summarize(evaluate(document(), library)));
+    const Value summary =
+        to_value(analysis::summarize(evaluate(document(), library, {.shared = &shared})));
     row.insert(row.end(), summary.entries().begin(), summary.entries().end());
   } catch (const InputError& error) {
     row.emplace_back("error", Value::text(error.what()));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/analysis/shared_work.hpp"
 #include "sim/base/library.hpp"
 #include "sim/import/load.hpp"
 
@@ -62,6 +63,6 @@ Topic topic_of(const Sweep& sweep, const Library& library);
 /// A line of `sweep --json`: `point` and the summary, or `point` and `error`.
 /// `document` gives the point's scenario, and may throw InputError.
 Value simulate_point(const Value& point, const std::function<Value()>& document,
-                     const Library& library);
+                     const Library& library, analysis::SharedWork& shared);
 
 }  // namespace shardsim::study
