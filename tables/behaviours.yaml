@@ -34,7 +34,7 @@ square_backward_copies:
 flash_attn_is_first_version:
   - {torch: "<2", source: "flash-attn 2.0 came out in 2023-07, four months after torch 2.0"}
 sdpa_has_first_flash:
-  - {torch: "<2.2", source: "the release notes of PyTorch 2.2, which brought FlashAttention-2"}
+  - {torch: "<2.2", source: "nn/functional.py of 2.1 and 2.2, scaled_dot_product_attention"}
 sdpa_prefers_cudnn:
   - {torch: ">=2.10", source: "cuda/sdp_utils.cpp; the wheels have TORCH_CUDNN_SDPA_DEPRIORITIZED to opt out from 2.10 on"}
 fusing_leaves_attention:
@@ -45,7 +45,7 @@ nf4_matmul_saves_input:
   - {trainer: [none, transformers, trl, llamafactory, axolotl, swift, openrlhf, litgpt, lightning], torch: "<2.4",
      source: "bitsandbytes 0.43.1 and 0.43.2, MatMul4Bit.forward; the latter came out with torch 2.4"}
 pins_exact_sizes:
-  - {torch: "<1.11", source: "THCCachingHostAllocator.cpp, which CachingHostAllocator.cpp replaced"}
+  - {torch: "<1.11", source: "1.11 replaced THCCachingHostAllocator; that the old one did not round is recalled, and was not run"}
 
 # ------------------------------------------------------------------------------------- objectives
 tiles_logits:

@@ -40,8 +40,7 @@ int sharding_level(const Setup& setup) {
   const Strategy& strategy = setup.scenario.strategy;
   if (traits_of(strategy).max_zero_stage > 0) return strategy.zero_stage;
   if (!traits_of(strategy).shards_units || strategy.sharding == Sharding::none) return 0;
-  const bool hybrid =
-      strategy.sharding == Sharding::hybrid || strategy.sharding == Sharding::hybrid_grad_op;
+  const bool hybrid = is_hybrid(strategy.sharding);
   return hybrid && setup.cluster.nodes() > 1 ? 0 : 3;
 }
 
@@ -115,13 +114,14 @@ std::string largest_parts(const engine::Breakdown& memory) {
 }
 
 /// For a GPU on which the job's tensors would fit side by side, even at their peak.
-std::string cause_beside_demand(const Run& run, const Oom& oom) {
+std::string cause_beside_demand(const Run& run, Oom& oom) {
   const Bytes unused = oom.reserved - oom.allocated;
   if (run.result.failure->buffer == no<program::BufferId>) {
     return fmt::format(
         "NCCL needs {} outside PyTorch's allocator, and cannot reclaim the {} that it has cached.",
         format_bytes(oom.requested), format_bytes(unused));
   }
+  oom.is_fragmentation = true;
   return fmt::format(
       "Fragmentation: {} is reserved but unused, yet no free block holds the {} asked for.",
       format_bytes(unused), format_bytes(oom.requested));
@@ -159,7 +159,7 @@ const char* overlooked_reason(const Scenario& scenario, const Oom& oom, Category
 }
 
 /// `room` is what the device could hold, and `demand` the GPU's peak of allocated memory.
-std::string cause_of(const Run& run, const Oom& oom, Category wanted, Bytes room, Bytes demand) {
+std::string cause_of(const Run& run, Oom& oom, Category wanted, Bytes room, Bytes demand) {
   const char* place = std::array{"GPU", "host's RAM", "NVMe disk"}[index(oom.device)];
   const auto fraction = run.setup.scenario.allocator.per_process_memory_fraction;
   const std::string limit =

@@ -96,6 +96,7 @@ struct Oom {
   engine::Breakdown by_category{};
   std::vector<LiveTensors> live;  ///< The largest, first.
   std::string cause;              ///< One sentence.
+  bool is_fragmentation = false;
   /// Memory that no data-parallel rank would take over, if it alone exceeds the capacity.
   std::optional<Bytes> unsharded;
 };

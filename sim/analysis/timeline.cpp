@@ -48,10 +48,11 @@ void check_recordable(const Scenario& scenario, const program::Program& program,
     }
   }
   if (spans <= max_recorded_spans) return;
-  throw InputError({},
-                   "the timelines would hold {:.0f} million operations, and the limit is {:.0f} "
-                   "million; ask only for the summary, or {}use fewer steps or micro-batches",
-                   spans / 1e6, max_recorded_spans / 1e6, fold ? "" : "fold the ranks, or ");
+  throw InputError(
+      {},
+      "the timelines would hold {:.0f} million operations, and the limit is {:.0f} "
+      "million; ask only for the summary, or {}use fewer steps, micro-batches or new tokens",
+      spans / 1e6, max_recorded_spans / 1e6, fold ? "" : "fold the ranks, or ");
 }
 
 SpanNames::SpanNames(const Run& run) : program_(run.job.program) {

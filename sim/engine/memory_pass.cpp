@@ -43,7 +43,7 @@ void MemoryPass::run(std::uint32_t section) {
   last_block_ = block;
   last_start_ = std::move(start);
 
-  position_ = 0;
+  position_ = ops_ = 0;
   events_.clear();
   record_ = {};
   probed_ = {};
@@ -98,7 +98,7 @@ void MemoryPass::connect(const program::Instruction& transfer) {
 // Most of a pipeline's simulation is spent here, so the allocator is inlined.
 [[gnu::flatten]] void MemoryPass::run_block(std::uint32_t block, std::uint32_t frame) {
   const SplitProgram::MemoryBlock& code = split_.memory[block];
-  ops_ += std::ssize(code.ops);
+  ops_ += code.untimed;
   for (const auto& [instruction, timed_before] : code.ops) {
     position_ += timed_before;
     if (instruction.op == program::Op::free) {

@@ -46,9 +46,10 @@ class MemoryPass {
   [[nodiscard]] std::span<const MemoryEvent> events() const { return events_; }
   /// Its peak, probes and retries.
   [[nodiscard]] const SectionRecord& record() const { return record_; }
+  /// The instructions that it ran and the timed half lacks.
+  [[nodiscard]] Count ops() const { return ops_; }
 
   [[nodiscard]] Bytes reserved() const { return memory_.reserved(); }
-  [[nodiscard]] Count ops() const { return ops_; }
   // These have no times.
   [[nodiscard]] const ClassResult& result() const { return result_; }
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }

@@ -64,6 +64,7 @@ void Rank::end_section() {
     record_.peak_tensor_bytes = pass_->record().peak_tensor_bytes;
     record_.probes = pass_->record().probes;
     record_.retries = pass_->record().retries;
+    ops_ += pass_->ops();
   }
   result_.sections[section_] = record_;
   still_growing_ = record_.retries > 0 || reserved() > reserved_at_start_;

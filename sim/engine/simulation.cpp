@@ -166,7 +166,6 @@ HostUse Simulation::host_use(const cost::Costs& costs) const {
 
 void Simulation::add_counters(Stats& stats) const {
   for (const auto& rank : ranks_) stats.ops += rank->ops();
-  for (const MemoryPass& pass : passes_) stats.ops += pass.ops();
   stats.events += events_;
   stats.solves += flows_.solves();
 }

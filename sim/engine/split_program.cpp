@@ -64,6 +64,7 @@ void split_block(const BoundProgram& bound, const Block& block, SplitProgram::Me
     timed.push_back(instruction);
     ++memory.timed_after;
   }
+  memory.untimed = std::ssize(block) - std::ssize(timed);
 }
 
 bool names_a_frame(const Instruction& instruction) {

@@ -22,6 +22,7 @@ struct SplitProgram {
   struct MemoryBlock {
     std::vector<MemoryOp> ops;
     std::uint32_t timed_after = 0;
+    Count untimed = 0;  ///< The instructions that the other half lacks.
   };
 
   // Both are indexed as the program's blocks are. `timed` has loop bodies of its own after those.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "sim/job/lengths.hpp"
 #include "sim/program/loops.hpp"
 
 namespace shardsim::job {
@@ -125,7 +124,7 @@ program::BlockId Driver::step(const std::vector<Count>& lengths) {
       model_flops_ += action.model_flops();
     }
   }
-  for_each_chunk([](Replay& chunk) { chunk.forget_events(); });
+  for_each_chunk([](Replay& chunk) { chunk.drop_tapes(); });
   if (!first && step.states == states()) steady_ = step;
   return step.block;
 }
@@ -148,9 +147,7 @@ program::BlockId Driver::save(bool leader) {
 Driver::Batches Driver::trace(const std::vector<BatchAction>& actions, Phase phase,
                               const std::vector<Count>& lengths) {
   Batches batches{static_cast<int>(lengths.size())};
-  // Each stretch is a tape, and where lengths vary each length has its own.
-  const Count most_stretches = steps_differ(scenario_.workload) ? usual_stretches : 256;
-  const auto add = [&](const Forward& forward, Mode mode, Phase in, bool every_token = true) {
+  const auto add = [&](const Forward& forward, Mode mode, Phase in, bool in_stretches = false) {
     TracedAction traced{&participants_.at(forward.participant),
                         script_.participants[forward.participant].owner, in, mode == Mode::train};
     for (Replay& chunk : *traced.chunks) {
@@ -161,17 +158,18 @@ Driver::Batches Driver::trace(const std::vector<BatchAction>& actions, Phase pha
       settings.adapters_off = forward.adapters_off;
       if (mode == Mode::generate) settings.new_tokens = scenario_.workload.new_tokens;
       std::vector<std::size_t>& tapes = traced.tapes.emplace_back();
+      std::map<Count, std::size_t> prompt_of;
       for (const Count length : lengths) {
         settings.seq_len = length;
         out_.on_behalf_of(traced.owner, [&] {
-          if (every_token || !is_sampled(chunk.model().facts(), settings.new_tokens))
+          if (!in_stretches || !is_sampled(chunk.model().facts(), settings.new_tokens))
             return tapes.push_back(chunk.trace(settings));
-          model::TraceSettings prompt = settings;
-          prompt.new_tokens = 1;
-          tapes.push_back(chunk.trace(prompt));
-          std::vector<Stretch>& rest = traced.stretches[tapes.back()];
-          if (rest.empty())
-            rest = trace_stretches(chunk, settings, usual_stretches, most_stretches);
+          if (const auto known = prompt_of.find(length); known != prompt_of.end())
+            return tapes.push_back(known->second);
+          auto [prompt, rest] = trace_generation(chunk, settings);
+          prompt_of[length] = prompt;
+          tapes.push_back(prompt);
+          traced.stretches[prompt] = std::move(rest);
         });
       }
     }
@@ -182,7 +180,7 @@ Driver::Batches Driver::trace(const std::vector<BatchAction>& actions, Phase pha
       add(*forward, forward->with_gradients ? Mode::train : Mode::eval, phase);
     } else if (const auto* generate = std::get_if<Generate>(&action)) {
       add({generate->participant, generate->samples}, Mode::generate, Phase::generate,
-          generate->every_token);
+          !generate->every_token);
     } else {
       const Chunks* chunks = &participants_.at(std::get<Backward>(action).participant);
       const auto saved = std::ranges::find_if(batches.forwards, [&](const TracedAction& traced) {

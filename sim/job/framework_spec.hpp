@@ -60,6 +60,9 @@ struct Traits {
   bool permanent_gradients = false;  ///< The gradients' buffer lives for the whole job.
   bool fused_adam = false;           ///< Its Adam is fused unless the scenario says otherwise.
 
+  [[nodiscard]] bool shards_weights(int zero_stage) const {
+    return shards_units || zero_stage == 3;
+  }
   [[nodiscard]] bool casts_model() const {
     return mixed_precision == MixedPrecision::cast_with_masters;
   }

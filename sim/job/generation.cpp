@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <map>
 
+#include "sim/job/lengths.hpp"
+
 namespace shardsim::job {
 namespace {
 
 /// The caching allocator rounds a large tensor's segment up to this.
 constexpr Bytes segment_unit = 2 * MiB;
+/// Each is a tape of about 10 KiB for each layer.
+constexpr Count most_stretches_of_one_length = 256;
 
 /// The most by which the largest tensor of one name grows between two passes.
 Bytes growth(const model::Tape& early, const model::Tape& late) {
@@ -51,6 +55,15 @@ std::vector<Stretch> trace_stretches(Replay& model, model::TraceSettings setting
   }
   all.push_back({last, 1});
   return all;
+}
+
+SampledGeneration trace_generation(Replay& model, const model::TraceSettings& settings) {
+  model::TraceSettings prompt = settings;
+  prompt.new_tokens = 1;
+  const bool one_length = !steps_differ(model.stage().scenario.workload);
+  return {model.trace(prompt),
+          trace_stretches(model, settings, usual_stretches,
+                          one_length ? most_stretches_of_one_length : usual_stretches)};
 }
 
 }  // namespace shardsim::job

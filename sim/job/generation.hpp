@@ -25,4 +25,12 @@ bool is_sampled(const model::Facts& facts, Count new_tokens);
 std::vector<Stretch> trace_stretches(Replay& model, model::TraceSettings settings, Count stretches,
                                      Count most_stretches);
 
+struct SampledGeneration {
+  std::size_t prompt = 0;  ///< The tape of the prompt's pass.
+  std::vector<Stretch> rest;
+};
+
+/// For `mode: generate`.
+SampledGeneration trace_generation(Replay& model, const model::TraceSettings& settings);
+
 }  // namespace shardsim::job

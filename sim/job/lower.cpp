@@ -88,6 +88,13 @@ void check_size(const Scenario& scenario, const model::Facts& facts, const Mesh&
     const Count steps = workload.steps.value_or(most_steps);
     Key key = steps > workload.grad_accum ? keys::steps : keys::grad_accum;
     if (2 * evaluated > batches) key = keys::eval_samples;
+    if (passes > 1) {
+      throw InputError(
+          scenario.where(keys::new_tokens),
+          "{} tokens for each of {} micro-batches through {} layers are more than the {:.0f} layer "
+          "passes that can be simulated; lower new_tokens, steps or grad_accum",
+          passes, count, layers, most);
+    }
     throw InputError(scenario.where(key),
                      "{} micro-batches through {} layers are more than the {:.0f} layer passes "
                      "that can be simulated; lower steps, grad_accum or eval.samples",

@@ -12,7 +12,7 @@
 
 namespace shardsim::job {
 
-/// The settings under which a resolved scenario's steps trace `stage`.
+/// The settings under which a resolved scenario's steps trace `stage`; of a generation, the prompt.
 model::TraceSettings trace_settings(const Scenario& scenario, const model::Model& model, int stage);
 
 struct LoweredJob {

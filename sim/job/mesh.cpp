@@ -32,7 +32,7 @@ MeshAxis Mesh::data(bool expert) const {
 MeshAxis Mesh::shard(bool expert) const {
   MeshAxis axis = data(expert);
   if (sharding_ == Sharding::none) axis.size = 1;
-  if (sharding_ == Sharding::hybrid || sharding_ == Sharding::hybrid_grad_op) {
+  if (is_hybrid(sharding_)) {
     const int span = shard_size_ ? *shard_size_ * tp_ : per_node_;
     axis.size = std::gcd(axis.size, std::max(span / axis.stride, 1));
   }

@@ -43,7 +43,11 @@ double model_flops(const PipelineStage& stage, const model::Tape& tape) {
   return total;
 }
 
-std::deque<BoundTape> first_tape(const model::Model& model, const model::TraceSettings& settings) {
+/// Frameworks learn the order of the modules from it, so of a generation it has a token's pass too.
+std::deque<BoundTape> first_tape(const Scenario& scenario, const model::Model& model, int stage) {
+  model::TraceSettings settings = trace_settings(scenario, model, stage);
+  if (settings.mode == Mode::generate)
+    settings.new_tokens = std::min<Count>(scenario.workload.new_tokens, 2);
   std::deque<BoundTape> tapes;
   tapes.push_back({settings, model.trace(settings)});
   return tapes;
@@ -65,7 +69,7 @@ const char* name_of(const model::TapeTransfer& transfer) {
 Replay::Replay(const Scenario& scenario, const Platform& platform, const model::Model& model,
                int stage, program::Builder& builder, int gpu)
     : model_(model),
-      tapes_(first_tape(model, trace_settings(scenario, model, stage))),
+      tapes_(first_tape(scenario, model, stage)),
       stage_(scenario, platform, model.weights(stage), tapes_.front().tape, builder, gpu),
       batch_(stage_.emit.cell()),
       output_(stage_.emit.cell()),
@@ -82,10 +86,21 @@ std::size_t Replay::trace(const model::TraceSettings& settings) {
   return tapes_.size() - 1;
 }
 
+void Replay::localise(BoundTape& bound) const {
+  model::Tape& tape = bound.tape;
+  hooks_->localise(tape);
+  if (!bound.settings.resumes) return;
+  // The tape makes each layer's cache as it reaches the layer, but all were there before the pass.
+  std::ranges::stable_partition(tape.forward, [&](const model::Event& event) {
+    return event.action == Action::alloc &&
+           std::string_view(tape.tensors[event.subject].name) == model::earlier_cache_name;
+  });
+}
+
 void Replay::bind(BoundTape& bound) {
   program::Builder& out = stage_.emit.out;
   program::Program& program = out.program();
-  hooks_->localise(bound.tape);
+  localise(bound);
   bound.first_buffer = static_cast<std::uint32_t>(program.buffers.size());
   for (const model::TapeTensor& tensor : bound.tape.tensors) {
     out.declare({tensor.bytes, stage_.label(tensor.module, tensor.name), tensor.category,
@@ -116,7 +131,7 @@ program::BlockId Replay::lower(std::size_t tape, const Pass& pass) {
   }
   if (BoundTape& bound = tapes_[tape]; bound.tape.forward.empty()) {
     bound.tape = model_.trace(bound.settings);
-    hooks_->localise(bound.tape);
+    localise(bound);
   }
   Lowered fresh{pass, emit.state};
   // The probes measure the policy's activations, and so pass over what a step does before that.
@@ -140,7 +155,8 @@ program::BlockId Replay::lower(std::size_t tape, const Pass& pass) {
   return lowered_[tape].emplace_back(std::move(fresh)).block;
 }
 
-void Replay::forget_events() {
+void Replay::drop_tapes() {
+  // The stage refers to the first, and a job with few tapes comes back to them.
   constexpr std::size_t kept = 16;
   for (std::size_t i = kept; i < tapes_.size(); ++i) {
     model::Tape& tape = tapes_[i].tape;

@@ -15,7 +15,7 @@ namespace shardsim::job {
 /// A tape whose tensors and kernels have their places in the program's tables.
 struct BoundTape {
   model::TraceSettings settings;
-  model::Tape tape;  ///< Its tables and events are empty after `Replay::forget_events`.
+  model::Tape tape;  ///< Its tables and events are empty after `Replay::drop_tapes`.
   std::uint32_t first_buffer = 0, first_kernel = 0;
   std::vector<BufferId> batch;
   BufferId kept_output = no<BufferId>;  ///< Takes over `Tape::kept_output` after forward.
@@ -44,7 +44,7 @@ class Replay {
   void repeat(std::size_t tape, const Pass& pass, Count times);
 
   /// Saves memory in a job of many lengths. A tape that is needed again is traced again.
-  void forget_events();
+  void drop_tapes();
 
   [[nodiscard]] const model::Model& model() const { return model_; }
   PipelineStage& stage() { return stage_; }
@@ -57,6 +57,7 @@ class Replay {
     program::BlockId block;
   };
 
+  void localise(BoundTape& bound) const;
   void bind(BoundTape& bound);
   void load_batch(std::size_t tape);
   void keep_output(std::size_t tape);

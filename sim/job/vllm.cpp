@@ -138,7 +138,7 @@ void Vllm::take_weights() {
     total += stage_.dtypes.kept.bytes(stage_[id]);
     largest = std::max(largest, stage_.dtypes.kept.bytes(stage_[id]));
   }
-  if (!whole && (strategy.zero_stage == 3 || traits_of(strategy).shards_units)) {
+  if (!whole && traits_of(strategy).shards_weights(strategy.zero_stage)) {
     const BufferId gathered = emit.out.alloc({largest, label, Category::gathered});
     if (strategy.offload.params != Tier::none)
       emit.upload(total / stage_.mesh.shard(false).size, Space::pinned, label, Stream::compute);

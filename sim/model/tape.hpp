@@ -60,6 +60,8 @@ enum class Axis : std::uint8_t { tensor, context, expert };
 
 /// What a tape calls the keys or the values that attention has cached.
 inline constexpr const char* kv_cache_name = "KV cache";
+/// And what a generation that `resumes` finds in a layer's cache.
+inline constexpr const char* earlier_cache_name = "earlier cache";
 
 /// One storage.
 struct TapeTensor {

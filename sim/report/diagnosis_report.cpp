@@ -53,8 +53,7 @@ bool is_reproduced(const analysis::Diagnosis& diagnosis) {
   if (!summary || !summary->oom) return false;
   if (summary->oom->device != analysis::Device::gpu)
     return diagnosis.cause == analysis::Cause::host;
-  return diagnosis.cause == analysis::Cause::demand &&
-         !summary->oom->cause.starts_with("Fragmentation");
+  return diagnosis.cause == analysis::Cause::demand && !summary->oom->is_fragmentation;
 }
 
 std::string simulated_lines(const analysis::Summary& summary, bool with_cause) {

@@ -230,6 +230,10 @@ enum class BackwardPrefetch : std::uint8_t { pre, post, none };
 enum class ContextExchange : std::uint8_t { p2p, all_gather, a2a };
 enum class TokenDispatcher : std::uint8_t { alltoall, allgather };
 
+constexpr bool is_hybrid(Sharding sharding) {
+  return sharding == Sharding::hybrid || sharding == Sharding::hybrid_grad_op;
+}
+
 struct Offload {
   Tier params = Tier::none, optimizer = Tier::none, activations = Tier::none;
   bool operator==(const Offload&) const = default;

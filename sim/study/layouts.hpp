@@ -21,18 +21,6 @@ bool needs_rewrite(const ParallelLayout& before, const ParallelLayout& after);
 /// The simulator may still refuse some of them.
 std::vector<ParallelLayout> candidate_layouts(const analysis::Setup& setup);
 
-/// Lower bounds on the model state that a GPU, and a node's RAM, must hold.
-struct StateBytes {
-  double resting = 0;  ///< Weights, master weights and optimizer state on a GPU.
-  double gradients = 0;
-  double gathered = 0;  ///< Whole weights that FSDP keeps from forward to backward.
-  double host = 0;
-  double saved = 0;  ///< A checkpoint of the whole job: trained weights and optimizer state.
-};
-StateBytes state_bytes(const analysis::Setup& setup, const ParallelLayout& layout);
-/// Whether that state fits in a node's RAM, and in `share` of a GPU.
-bool has_room(const analysis::Setup& setup, const ParallelLayout& d, double share = 1);
-
 /// The samples in a step of a resolved scenario.
 Count global_batch_of(const analysis::Setup& setup);
 

@@ -114,7 +114,14 @@ Bytes Cluster::gpu_context(int type) const {
 const Placement& Cluster::placement() const { return data_->placement; }
 
 bool Cluster::operator==(const Cluster& other) const {
-  return settings() == other.settings() &&
+  // A document may name other files, relative to its own.
+  const auto sources = [](const ClusterSettings& of) {
+    const auto file = [](const Value& document) {
+      return document.where().source ? *document.where().source : "";
+    };
+    return std::pair(file(of.machine), file(of.gpu));
+  };
+  return settings() == other.settings() && sources(settings()) == sources(other.settings()) &&
          data_->loads_kernels_eagerly == other.data_->loads_kernels_eagerly;
 }
 

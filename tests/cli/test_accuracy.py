@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import yaml
 
 METRICS = [
     "step_time_s",
@@ -52,6 +53,16 @@ def test_no_error_on_measured_runs_is_above_the_published_one(shardsim):
         else:
             assert score["median"] <= limits[0] + 1e-8, (group, metric)
             assert score["p90"] <= limits[1] + 1e-8, (group, metric)
+
+
+def test_the_headline_is_that_of_the_last_fit(shardsim):
+    residuals = (shardsim.root / "topologies/constants/residuals.yaml").read_text(encoding="utf-8")
+    fitted = yaml.safe_load(residuals)["step_time_left_out"]
+    opening = (shardsim.root / "docs/accuracy.md").read_text(encoding="utf-8").split("![")[0]
+    stated = [float(figure) for figure in re.findall(r"(\d+\.\d)%", opening)]
+    assert stated == [fitted[name] for name in ("median", "p90", "offload_median", "coverage")]
+    assert 75 <= fitted["coverage"] <= 85
+    assert f"**{fitted['median']}%**" in (shardsim.root / "README.md").read_text(encoding="utf-8")
 
 
 def test_every_public_failure_is_found_in_its_place(shardsim):

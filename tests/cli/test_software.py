@@ -32,6 +32,32 @@ def test_a_sweep_varies_versions(shardsim):
     assert reduced == [2 * old["parameters"], 4 * old["parameters"]]
 
 
+def test_old_releases_have_a_larger_context_and_slower_attention(shardsim):
+    job = ["workload.seq_len=32768", "workload.checkpointing=full", "cluster.world_size=1"]
+    runs = [small(shardsim, *job, f"software.torch={v}") for v in ("1.12", "2.1", "2.9", "2.10")]
+    contexts = [found["memory_bytes"]["context"] for found in runs]
+    assert contexts[0] - contexts[1] == 820 * 2**20
+    assert contexts[1] == contexts[3]
+    first, second, cudnn = (found["step_time_s"] for found in runs[1:])
+    assert first > 1.3 * second > 1.3 * 1.2 * cudnn
+
+
+def test_old_bitsandbytes_keeps_the_input_of_each_matmul(shardsim):
+    job = ["workload={quantize: nf4, lora: {targets: [q_proj]}, precision: bf16, seq_len: 1024}"]
+    old, new = (run(shardsim, *job, f"software.torch={v}")["activation_bytes"] for v in (2.3, 2.4))
+    # Attention keeps its output anyway, and the first layer's input has no gradient.
+    inputs = 31 * 4096 + 32 * (4096 + 11008)
+    assert old - new == pytest.approx(2 * 1024 * inputs, rel=0.01)
+
+
+def test_naming_the_trainer_narrows_the_range_of_step_times(shardsim):
+    def width(*settings):
+        found = small(shardsim, "strategy=fsdp2", *settings)
+        return found["step_time_high_s"] / found["step_time_low_s"]
+
+    assert width("software.trainer=torchtitan") < 0.9 * width()
+
+
 def test_a_date_gives_that_months_releases_to_the_libraries_not_named(shardsim):
     found = small(shardsim, "software.date=2024-11", "software.peft=0.9.0")["software"]
     assert (found["torch"], found["transformers"], found["peft"]) == ("2.5.1", "4.46.3", "0.9.0")

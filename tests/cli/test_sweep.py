@@ -228,3 +228,15 @@ def test_a_key_that_is_set_within_a_varied_group_holds(shardsim):
 @pytest.mark.parametrize("axis", ["cluster.host_memory=1GiB..8GiB:x2", "workload.seq_len=1k..4k"])
 def test_a_range_with_units_is_refused(shardsim, axis):
     assert "plain numbers" in shardsim("sweep", *JOB, "--vary", axis, status=2).stderr
+
+
+def test_equal_machine_files_beside_different_gpu_files_are_different_machines(shardsim):
+    for folder, gpu in {"a": "H100-SXM-80GB", "b": "A100-SXM-40GB"}.items():
+        (shardsim.folder / folder).mkdir()
+        (shardsim.folder / folder / "gpu.yaml").write_text(f"base: {gpu}")
+        (shardsim.folder / folder / "m.yaml").write_text(
+            "# NVIDIA DGX H100 with 8 H100. Two Xeon 8480C. One GPU and one NIC to a switch is assumed. The disk\n# rates are those that DeepNVMe reached on 8 PCIe 5 drives.\n# Sources:\n#   https://docs.nvidia.com/dgx-basepod/reference-architecture-infrastructure-foundation-enterprise-ai/latest/core-components.html\n#   https://github.com/deepspeedai/DeepSpeed/blob/edaa72212672/blogs/deepnvme/06-2025/README.md\nversion: 1\nname: dgx-h100\ndescription: NVIDIA DGX H100 with 8 H100\nnode:\n  gpu: gpu.yaml\n  cpu_cores: 112\n  host_memory: 2 TiB\n  memory_bandwidth: 614 GB/s  # 16 channels of DDR5-4800\n  socket_bandwidth: 22 GB/s\n  pcie_generation: 5\n  sockets:\n    - count: 2\n      switches:\n        - {count: 4, gpus: 1, nics: 1, drives: 1}\n  nvlink: switch\n  nic_gbps: 400\n  nvme: {read: 48 GB/s, write: 26 GB/s, capacity: 30.72 TB}\nnetwork: {kind: infiniband, rails: true, nodes_per_leaf: 32, oversubscription: 1}\n"
+        )
+    vary = "--vary=cluster.machine=a/m.yaml,b/m.yaml"
+    lines = shardsim("sweep", "--model=gpt2", vary, "--json", "--jobs=1").stdout.splitlines()
+    assert [json.loads(line)["capacity_bytes"] >> 30 for line in lines] == [79, 39]

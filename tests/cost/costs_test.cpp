@@ -230,4 +230,44 @@ TEST_CASE("half of a kernel as large as the cache is served by it") {
         near(uncached * (1 + 1 / constants.cache_speedup) / 2));
 }
 
+TEST_CASE("a matmul is throttled by its GPU's draw against the power limit, and attention is not") {
+  const topology::Cluster cluster = test::cluster_of("dgx-h100");
+  const topology::Gpu& gpu = cluster.placement().type(0).gpu;
+  const auto seconds = [&](KernelClass kind, double clock, double load, int ranks = 1) {
+    topology::Constants constants = cluster.placement().range(0).constants;
+    constants.sustained_clock = clock;
+    constants.throttled_spread = 0.05;
+    constants.power_limit_w = gpu.fp16 / 1e12 / constants.throttled_tflops_per_w / load;
+    return KernelModel(gpu, constants, ranks)
+        .seconds({.kind = kind, .dtype = Dtype::bf16, .flops = Count{1} << 60});
+  };
+  const double benchmark = seconds(KernelClass::matmul, 1, 1);
+  CHECK(seconds(KernelClass::matmul, 0.64, 1) == near(benchmark / 0.64));
+  CHECK(seconds(KernelClass::matmul, 0.64, 0.5) == near(benchmark / 0.8));
+  CHECK(seconds(KernelClass::matmul, 1, 1, 8) ==
+        near(benchmark * (1 + 0.05 * std::sqrt(2 * std::log(8)))));
+  CHECK(seconds(KernelClass::attention, 0.64, 1, 8) == seconds(KernelClass::attention, 1, 1));
+}
+
+TEST_CASE("a strided kernel in the cache is limited by the SMs") {
+  const topology::Cluster cluster = test::cluster_of("dgx-h100");
+  const topology::Constants& constants = cluster.placement().range(0).constants;
+  const KernelModel model(cluster.placement().type(0).gpu, constants);
+  CHECK(model.seconds({.kind = KernelClass::strided, .bytes = 16'000'000}) -
+            1e-6 * constants.kernel_us ==
+        near(16e6 / (132 * constants.strided_sm_gb_s * 1e9)));
+}
+
+TEST_CASE("members wait for each other in a job's collective, and not in a benchmark's") {
+  const topology::Cluster cluster = test::cluster_of("dgx-a100");
+  const auto costs = bind(cluster);
+  const auto skew = [&](Kind kind, int ranks) {
+    return to_seconds(costs->plan(costs->shape({0, 1, ranks}), {kind, 4}).skew);
+  };
+  const double deviation = 1e-6 * cluster.placement().range(0).constants.skew_us;
+  CHECK(skew(Kind::all_reduce, 8) == near(deviation * std::sqrt(2 * std::log(8))));
+  CHECK(skew(Kind::send, 2) == 0);
+  CHECK(seconds_alone(*costs, {0, 1, 8}, {Kind::all_reduce, 4}) < skew(Kind::all_reduce, 8));
+}
+
 }  // namespace shardsim::cost

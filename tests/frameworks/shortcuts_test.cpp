@@ -73,15 +73,16 @@ TEST_CASE("points that share their tapes and routes come to the same figures") {
 TEST_CASE("a generation that is sampled is within 0.5% of one that runs every token") {
   const char* model = GENERATE(
       "{model_type: llama, hidden_size: 1024, intermediate_size: 2816, num_attention_heads: 8",
-      "{model_type: mistral, hidden_size: 1024, num_attention_heads: 8, sliding_window: 200",
-      "{model_type: gpt2, hidden_size: 512, num_attention_heads: 8");
+      "{model_type: mistral, hidden_size: 1024, num_attention_heads: 8, sliding_window: 128",
+      "{model_type: gpt2, hidden_size: 512, num_attention_heads: 8",
+      "{model_type: qwen3_next, hidden_size: 512, num_experts: 4, num_experts_per_tok: 2");
   const char* strategy = GENERATE("{framework: replicas}", "{framework: fsdp1}",
                                   "{framework: fsdp2}", "{framework: deepspeed, zero_stage: 3}");
   const int batch = GENERATE(1, 96);
   const std::string yaml = fmt::format(
-      "model: {}, num_hidden_layers: 3, vocab_size: 4099}}\ncluster: {{machine: dgx-a100, "
+      "model: {}, num_hidden_layers: 8, vocab_size: 4099}}\ncluster: {{machine: dgx-a100, "
       "world_size: 2}}\n"
-      "workload: {{mode: generate, seq_len: 64, new_tokens: 300, micro_batch: {}, precision: "
+      "workload: {{mode: generate, seq_len: 64, new_tokens: 150, micro_batch: {}, precision: "
       "bf16}}\n"
       "strategy: {}",
       model, batch, strategy);

@@ -6,6 +6,7 @@
 #include "sim/study/plan/extrapolate.hpp"
 #include "sim/study/plan/pass_cost.hpp"
 #include "sim/study/plan/plan_space.hpp"
+#include "sim/study/state_bytes.hpp"
 #include "sim/study/sweep/sweep.hpp"
 #include "tests/support/catch.hpp"
 

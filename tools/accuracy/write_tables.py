@@ -1,4 +1,4 @@
-"""Rewrites the tables and the picture of docs/accuracy.md from `shardsim validate --json`."""
+"""Rewrites the tables and the pictures of docs/accuracy.md from `shardsim validate --json`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import json
 import math
 import re
 import sys
+from itertools import pairwise
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 import altair as alt
@@ -20,6 +22,7 @@ FIGURES = {
     "peak_device_gib": "Device",
 }
 VERDICTS = {"fits": "Fits", "fails": "Fails"}
+PROBABILITY_BANDS = [0, 0.1, 0.5, 0.7, 0.9, 1.01]
 # Okabe and Ito's palette.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"]
 
@@ -71,6 +74,27 @@ def picture(checks: list[Json]) -> Any:
     )
 
 
+def outcomes(checks: list[Json]) -> Any:
+    """The share of runs that worked against their mean `fit_probability`, in bands."""
+    verdicts = [check for check in checks if check["metric"] in VERDICTS]
+    bands = []
+    for low, high in pairwise(PROBABILITY_BANDS):
+        runs = [check for check in verdicts if low <= check["fit_probability"] < high]
+        predicted = mean(check["fit_probability"] for check in runs)
+        worked = mean(check["metric"] == "fits" for check in runs)
+        bands.append({"predicted": predicted, "worked": worked, "runs": f"{len(runs)} runs"})
+    place: Json = {
+        "x": alt.X("predicted:Q", title="fit_probability"),
+        "y": alt.Y("worked:Q", title="Share of published runs that worked"),
+    }
+    ends = [{"predicted": end, "worked": end} for end in (0, 1)]
+    line = alt.Chart({"values": ends}).mark_line(color="grey", strokeWidth=1).encode(**place)
+    points = alt.Chart({"values": bands}).encode(**place)
+    dots = points.mark_line(point=True, color=COLOURS[0])
+    labels = points.mark_text(dy=-10).encode(text="runs:N")
+    return alt.layer(line, dots, labels, width=420, height=300)
+
+
 def main() -> None:
     scores = json.load(sys.stdin)
     page = DOCS / "accuracy.md"
@@ -83,6 +107,7 @@ def main() -> None:
         text = re.sub(old, table(heading, groups, digits) + "\n", text, flags=re.MULTILINE)
     page.write_text(text, encoding="utf-8")
     picture(scores["checks"]).save(DOCS / "images/accuracy.png", scale_factor=1.3)
+    outcomes(scores["checks"]).save(DOCS / "images/fit-probability.png", scale_factor=1.3)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,7 @@ std::string error_table(const study::Calibration& calibration) {
 std::string change_table(const study::Calibration& calibration) {
   std::string text = fmt::format("{:<35}{:>9}{:>9}\n", "constant", "before", "after");
   for (const study::Calibration::Change& change : calibration.changes) {
+    if (change.after == change.before) continue;
     text += fmt::format("{:<35}{:>9.3g}{:>9.3g}\n", change.constant, change.before, change.after);
   }
   return text;

@@ -12,9 +12,7 @@
 #   [adam]   Ren et al., ZeRO-Offload (2021), tables 2 and 4
 #   [nccl]   NCCL 2.30.7, src/graph/tuning.cc and src/transport
 #   [traces] profiler traces from pytorch/kineto, facebookresearch/HolisticTraceAnalysis and AMD-AGI/TraceLens
-#   [spread] Sinha et al., Not All GPUs Are Created Equal (2022)
-#   [flash]  Dao, FlashAttention-2 (2023)
-#   [context] Hugging Face transformers 4.18, docs/source/performance.mdx
+#   [context] https://github.com/huggingface/transformers/blob/0ad5fe67b294/docs/source/performance.mdx
 #   [blas]   PyTorch, aten/src/ATen/cuda/CublasHandlePool.cpp
 version: 1
 all:
@@ -39,7 +37,7 @@ all:
   attention_backward_ratio: 0.9        # of attention_efficiency; fitted
   tuned_attention_ratio: 1.0           # cuDNN and FlashAttention-3 against FlashAttention-2; fitted
   tuned_attention_backward_ratio: 1.0  # likewise; fitted
-  first_flash_ratio: 0.5               # FlashAttention-1 against 2: "around 2x" slower [flash]; fitted
+  first_flash_ratio: 0.5               # FlashAttention-1 against 2; fitted
   pointwise_efficiency: 0.87           # of memory bandwidth, in contiguous kernels: 0.83 to 0.92 [traces]
   strided_efficiency: 0.55             # through broadcasts, transposes and gathers; fitted
   strided_sm_gb_s: 13                  # the most that one SM moves in those: an H100 at 16 to 64 MB [traces]
@@ -52,7 +50,7 @@ all:
   sustained_fp8_ratio: 1.0             # FP8's against that; fitted
   power_ratio: 1.0                     # a variant's clock against its base's, from its power limit
   gpu_spread: 0.002                    # the standard deviation of speed between GPUs at full clock [traces]
-  throttled_spread: 0.02               # the same for tensor cores at the power limit [spread]; fitted
+  throttled_spread: 0.02               # the same for tensor cores at the power limit; fitted
   power_limit_w: 0                     # the board's; 0 where it is not known
   throttled_tflops_per_w: 0            # 16-bit peak over limit, of the GPU that sustained_clock describes
 

@@ -99,7 +99,7 @@ class Zero3 final : public FrameworkHooks {
   void end(const Pass& pass) override {
     // The next forward would drop these events. Without them, the state after each token is the
     // same.
-    if (!pass.backward && !pass.saves) coordinator_.forget_events();
+    if (!pass.backward && !pass.saves) coordinator_.clear_throttle();
     if (!pass.backward) return;
     flush(pass);
     out_.sync(stream_);

@@ -19,7 +19,7 @@ class Coordinator {
   /// reset_step: what is gathered now no longer counts against `stage3_max_live_parameters`, and
   /// releasing it makes the count negative.
   void forget_gathered();
-  void forget_events() { throttle_.clear(); }
+  void clear_throttle() { throttle_.clear(); }
   /// A whole pass has been seen, so the next can prefetch.
   void finish_trace();
   /// As registering the hooks anew does. One pass finds the trace wrong, and the next records it.

@@ -73,7 +73,13 @@ class TapeFilter {
 void keep_own_part(model::Tape& tape, const DeviceMap& map, int gpu) {
   TapeFilter filter(tape, map, gpu);
   filter.filter(tape.forward, true);
-  if (!tape.backward.empty()) filter.filter(tape.backward, false);
+  if (!tape.backward.empty()) return filter.filter(tape.backward, false);
+  // Without a backward, nothing else refers to the other GPUs' tensors.
+  std::erase_if(tape.forward, [&](const model::Event& event) {
+    const model::TensorId id{event.subject};
+    return (event.action == Action::alloc || event.action == Action::free) &&
+           tape.tensors[event.subject].bytes == 0 && id != tape.loss && id != tape.logits;
+  });
 }
 
 }  // namespace shardsim::frameworks

@@ -262,8 +262,7 @@ void visit_strategy(Strategy& s, KeyVisitor& key) {
   key(keys::wrap, s.wrap, Wrapping{},
       "The units that are gathered together: each layer, the whole model, or modules of at least "
       "`min_params` parameters.");
-  key.only(s.sharding == Sharding::hybrid || s.sharding == Sharding::hybrid_grad_op,
-           "under hybrid sharding");
+  key.only(is_hybrid(s.sharding), "under hybrid sharding");
   key(keys::shard_size, s.shard_size, Whole{1, limits::ranks},
       "Ranks that share one copy of the parameters.", "those of one node");
   only_where<has_zero_stages>(s, key);

@@ -172,7 +172,7 @@ void warn_about_class(const Value& document, Facts& facts) {
   const Value& first = classes->is_list() ? classes->items().front() : *classes;
   if (first.kind() != Value::Kind::text) return;
   const std::string name = first.as_text();
-  if (name.ends_with("EncoderModel") && facts.architecture == "t5") {
+  if (name.ends_with("EncoderModel") && !facts.decoder_only) {
     facts.warnings.push_back(
         fmt::format("the model's architectures names {}, but the decoder and its head are "
                     "simulated too; no workload.head leaves them out",

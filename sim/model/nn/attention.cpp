@@ -192,7 +192,7 @@ void extend_cache(Tensor& k, Tensor& v, Count window) {
     if (!cached && trace.settings().resumes) {
       const Count seen = trace.settings().seq_len;
       cached = trace.empty(x->shape.with(2, window > 0 ? std::min(seen, window - 1) : seen),
-                           x->dtype, "earlier KV cache");
+                           x->dtype, earlier_cache_name);
     }
     *x = cached ? cat({&cached, x}, 2) : cat({x}, 2);
     trace.rename(*x, kv_cache_name);

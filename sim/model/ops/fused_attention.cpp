@@ -21,8 +21,8 @@ AttentionKernel kernel_for(const Trace& trace, const FusedAttention& how) {
   const bool extension = how.kind == FusedAttention::Kind::extension;
   if (extension ? behaviours.flash_attn_is_first_version : behaviours.sdpa_has_first_flash)
     return AttentionKernel::flash1;
-  const bool fused =
-      trace.workload().kernels == Kernels::fused && !behaviours.fusing_leaves_attention;
+  const bool fused = trace.workload().kernels == Kernels::fused &&
+                     (trace.blueprint().megatron_core() || !behaviours.fusing_leaves_attention);
   const bool cudnn = how.kind == FusedAttention::Kind::flash && behaviours.sdpa_prefers_cudnn;
   return fused || cudnn ? AttentionKernel::fastest : AttentionKernel::flash2;
 }

@@ -41,9 +41,12 @@ Tensor causal_conv(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 
 void cache_state(Trace& trace, const Shape& state, const Tensor& conv_input, Count taps) {
   if (!trace.caching() || trace.pass() > (trace.settings().resumes ? 1 : 0)) return;
-  trace.cache(trace.module(), 0) = filled(trace, state, Dtype::fp32, "recurrent state");
-  trace.cache(trace.module(), 1) =
-      filled(trace, conv_input.shape.with(1, taps), conv_input.dtype, "recurrent state");
+  const auto make = [&](const Shape& shape, Dtype dtype) {
+    return trace.settings().resumes ? trace.empty(shape, dtype, earlier_cache_name)
+                                    : filled(trace, shape, dtype, "recurrent state");
+  };
+  trace.cache(trace.module(), 0) = make(state, Dtype::fp32);
+  trace.cache(trace.module(), 1) = make(conv_input.shape.with(1, taps), conv_input.dtype);
 }
 
 Tensor recurrent_step(const Tensor& like, const Shape& state) {

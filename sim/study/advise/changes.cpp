@@ -180,7 +180,7 @@ class ChangeCollector {
   }
 
   void relieve_loading() {
-    const bool shards = traits_.shards_units || layout_.zero_stage == 3 || layout_.splits_model();
+    const bool shards = traits_.shards_weights(layout_.zero_stage) || layout_.splits_model();
     add(strategy_.init != Init::sharded,
         shards ? "build the model sharded" : "build the model directly on the GPU",
         set(keys::init, "sharded"));

@@ -9,6 +9,7 @@
 #include "sim/frameworks/registry.hpp"
 #include "sim/scenario/keys.hpp"
 #include "sim/study/advise/changes.hpp"
+#include "sim/study/state_bytes.hpp"
 
 namespace shardsim::study {
 namespace {

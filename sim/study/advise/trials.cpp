@@ -208,7 +208,7 @@ Count work_of(const analysis::Setup& setup) {
     batches += ceil_div(workload.eval->samples, 3 * workload.eval->micro_batch * replicas);
   }
   if (workload.mode == Mode::generate) {
-    // A token's pass is a third of a training step's, and three of each stretch are simulated.
+    // A token's pass is a third of a training step's, and each stretch takes about six.
     const bool sampled = job::is_sampled(setup.model.facts(), workload.new_tokens);
     batches *= sampled ? 2 * job::usual_stretches : ceil_div(workload.new_tokens, 3);
   }

@@ -186,10 +186,12 @@ Calibration calibrate(const Scenario& cluster, std::vector<Experiment> experimen
   const Value fitted = fit.document(values);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Knob& knob = fit.knobs()[i];
-    if (std::abs(values[i] / knob.unknown.start - 1) < 0.002) continue;
+    const bool moves = std::abs(values[i] / knob.unknown.start - 1) >= 0.002;
+    result.changes.push_back(
+        {knob.name, knob.unknown.start, moves ? values[i] : knob.unknown.start});
+    if (!moves) continue;
     const std::string path = "constants." + knob.name;
     result.topology = result.topology.with(path, *fitted.find_path(path));
-    result.changes.push_back({knob.name, knob.unknown.start, values[i]});
   }
   result.errors = errors_by_kind(experiments, trial, start, result.topology);
   for (const Calibration::Error& error : result.errors) {

@@ -17,8 +17,8 @@ struct Calibration {
     double before = 0, after = 0;
   };
 
-  Value topology;  ///< The cluster as a topology document, with the fitted constants.
-  std::vector<Change> changes;
+  Value topology;               ///< The cluster as a topology document, with the fitted constants.
+  std::vector<Change> changes;  ///< Of every constant that was free to move, whether it did or not.
   std::vector<Error> errors;
   std::vector<std::string> warnings;
 };

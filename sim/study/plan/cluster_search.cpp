@@ -11,6 +11,7 @@
 #include "sim/study/advise/trials.hpp"
 #include "sim/study/evaluate.hpp"
 #include "sim/study/plan/extrapolate.hpp"
+#include "sim/study/state_bytes.hpp"
 #include "sim/topology/placement.hpp"
 
 namespace shardsim::study {

@@ -6,6 +6,7 @@
 
 #include "sim/job/loader.hpp"
 #include "sim/study/layouts.hpp"
+#include "sim/study/state_bytes.hpp"
 
 namespace shardsim::study {
 namespace {

@@ -9,6 +9,7 @@
 #include "sim/study/evaluate.hpp"
 #include "sim/study/layouts.hpp"
 #include "sim/study/parallel.hpp"
+#include "sim/study/state_bytes.hpp"
 #include "sim/topology/placement.hpp"
 
 namespace shardsim::study {

@@ -11,6 +11,7 @@
 #include "sim/scenario/limits.hpp"
 #include "sim/scenario/names.hpp"
 #include "sim/study/advise/trials.hpp"
+#include "sim/study/state_bytes.hpp"
 #include "sim/topology/placement.hpp"
 
 namespace shardsim::study {
