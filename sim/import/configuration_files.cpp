@@ -67,7 +67,7 @@ Value ConfigurationFiles::parse(const std::string& text, const std::string& sour
   return config;
 }
 
-void ConfigurationFiles::enter(Workplace workplace, const Where& place) {
+void ConfigurationFiles::enter(ScriptContext workplace, const Where& place) {
   workplace_ = std::move(workplace);
   script_ = place;
   // A script that was copied from a cluster names folders that are not here.

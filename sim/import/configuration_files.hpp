@@ -11,7 +11,7 @@
 namespace shardsim::importers {
 
 /// What a launch script has done to its surroundings by the time that it starts the job.
-struct Workplace {
+struct ScriptContext {
   std::string directory;  ///< Where `cd` led; empty when nowhere, or nowhere that is known.
   std::map<std::string, std::string> documents;  ///< The texts of here-documents, by path.
 };
@@ -32,7 +32,7 @@ class ConfigurationFiles {
   std::vector<Where> repeated_keys;  ///< Given twice in a file, which gave them the last value.
 
   /// Files that are pointed to are from now on looked for as the script at `place` would.
-  void enter(Workplace workplace, const Where& place);
+  void enter(ScriptContext workplace, const Where& place);
 
   /// What the user names: a mapping, the text of one, or the file at a path. Launchers take paths
   /// from the working directory, so that is tried after the folder of the file that holds the path.
@@ -55,7 +55,7 @@ class ConfigurationFiles {
   Value parse(const std::string& text, const std::string& source);
   Value named_by(const Value& reference, Value config);
 
-  Workplace workplace_;
+  ScriptContext workplace_;
   Where script_;
   std::map<std::string, std::string> origins_;
 };

@@ -185,7 +185,7 @@ Value LoadedScenario::document(const Value::Map& point) const {
         fmt::format("the model's shape comes from `model`, not from the script's {} and the like; "
                     "check that they agree",
                     imports.model_shape.where().key));
-    std::erase_if(imports.open_keys,
+    std::erase_if(imports.unset_keys,
                   [](std::string_view key) { return key.starts_with("model."); });
   }
   document = fit_to_cluster(document, given, imports, *library_);

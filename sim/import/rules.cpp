@@ -46,7 +46,7 @@ void distribute_single_process(ImportedJob& job) {
 
 /// A tool that leaves the choice open takes bf16 where the GPU has it, and otherwise fp16.
 void choose_half_precision(ImportedJob& job) {
-  if (!job.imports.either_half || job.given.find_path(keys::precision)) return;
+  if (!job.imports.bf16_or_fp16 || job.given.find_path(keys::precision)) return;
   if (job.cluster.peak_flops(Dtype::bf16) >= job.cluster.peak_flops(Dtype::fp16)) return;
   for (const Key key : {keys::precision, keys::load_dtype, keys::autocast}) {
     const Value half = job.document.get(key);
@@ -127,7 +127,7 @@ bool is_open(std::string_view key, const ImportedJob& job) {
 void list_unmodelled(ImportedJob& job) {
   if (job.given.find(keys::unmodelled)) return;
   const Translation& imports = job.imports;
-  std::vector<std::string_view> open = imports.open_keys;
+  std::vector<std::string_view> open = imports.unset_keys;
   std::erase_if(open, [&](std::string_view key) { return !is_open(key, job); });
   std::string text;
   if (const auto& unread = imports.unread_options; !unread.empty()) {

@@ -21,7 +21,6 @@ class Tool {
   /// `software` has its versions resolved, or none for the newest defaults.
   Tool(std::string_view table, const Library& library, Software software = {});
 
-  [[nodiscard]] const std::string& table() const { return table_; }
   [[nodiscard]] std::string name() const { return setting("name").as_text(); }
   /// A section of the table, or else of the one that it extends; null if none has it.
   [[nodiscard]] Value setting(std::string_view section) const;

@@ -79,12 +79,12 @@ void import_options(const Launch& launch, const Imports& imports, const Library&
   import_memory_limit(launch, into);
 
   into.program = recipe.is_null() ? launch.script.where() : Where{.source = recipe.where().source};
-  if (into.word(keys::seq_len).empty()) into.open_keys.push_back(keys::seq_len);
-  into.open_keys.push_back(keys::images);
+  if (into.word(keys::seq_len).empty()) into.unset_keys.push_back(keys::seq_len);
+  into.unset_keys.push_back(keys::images);
   if (known == nullptr) {
     into.origins.tool.clear();
-    into.open_keys.insert(into.open_keys.begin(),
-                          {keys::framework, keys::precision, keys::micro_batch});
+    into.unset_keys.insert(into.unset_keys.begin(),
+                           {keys::framework, keys::precision, keys::micro_batch});
   }
 }
 

@@ -44,7 +44,7 @@ struct Translation {
   std::vector<std::string> unmodelled;
   std::vector<std::string> unread_options;
   /// Scenario keys that nothing gives and that the tool has no default for, unless they are set.
-  std::vector<std::string_view> open_keys;
+  std::vector<std::string_view> unset_keys;
   Where program;      ///< The script or recipe that those two are reported for.
   Value model_shape;  ///< An option that describes the model, should the user name one too.
 
@@ -57,7 +57,7 @@ struct Translation {
   Value head;         ///< The head that the script seems to train, placed at what suggests it.
   /// The script builds only each rank's part of the model, whatever the ZeRO stage.
   bool builds_own_part = false;
-  bool either_half = false;  ///< Nothing chooses between bf16 and fp16.
+  bool bf16_or_fp16 = false;  ///< Nothing chooses between bf16 and fp16.
 
   /// Sets the scenario's `key` to a foreign value, unless that is null. The parser checks it. A
   /// value from a table of defaults is only assumed.

@@ -14,7 +14,7 @@ namespace {
 using NameParts = std::vector<std::string>;
 
 /// Parts of a name that say how a model was tuned or stored, or by whom.
-constexpr auto shapeless_parts = std::to_array<std::string_view>(
+constexpr auto ignored_name_parts = std::to_array<std::string_view>(
     {"instruct",  "chat", "it",   "pt",   "base",    "hf",       "thinking", "think",
      "reasoning", "sft",  "dpo",  "meta", "nvidia",  "unsloth",  "bnb",      "4bit",
      "8bit",      "nf4",  "awq",  "gptq", "int4",    "int8",     "w4a16",    "fp8",
@@ -30,12 +30,14 @@ constexpr auto reshaping_parts = std::to_array<std::string_view>(
 /// The first suffix that a name has decides its `quantization_config`.
 constexpr auto storage_suffixes = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"gptq int8", R"({"quant_method": "gptq", "bits": 8})"},
+    {"gptq 8bit", R"({"quant_method": "gptq", "bits": 8})"},
     {"gptq", R"({"quant_method": "gptq"})"},
     {"awq", R"({"quant_method": "awq"})"},
-    {"bnb 8bit", R"({"quant_method": "bitsandbytes", "load_in_8bit": true})"},
+    {"8bit", R"({"quant_method": "bitsandbytes", "load_in_8bit": true})"},
     {"4bit", R"({"quant_method": "bitsandbytes", "load_in_4bit": true})"},
     {"nf4", R"({"quant_method": "bitsandbytes", "load_in_4bit": true})"},
     {"int4", R"({"quant_method": "gptq"})"},
+    {"int8", R"({"quant_method": "gptq", "bits": 8})"},
     {"w4a16", R"({"quant_method": "gptq"})"},
     {"fp8", R"({"quant_method": "fp8"})"},
     {"mxfp4", R"({"quant_method": "mxfp4"})"},
@@ -71,7 +73,7 @@ NameParts parts_of_name(std::string_view reference) {
 }
 
 NameParts shape_parts(NameParts parts) {
-  std::erase_if(parts, [](const std::string& part) { return is_among(shapeless_parts, part); });
+  std::erase_if(parts, [](const std::string& part) { return is_among(ignored_name_parts, part); });
   return parts;
 }
 

@@ -147,7 +147,7 @@ TextTable::TextTable(const std::vector<Heading>& headings) : rows_(1) {
 
 void TextTable::add(std::vector<std::string> cells) { rows_.push_back(std::move(cells)); }
 
-std::string TextTable::text(std::string_view indent) const {
+std::string TextTable::text() const {
   const auto aligned_cells = [this](const std::vector<std::string>& row) {
     return row.size() < aligns_.size() ? row.size() - 1 : row.size();
   };
@@ -159,7 +159,7 @@ std::string TextTable::text(std::string_view indent) const {
   }
   std::string text;
   for (const auto& row : rows_) {
-    std::string line(indent);
+    std::string line;
     for (std::size_t column = 0; column < row.size(); ++column) {
       const std::string& cell = row[column];
       const std::string gap(column < aligned_cells(row) ? widths[column] - width_of(cell) : 0, ' ');

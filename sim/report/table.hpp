@@ -8,7 +8,8 @@
 
 namespace shardsim::report {
 
-/// The scalars of the JSON summary, then `oom_device`, `oom_phase` and `error`.
+/// The scalars of the JSON summary, the parts of the peak and of the step, then `oom_device`,
+/// `oom_phase` and `error`.
 const std::vector<std::string>& summary_columns();
 /// Those of a JSON row; null where it has none, but for the last three, which are then empty.
 Value::List summary_cells(const Value& row);
@@ -39,7 +40,7 @@ class TextTable {
   /// The last cell of a row that is short runs on over the remaining columns.
   void add(std::vector<std::string> cells);
   /// Control characters become spaces.
-  [[nodiscard]] std::string text(std::string_view indent = "") const;
+  [[nodiscard]] std::string text() const;
 
  private:
   std::vector<Align> aligns_;

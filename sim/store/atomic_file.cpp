@@ -30,14 +30,6 @@ void exchange_temporary(const char* from, const char* to) {
   }
 }
 
-void remove_temporaries(int signal) {
-  for (const std::atomic<const char*>& slot : temporaries) {
-    if (const char* path = slot) unlink(path);
-  }
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-}
-
 fs::file_status status_of(const fs::path& path) {
   std::error_code absent;
   return fs::status(path, absent);
@@ -66,11 +58,19 @@ std::optional<int> descriptor_named(std::string_view path) {
 
 }  // namespace
 
+void remove_temporaries_and_raise(int signal) {
+  for (const std::atomic<const char*>& slot : temporaries) {
+    if (const char* path = slot) unlink(path);
+  }
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
 void remove_temporaries_on_signals() {
-  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error, as a full disk is.
   for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
     // nohup's choice stands.
-    if (std::signal(signal, remove_temporaries) == SIG_IGN) std::signal(signal, SIG_IGN);
+    if (std::signal(signal, remove_temporaries_and_raise) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
 }
 

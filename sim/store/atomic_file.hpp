@@ -14,6 +14,8 @@ void check_writable(const std::string& path);
 /// For a program's `main`: Ctrl-C and its like leave no temporary file, and a limit on the size of
 /// files becomes an error of the write.
 void remove_temporaries_on_signals();
+/// The handler that it installs, for another handler to end with.
+void remove_temporaries_and_raise(int signal);
 
 /// A file that appears whole on `commit`, or not at all. A device, a pipe or an open
 /// descriptor such as /dev/stdout is written directly.

@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 
+#include "sim/input/file.hpp"
 #include "sim/store/atomic_file.hpp"
 
 namespace shardsim::store {
@@ -11,8 +12,8 @@ namespace {
 
 /// Whether a text under `key` may be a path.
 bool takes_path(std::string_view key) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"model", "base", "cluster", "machine", "machines", "gpu"});
+  constexpr auto names = std::to_array<std::string_view>(
+      {"model", "teacher", "base", "cluster", "machine", "machines", "gpu"});
   return std::count(names.begin(), names.end(), key.substr(key.rfind('.') + 1)) > 0;
 }
 
@@ -35,6 +36,8 @@ void collect_files(const Value& value, std::string_view key, const Library& libr
     for (const auto& [name, entry] : value.entries()) collect_files(entry, name, library, files);
   } else if (value.is_list()) {
     for (const Value& item : value.items()) collect_files(item, key, library, files);
+  } else if (value.kind() == Value::Kind::text && key.ends_with("lengths")) {
+    files.insert(input::path_from(value.where(), value.as_text()));
   } else if (value.kind() == Value::Kind::text && takes_path(key)) {
     const Value file = file_named(value, library);
     if (file.where().source && !files.contains(*file.where().source)) {

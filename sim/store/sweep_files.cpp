@@ -91,6 +91,10 @@ std::string sweep_identity(const study::Sweep& sweep, const Library& library) {
       const Scenario scenario = importers::read_scenario(document, library);
       text += report::to_json(
           Value::list({scenario.model.document, scenario.cluster.machine, scenario.cluster.gpu}));
+      const Workload& workload = scenario.workload;
+      if (const Value& teacher = workload.teacher.model.document; !teacher.is_null())
+        text += report::to_json(teacher);
+      for (const Count length : workload.seq_len.lengths) text += fmt::format(" {}", length);
     } catch (const InputError& error) {
       text += error.what();
     }
@@ -102,7 +106,8 @@ std::string sweep_identity(const study::Sweep& sweep, const Library& library) {
     const Value document = sweep.document(sweep.point(0));
     add_named(document);
     for (const auto& [key, values] : sweep.axes()) {
-      if (key != "model" && key != "cluster" && key != keys::machine && key != keys::gpu) {
+      if (key != "model" && key != "cluster" && key != keys::machine && key != keys::gpu &&
+          key != keys::teacher && !key.ends_with("lengths")) {
         continue;
       }
       for (const Value& value : values) add_named(with_setting(document, key, value));

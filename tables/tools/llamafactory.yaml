@@ -3,7 +3,7 @@ name: LLaMA-Factory
 trainer: llamafactory
 extends: trainer
 has_own_options: false
-signs: finetuning_type cutoff_len lora_target pref_loss enable_liger_kernel quantization_bit pure_bf16
+signs: finetuning_type cutoff_len lora_target pref_loss enable_liger_kernel quantization_bit+template pure_bf16
 defaults: {finetuning_type: lora, cutoff_len: 2048, lora_r: 8, lora_dropout: 0, lora_target: all}
 assumes_distributed: {allocator.expandable_segments: true}
 reads: {freeze_vision_tower: workload.freeze_vision}

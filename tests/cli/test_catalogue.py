@@ -73,3 +73,14 @@ def test_an_unknown_architecture_gives_the_command_that_traces_it(shardsim):
     assert "did you mean" not in error
     config.write_text('{"model_type": "lama"}')
     assert "did you mean 'llama'" in shardsim("run", "--model", config, *ONE_GPU, status=2).stderr
+
+
+def test_every_spelling_of_eight_bits_stores_eight(shardsim):
+    def weights(suffix):
+        job = ["--cluster=L4-24GB", "--set=workload={mode: eval, seq_len: 128, precision: bf16}"]
+        return shardsim.json("run", f"--model=x/Qwen2.5-7B-{suffix}", *job)["memory_bytes"][
+            "parameters"
+        ]
+
+    assert weights("GPTQ-8bit") == weights("int8") == weights("GPTQ-Int8") > 1.3 * weights("GPTQ")
+    assert weights("8bit") == weights("bnb-8bit") > 1.3 * weights("4bit")

@@ -92,3 +92,29 @@ def test_trls_trainers_are_followed_as_closely_as_published(shardsim):
     assert len(errors) == count
     assert sum(error <= 0.05 for error in errors) >= close
     assert max(errors) <= largest / 100
+
+
+def test_an_output_does_not_replace_the_lengths_or_the_teacher(shardsim):
+    inputs = {
+        "lengths.txt": ("token count\n100\n200\n", ["workload.seq_len={lengths: lengths.txt}"]),
+        "teacher.json": (
+            '{"model_type": "gpt2", "n_layer": 2}',
+            ["workload.objective=distill", "workload.teacher=teacher.json"],
+        ),
+    }
+    for name, (text, settings) in inputs.items():
+        (shardsim.folder / name).write_text(text)
+        job = ["run", "--model=gpt2", "--cluster=L4-24GB", *(f"--set={s}" for s in settings)]
+        assert shardsim.json(*job)["fits"]
+        assert name in shardsim(*job, "-o", name, status=2).stderr
+        assert (shardsim.folder / name).read_text() == text
+
+
+def test_a_sweep_is_not_resumed_over_other_lengths(shardsim):
+    lengths = shardsim.folder / "lengths.txt"
+    lengths.write_text("100\n")
+    sweep = ["sweep", "--model=gpt2", "--cluster=L4-24GB", "--vary=workload.micro_batch=1,2"]
+    sweep += ["--set=workload.seq_len.lengths=lengths.txt", "--csv=rows.csv"]
+    shardsim(*sweep, "-o", "/dev/full", status=1)
+    lengths.write_text("1000\n")
+    assert "cannot resume" in shardsim(*sweep, "--resume", status=2).stderr

@@ -365,3 +365,11 @@ def test_the_shared_inputs_are_read_right(shardsim, shared, folder):
         command, capture_output=True, text=True, env=shardsim.environment, check=False
     )
     assert done.returncode == 0, done.stdout
+
+
+def test_one_common_flag_does_not_make_a_script_llama_factorys(shardsim):
+    line = "python train.py --per_device_train_batch_size 1 --max_length 512"
+    line += " --lora_r 8 --quantization_bit 4"
+    shown = shardsim.json("show", "--model=llama-2-7b", "--cluster=dgx-a100", "--launch", line)
+    assert shown["software"]["trainer"] != "llamafactory"
+    assert shown["workload"]["seq_len"] == 512

@@ -5,6 +5,7 @@
 #include "sim/api/run_sweep.hpp"
 #include "sim/base/text.hpp"
 #include "sim/input/file.hpp"
+#include "sim/store/atomic_file.hpp"
 #include "tools/cli/batch.hpp"
 
 namespace shardsim::cli {
@@ -32,8 +33,7 @@ void on_interrupt(int signal) {
   constexpr std::string_view message =
       "\ninterrupted; repeat the command with --resume to finish\n";
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
+  store::remove_temporaries_and_raise(signal);
 }
 
 Exit sweep(const Arguments& arguments) {
@@ -63,7 +63,6 @@ Exit sweep(const Arguments& arguments) {
     };
   }
   if (!options.journal().empty()) std::signal(SIGINT, on_interrupt);
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error, as a full disk is.
 
   const api::SweepOutcome outcome = api::run_sweep(points, arguments.library(), options);
   bar.clear();

@@ -136,7 +136,7 @@ const ShellCommand& training_command(const std::vector<ShellCommand>& commands, 
     return find_launcher(command.words)->launcher != Launcher::python;
   };
   const auto launchers = std::count_if(commands.begin(), commands.end(), distributes);
-  launch.has_rivals = (launchers > 0 ? launchers : std::ssize(commands)) > 1;
+  launch.has_other_commands = (launchers > 0 ? launchers : std::ssize(commands)) > 1;
   if (launchers > 0) return *std::find_if(commands.begin(), commands.end(), distributes);
   return *std::max_element(commands.begin(), commands.end(), [](const auto& a, const auto& b) {
     return a.words.size() < b.words.size();

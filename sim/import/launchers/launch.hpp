@@ -31,8 +31,8 @@ struct Launch {
   Value overrides;        ///< Those of the form `key=value`, as a mapping.
   std::string scheduler;  ///< `srun` or `mpirun`, if one of them starts the command.
   Value::List guesses;    ///< The variables that matter and that a branch or loop leaves in doubt.
-  Workplace workplace;
-  bool has_rivals = false;  ///< The text holds other launch commands too.
+  ScriptContext workplace;
+  bool has_other_commands = false;  ///< The text holds other launch commands too.
   bool lacks_backslashes = false;
   std::size_t begin = 0, end = 0;  ///< Of the command in the text.
 

@@ -243,7 +243,7 @@ void import_launcher(const Launch& launch, bool starts_processes, Translation& i
               "has lines of options that no backslash joins to the command; they are read as part "
               "of it, which a shell would not do");
   }
-  if (launch.has_rivals) {
+  if (launch.has_other_commands) {
     into.warn(launch.options, launch.launcher == Launcher::python
                                   ? "holds several Python commands; only the longest is read"
                                   : "holds several launch commands; only the first is read");

@@ -139,7 +139,7 @@ void import_precision(ForeignKeys& top, const Where& fallback, Translation& into
                        : says(fp16_on, "auto") ? "fp16-mixed"
                                                : "fp32";
     into.assume(key, open, fallback);
-    into.either_half = says(bf16_on, "auto") && says(fp16_on, "auto");
+    into.bf16_or_fp16 = says(bf16_on, "auto") && says(fp16_on, "auto");
   }
   bool enabled = false;
   for (const auto& [flag, precision] :

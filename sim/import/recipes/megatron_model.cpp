@@ -65,7 +65,7 @@ class ShapeReader {
     Count size = size_or("vocab_size", 0);
     for (const auto& [name, words] : fixed)
       if (size == 0 && says(tokenizer, name)) size = words;
-    if (size == 0) into_.open_keys.emplace_back("model.vocab_size");
+    if (size == 0) into_.unset_keys.emplace_back("model.vocab_size");
     const Value tp = into_.stated.get(keys::tp);
     const Count multiple =
         size_or("make_vocab_size_divisible_by", 128) * (tp.is_null() ? 1 : tp.as_count(1, 4096));

@@ -58,7 +58,7 @@ void import_rollout(ForeignKeys& arguments, const Value& cause, Translation& int
   Where place = (is_off(prompts) ? cause : prompts).where();
   place.is_default = place.is_default || is_off(prompts);
   if (is_off(prompts))
-    into.open_keys.insert(into.open_keys.end(), {keys::rollout_prompt_len, keys::seq_len});
+    into.unset_keys.insert(into.unset_keys.end(), {keys::rollout_prompt_len, keys::seq_len});
   into.state(keys::rollout_prompt_len, Value::integer(prompt, place));
   into.state(keys::seq_len, Value::integer(prompt + completion, place));
 

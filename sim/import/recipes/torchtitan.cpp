@@ -55,7 +55,7 @@ void import_replication(ForeignKeys& options, Translation& into) {
   }
   into.state(keys::sharding, size && *size <= 1 ? "none" : "hybrid", replicas);
   if (!size) {
-    into.open_keys.push_back(keys::shard_size);
+    into.unset_keys.push_back(keys::shard_size);
   } else if (*size > 1) {
     into.state(keys::shard_size, Value::integer(*size, replicas.where()));
   }

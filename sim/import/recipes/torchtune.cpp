@@ -59,7 +59,7 @@ void import_torchtune(const Tool& tool, const Launch& launch, ForeignKeys& optio
     into.state(keys::framework, "fsdp2", launch.script);
   }
   if (into.origins.recipe.is_null())
-    into.open_keys.insert(into.open_keys.end(), {keys::micro_batch, keys::checkpointing});
+    into.unset_keys.insert(into.unset_keys.end(), {keys::micro_batch, keys::checkpointing});
 }
 
 }  // namespace

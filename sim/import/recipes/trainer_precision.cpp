@@ -20,7 +20,7 @@ void import_precision_flags(ForeignKeys& arguments, const Where& fallback, Trans
   // bf16 where the GPU has it, and otherwise fp16.
   if ((says(bf16, "auto") || says(fp16, "auto")) && !into.stated.find_path(key)) {
     into.assume(key, "bf16-mixed", (bf16.is_null() ? fp16 : bf16).where());
-    into.either_half = true;
+    into.bf16_or_fp16 = true;
   }
 }
 
@@ -46,9 +46,9 @@ void import_weights(const TrainerTool& tool, ForeignKeys& arguments, const Where
     return;
   }
   const Dtype dtype = named<Dtype>(loaded);
-  into.either_half = into.either_half && is_open;
+  into.bf16_or_fp16 = into.bf16_or_fp16 && is_open;
   const auto set = [&](std::string_view setting) {
-    if (into.either_half) {
+    if (into.bf16_or_fp16) {
       into.assume(setting, name_of(dtype), loaded.where());
     } else {
       into.state(setting, name_of(dtype), loaded);

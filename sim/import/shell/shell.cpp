@@ -22,7 +22,7 @@ using Compound = Branches::Kind;
 struct Findings {
   bool (*wanted)(const std::vector<std::string>& words);
   std::vector<ShellCommand> commands;
-  Workplace workplace;
+  ScriptContext workplace;
   std::set<std::string> guesses_written;  ///< Into here-documents and inner scripts.
   std::size_t begin = 0, end = 0;         ///< Of the outermost command that is being read.
 };

@@ -26,7 +26,7 @@ struct ShellCommand {
   ShellVariables variables;
   /// The variables that a branch or loop leaves in doubt, and those of them that reach the words.
   std::set<std::string> guesses, guesses_used;
-  Workplace workplace;
+  ScriptContext workplace;
   std::size_t begin = 0, end = 0;  ///< Its place in the text.
   bool lacks_backslashes = false;  ///< Lines that the shell would run apart were read as its own.
 };

@@ -65,8 +65,10 @@ std::vector<Count> read_lengths(const Value& file) {
   for (const std::string_view line : split(text, '\n')) {
     ++place.line;
     const std::string_view content = trimmed(line.substr(0, line.find('#')));
-    const bool is_heading = all.empty() && !content.empty() &&
-                            content.find(' ') == std::string_view::npos && !parse_real(content);
+    const bool is_heading =
+        all.empty() && std::ranges::none_of(split(content, ' '), [](std::string_view word) {
+          return parse_real(word).has_value();
+        });
     if (is_heading) continue;
     for (const std::string_view word : split(content, ' '))
       if (!word.empty())

@@ -140,9 +140,9 @@ def sweep(
     if (timelines or resume) and output is None:
         raise InputError("timelines= and resume= need output=, the HDF5 file that holds the sweep")
     job, axes = _job(scenario, sources, vary or {}), to_json(vary or {})
-    farm = partial(_rows_from, executor) if executor is not None else None
+    run_elsewhere = partial(_rows_from, executor) if executor is not None else None
     with _result_file(output) as path:
-        _warn(job.sweep(axes, path, _path(csv), timelines, resume, jobs, farm))
+        _warn(job.sweep(axes, path, _path(csv), timelines, resume, jobs, run_elsewhere))
         return _table_in(path)
 
 
