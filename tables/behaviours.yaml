@@ -39,6 +39,10 @@ sdpa_prefers_cudnn:
   - {torch: ">=2.10", source: "cuda/sdp_utils.cpp; the wheels have TORCH_CUDNN_SDPA_DEPRIORITIZED to opt out from 2.10 on"}
 fusing_leaves_attention:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "liger_kernel, transformers/monkey_patch.py"}
+tanh_gelu_is_one_kernel:
+  - {trainer: [litgpt], source: "litgpt 0.5, model.py, GptNeoxMLP"}
+  - {trainer: [torchtune], source: "torchtune 0.6, models/gemma/_component_builders.py"}
+  - {trainer: [megatron], source: "its MLP calls F.gelu, or fuses it with the bias"}
 loads_kernels_eagerly:
   - {torch: "<1.13", source: "torch/cuda/__init__.py sets CUDA_MODULE_LOADING=LAZY from 1.13 on"}
 nf4_matmul_saves_input:
@@ -70,6 +74,8 @@ shifts_logits:
      transformers: "<4.49", source: "ran; loss/loss_utils.py, ForCausalLMLoss"}
 models_have_own_loss:
   - {trainer: *may_use_transformers, transformers: "<4.46", source: "models/llama/modeling_llama.py, LlamaForCausalLM.forward"}
+clamps_attention_scores:
+  - {trainer: *may_use_transformers, transformers: "<4.49", source: "ran; models/opt/modeling_opt.py, OPTAttention"}
 repeats_kv_for_sdpa:
   - {trainer: *may_use_transformers, transformers: "<4.54", source: "ran; integrations/sdpa_attention.py, use_gqa_in_sdpa"}
   - {torch: "<2.5", source: "scaled_dot_product_attention has enable_gqa from 2.5 on"}
@@ -77,6 +83,8 @@ copies_position_bias:
   - {transformers: ">=5.20", source: "ran; integrations/sdpa_attention.py, create_position_bias_mask"}
 sdpa_refuses_softcap:
   - {trainer: *may_use_transformers, transformers: ">=5.21", source: "ran; models/gemma2/modeling_gemma2.py, _supports_sdpa"}
+loops_over_experts:
+  - {trainer: *may_use_transformers, transformers: "<5", source: "ran; models/mixtral/modeling_mixtral.py, MixtralSparseMoeBlock"}
 experts_save_sorted_rows:
   - {transformers: ">=5.26", source: "ran; integrations/moe.py, _unsort"}
 checkpoints_round_units:
@@ -108,7 +116,9 @@ zero_flattens_on_gpu:
 zero_clones_partition:
   - {deepspeed: ">=0.18.3", source: "ran; __init__, weights_partition"}
 zero_buckets_at_first_gradient:
-  - {deepspeed: ">=0.18.3", source: "ran; setup_buckets"}
+  - {deepspeed: ">=0.17.2", source: "ran; backward_prologue, later setup_buckets"}
+zero_counts_reducing_passes:
+  - {deepspeed: ">=0.16.5", source: "ran; ready_for_gradients"}
 zero_uploads_masters:
   - {deepspeed: ">=0.14.1, <0.17", source: "ran; step"}
 zero_stages_weights:
@@ -133,3 +143,9 @@ zero3_keeps_embedding:
   - {deepspeed: "<0.19.3", source: "ran; parameter_offload.py, release_backward_leftovers"}
 zero3_recounts_at_forward:
   - {deepspeed: ">=0.15.4", source: "ran; parameter_offload.py, _start_of_forward_hook"}
+zero3_blocks_on_gathers:
+  - {deepspeed: "<0.6", source: "read in 0.3.13 to 0.5.10; stage3.py, PartitionedParameterCoordinator"}
+zero3_reduces_each_gradient:
+  - {deepspeed: "<0.6", source: "stage3.py, reduce_ipg_grads and partition_previous_reduced_grads"}
+zero3_checks_each_gradient:
+  - {deepspeed: "<0.9.4", source: "stage3.py, partition_grads"}

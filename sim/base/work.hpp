@@ -1,6 +1,8 @@
 // Work as the model and the frameworks describe it: shapes, FLOPs and bytes, never time.
 #pragma once
 
+#include <algorithm>
+
 #include "sim/base/dtype.hpp"
 #include "sim/base/units.hpp"
 
@@ -48,6 +50,11 @@ struct Kernel {
   bool operator==(const Kernel&) const = default;
 };
 
+/// For `Kernel::launches`.
+constexpr std::uint16_t launch_count(Count launches) {
+  return static_cast<std::uint16_t>(std::clamp<Count>(launches, 1, UINT16_MAX));
+}
+
 /// Work whose speed depends on resources that ranks share.
 enum class TransferKind : std::uint8_t {
   // Collectives. Their size is the whole buffer of one rank, as in nccl-tests.
@@ -66,8 +73,8 @@ enum class TransferKind : std::uint8_t {
   nvme_read,
   nvme_write,
   // Work on the host's cores. Its size is the bytes read and written.
-  host_stream,     ///< Copies, casts and unfused arithmetic, one pass over memory each.
-  host_fused_adam  ///< A vectorised optimizer that makes one pass.
+  host_stream,     ///< Unfused arithmetic and copies, whose results take fresh pages.
+  host_fused_adam  ///< A vectorised optimizer, or another pass over memory that is in place.
 };
 
 constexpr bool is_collective(TransferKind kind) { return kind <= TransferKind::shift; }
@@ -76,6 +83,9 @@ struct Transfer {
   TransferKind kind = TransferKind::all_reduce;
   Bytes bytes = 0;
   bool averages = false;  ///< ReduceOp.AVG, which in-switch reduction cannot do.
+  /// Of a copy that ranks take turns at: the busiest rank's bytes over `bytes`, which is the mean.
+  /// The others wait for that rank.
+  float imbalance = 1;
 
   bool operator==(const Transfer&) const = default;
 };

@@ -67,6 +67,8 @@ Plan plan_host(const Transfer& transfer, double rate, const topology::Constants&
   if (flow == Flow::upload_pageable || flow == Flow::download_pageable) {
     rate = std::min(rate * constants.pageable_ratio, constants.pageable_limit_gb_s * 1e9);
   }
+  // At this pace each rank ends with the busiest, and the links that they share carry the same sum.
+  rate /= transfer.imbalance;
   return {.launch = constants.host_time(launch_us),
           .latency = from_seconds(latency_us * 1e-6),
           .work = transfer.bytes,

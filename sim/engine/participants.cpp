@@ -71,7 +71,8 @@ class Binder {
   Binding enrol(std::size_t number, const program::TransferOp& op, Binding::Kind kind) {
     Family& into = found_.all[number];
     const auto [entry, added] = plans_.try_emplace(
-        {number, op.transfer.kind, op.transfer.bytes, op.transfer.averages}, into.transfers.size());
+        {number, op.transfer.kind, op.transfer.bytes, op.transfer.averages, op.transfer.imbalance},
+        into.transfers.size());
     if (added) into.transfers.push_back(op.transfer);
     return {.port = into.first_port,
             .plan = entry->second,
@@ -81,7 +82,7 @@ class Binder {
 
   const program::Program& program_;
   Families& found_;
-  std::map<std::tuple<std::size_t, TransferKind, Bytes, bool>, std::uint32_t> plans_;
+  std::map<std::tuple<std::size_t, TransferKind, Bytes, bool, float>, std::uint32_t> plans_;
 };
 
 bool follows_compute(const program::Block& block, std::size_t transfer) {

@@ -1,8 +1,5 @@
 #include "sim/job/emitter.hpp"
 
-#include <algorithm>
-#include <limits>
-
 namespace shardsim::job {
 
 void Emitter::fill(Slot slot, Stream stream) {
@@ -31,10 +28,7 @@ BufferId Emitter::take(Slot slot) {
 }
 
 void Emitter::pointwise(Bytes bytes, Label label, Stream stream, Count launches) {
-  const Count most = std::numeric_limits<std::uint16_t>::max();
-  out.kernel({.launches = static_cast<std::uint16_t>(std::clamp<Count>(launches, 1, most)),
-              .bytes = bytes},
-             label, stream);
+  out.kernel({.launches = launch_count(launches), .bytes = bytes}, label, stream);
 }
 
 BufferId Emitter::convert(BufferId source, const Buffer& copy, Stream stream) {
@@ -50,16 +44,17 @@ void Emitter::collective(const Transfer& transfer, Label label, const MeshAxis& 
   out.transfer(transfer, label, stream, out.group(axis.name, axis.stride, axis.size));
 }
 
-void Emitter::upload(Bytes bytes, Space host, Label label, Stream stream) {
+void Emitter::upload(Bytes bytes, Space host, Label label, Stream stream, float imbalance) {
   const bool pageable = host == Space::pageable;
-  copy({pageable ? TransferKind::upload_pageable : TransferKind::upload, bytes}, pageable, label,
-       stream);
+  copy({pageable ? TransferKind::upload_pageable : TransferKind::upload, bytes, false, imbalance},
+       pageable, label, stream);
 }
 
-void Emitter::download(Bytes bytes, Space host, Label label, Stream stream) {
+void Emitter::download(Bytes bytes, Space host, Label label, Stream stream, float imbalance) {
   const bool pageable = host == Space::pageable;
-  copy({pageable ? TransferKind::download_pageable : TransferKind::download, bytes}, pageable,
-       label, stream);
+  copy({pageable ? TransferKind::download_pageable : TransferKind::download, bytes, false,
+        imbalance},
+       pageable, label, stream);
 }
 
 void Emitter::copy(const Transfer& transfer, bool blocks, Label label, Stream stream) {

@@ -64,8 +64,8 @@ class Emitter {
   /// Nothing happens along an axis of one rank.
   void collective(const Transfer& transfer, Label label, const MeshAxis& axis, Stream stream);
   /// A copy between GPU and host. From or to pageable memory it blocks the host.
-  void upload(Bytes bytes, Space host, Label label, Stream stream);
-  void download(Bytes bytes, Space host, Label label, Stream stream);
+  void upload(Bytes bytes, Space host, Label label, Stream stream, float imbalance = 1);
+  void download(Bytes bytes, Space host, Label label, Stream stream, float imbalance = 1);
   /// Work that the host thread does and waits for.
   void on_host(TransferKind kind, Bytes bytes, Label label);
 

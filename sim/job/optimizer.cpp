@@ -144,7 +144,7 @@ void OptimizerStep::work(Bytes bytes, Count launches, Label label) {
     stage_.emit.on_host(TransferKind::host_stream, bytes, label);
     return;
   }
-  const auto count = static_cast<std::uint16_t>(std::clamp<Count>(launches, 1, 65535));
+  const auto count = launch_count(launches);
   stage_.emit.out.kernel({.kind = KernelClass::optimizer, .launches = count, .bytes = bytes},
                          label);
 }

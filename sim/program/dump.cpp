@@ -19,6 +19,7 @@ std::string describe_transfer(const Program& program, const Instruction& instruc
       "{} {}, {} B", instruction.op == Op::receive ? "receive" : name_of(op.transfer.kind),
       text_of(program, {ScopeId(instruction.b), op.name}), op.transfer.bytes);
   if (op.group != no<GroupId>) text += ", group " + program.groups[index(op.group)].name;
+  if (op.transfer.imbalance != 1) text += fmt::format(", imbalance {:.3g}", op.transfer.imbalance);
   if (op.transfer.kind == TransferKind::send) text += fmt::format(", peer {:+}", op.peer);
   return text;
 }

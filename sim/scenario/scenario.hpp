@@ -270,6 +270,7 @@ struct Options {
   bool overlap_comm = false;  ///< Defaults to true in stage 3.
   bool contiguous_gradients = true;
   bool use_multi_rank_bucket_allreduce = true;
+  bool round_robin_gradients = false;
   Count sub_group_size = 1'000'000'000;
   Count stage3_prefetch_bucket_size = 50'000'000;
   Count stage3_param_persistence_threshold = 100'000;

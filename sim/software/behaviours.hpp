@@ -75,17 +75,21 @@ struct Behaviours {
   bool teacher_outside_fsdp = false;
   /// GRPO has a KL term, and so a reference, unless told otherwise.
   bool grpo_penalises_kl = false;
-  /// The causal loss copies all logits but the last, instead of shifting the labels.
+  /// The causal loss copies all logits but the last, instead of shifting the labels. Only
+  /// Llama's relatives upcast them first.
   bool shifts_logits = false;
-  /// Each model computes its own loss. Llama's relatives replace their logits with an fp32 copy,
-  /// and the others do not upcast them.
+  /// Llama's relatives do so in the model, which then returns the fp32 copy in place of the logits.
   bool models_have_own_loss = false;
+  /// OPT's eager attention clamps the scores, and upcasts the softmax only from fp16.
+  bool clamps_attention_scores = false;
   /// Grouped keys and values are copied for every query head before sdpa.
   bool repeats_kv_for_sdpa = false;
   /// A position bias is made contiguous, which lets sdpa take its memory-efficient kernel.
   bool copies_position_bias = false;
   /// A model that caps its attention scores cannot use sdpa, which earlier ran without the cap.
   bool sdpa_refuses_softcap = false;
+  /// A mixture of experts runs one expert after another in Python, and waits for each one's tokens.
+  bool loops_over_experts = false;
   /// A mixture of experts saves its experts' output twice: sorted by expert, and by token.
   bool experts_save_sorted_rows = false;
   /// The model checkpoints a layer's call, and so its FSDP wrapper too.
@@ -102,6 +106,8 @@ struct Behaviours {
   bool sdpa_prefers_cudnn = false;
   /// `kernels: fused` means Liger's, which has no attention of its own.
   bool fusing_leaves_attention = false;
+  /// The model's code calls `F.gelu` for the tanh form, where transformers writes out the formula.
+  bool tanh_gelu_is_one_kernel = false;
   /// The CUDA context holds every kernel of every library, used or not.
   bool loads_kernels_eagerly = false;
   /// bitsandbytes' 4-bit matmul keeps its input for backward, although it does not need it.
@@ -128,6 +134,9 @@ struct Behaviours {
   bool zero_clones_partition = false;
   /// They allocate their buckets at a backward's first gradient, not at its start.
   bool zero_buckets_at_first_gradient = false;
+  /// Their count of micro-batches leaves out those that do not reduce, so ZeRO-1's is always the
+  /// first.
+  bool zero_counts_reducing_passes = false;
   /// With offload, they upload the updated master weights and cast them on the GPU.
   bool zero_uploads_masters = false;
   /// With offload, they cast the updated weights into a host buffer that they keep.
@@ -153,6 +162,14 @@ struct Behaviours {
   bool zero3_keeps_embedding = false;
   /// ZeRO-3 restarts its count of gathered elements at each forward, not only after backward.
   bool zero3_recounts_at_forward = false;
+  /// ZeRO-3 gathers each weight by itself, prefetches one bucket at a time, and waits for the whole
+  /// device before each prefetch and after each gather.
+  bool zero3_blocks_on_gathers = false;
+  /// It reduce-scatters each gradient by itself, from one of two buckets that exist during
+  /// backward, and offloads a running sum only between micro-batches.
+  bool zero3_reduces_each_gradient = false;
+  /// It looks for infinities in each gradient on the GPU, not in all the shards before the update.
+  bool zero3_checks_each_gradient = false;
 
   bool operator==(const Behaviours&) const = default;
 };

@@ -66,9 +66,11 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"grpo_penalises_kl", &Behaviours::grpo_penalises_kl},
     {"shifts_logits", &Behaviours::shifts_logits},
     {"models_have_own_loss", &Behaviours::models_have_own_loss},
+    {"clamps_attention_scores", &Behaviours::clamps_attention_scores},
     {"repeats_kv_for_sdpa", &Behaviours::repeats_kv_for_sdpa},
     {"copies_position_bias", &Behaviours::copies_position_bias},
     {"sdpa_refuses_softcap", &Behaviours::sdpa_refuses_softcap},
+    {"loops_over_experts", &Behaviours::loops_over_experts},
     {"experts_save_sorted_rows", &Behaviours::experts_save_sorted_rows},
     {"checkpoints_round_units", &Behaviours::checkpoints_round_units},
     {"zero_grad_keeps_memory", &Behaviours::zero_grad_keeps_memory},
@@ -77,6 +79,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"sdpa_has_first_flash", &Behaviours::sdpa_has_first_flash},
     {"sdpa_prefers_cudnn", &Behaviours::sdpa_prefers_cudnn},
     {"fusing_leaves_attention", &Behaviours::fusing_leaves_attention},
+    {"tanh_gelu_is_one_kernel", &Behaviours::tanh_gelu_is_one_kernel},
     {"loads_kernels_eagerly", &Behaviours::loads_kernels_eagerly},
     {"nf4_matmul_saves_input", &Behaviours::nf4_matmul_saves_input},
     {"pins_exact_sizes", &Behaviours::pins_exact_sizes},
@@ -90,6 +93,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"zero_flattens_on_gpu", &Behaviours::zero_flattens_on_gpu},
     {"zero_clones_partition", &Behaviours::zero_clones_partition},
     {"zero_buckets_at_first_gradient", &Behaviours::zero_buckets_at_first_gradient},
+    {"zero_counts_reducing_passes", &Behaviours::zero_counts_reducing_passes},
     {"zero_uploads_masters", &Behaviours::zero_uploads_masters},
     {"zero_stages_weights", &Behaviours::zero_stages_weights},
     {"zero_accumulates_in_partition", &Behaviours::zero_accumulates_in_partition},
@@ -102,6 +106,9 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"zero3_reduces_in_adapter_dtype", &Behaviours::zero3_reduces_in_adapter_dtype},
     {"zero3_keeps_embedding", &Behaviours::zero3_keeps_embedding},
     {"zero3_recounts_at_forward", &Behaviours::zero3_recounts_at_forward},
+    {"zero3_blocks_on_gathers", &Behaviours::zero3_blocks_on_gathers},
+    {"zero3_reduces_each_gradient", &Behaviours::zero3_reduces_each_gradient},
+    {"zero3_checks_each_gradient", &Behaviours::zero3_checks_each_gradient},
 });
 
 }  // namespace

@@ -9,8 +9,9 @@ namespace {
 
 /// The constants describe a host like the median of the table.
 constexpr double typical_boost_ghz = 3.7, typical_base_ghz = 2.6;
-/// Adam takes one square root and one division of each vector, which bound its pace. Assumed.
-constexpr double adam_cycles_per_vector = 24, adam_bytes_per_element = 28;
+/// Adam takes one square root and one division of each vector, which bound its pace. The cycles are
+/// those of the EPYC that `core_adam_gb_s` cites.
+constexpr double adam_cycles_per_vector = 13.5, adam_bytes_per_element = 28;
 
 /// The row whose name `reference` holds, so that "AMD EPYC 7763 64-Core Processor" and
 /// "Intel(R) Xeon(R) Platinum 8358 CPU @ 2.60GHz", as lscpu prints them, are found too.

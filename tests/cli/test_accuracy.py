@@ -74,7 +74,7 @@ def test_every_public_failure_is_found_in_its_place(shardsim):
     assert [check["id"] for check in checks if check["metric"] in exact and check["error"]] == []
 
 
-@pytest.mark.parametrize("file", ["frameworks.jsonl", "frameworks-drawn.jsonl"])
+@pytest.mark.parametrize("file", ["frameworks.jsonl", "frameworks-drawn.jsonl", "releases.jsonl"])
 def test_the_real_frameworks_are_followed_as_closely_as_published(shardsim, file):
     page = (shardsim.root / "docs/frameworks.md").read_text(encoding="utf-8")
     row = next(line for line in page.splitlines() if line.startswith(f"| `{file}`"))

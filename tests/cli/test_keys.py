@@ -34,6 +34,12 @@ JOBS = [
     {**NVME, **SMALL_GROUPS, "strategy.options.max_in_cpu": 0},
     {**NVME, "strategy.options.stage3_max_live_parameters": 0},
     {**ZERO3, "strategy.zero_stage": 2, "workload.grad_accum": 2},
+    {
+        **ZERO3,
+        "strategy.zero_stage": 2,
+        "strategy.offload.optimizer": "cpu",
+        "strategy.options.reduce_bucket_size": 10**7,
+    },
     {**MEGATRON, "strategy.tp": 2, "strategy.pp": 2, "workload.grad_accum": 4, **DENSE},
     {**MEGATRON, "strategy.pp": 2, "strategy.virtual_stages": 2, "workload.grad_accum": 4},
     {**MEGATRON, "strategy.cp": 2, "strategy.ep": 2, "strategy.options.overlap_grad_reduce": True},

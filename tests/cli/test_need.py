@@ -53,7 +53,7 @@ def test_cache_does_not_make_a_job_marginal(shardsim):
 
 
 def test_the_verdict_follows_a_probability_that_falls_as_the_gpu_fills(shardsim):
-    lines = shardsim("sweep", *SMALL, "--vary=workload.seq_len=8192..24576:512", "--json").stdout
+    lines = shardsim("sweep", *SMALL, "--vary=workload.seq_len=4096..24576:512", "--json").stdout
     rows = [json.loads(line) for line in lines.splitlines()]
     chances = [row["fit_probability"] for row in rows]
     assert chances[0] > 0.999

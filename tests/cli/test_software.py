@@ -153,10 +153,16 @@ def test_torchrun_gives_one_thread_and_advice_lifts_it(shardsim):
     command = "torchrun --nproc_per_node 2 train.py --bf16 --per_device_train_batch_size 1"
     assert shardsim.json("show", *job(command))["cluster"]["threads_per_rank"] == 1
     one, many = (
-        shardsim.json("run", *job(prefix + command))["step_time_s"]
-        for prefix in ("", "OMP_NUM_THREADS=16 ")
+        shardsim.json("run", *job(prefix + command)) for prefix in ("", "OMP_NUM_THREADS=16 ")
     )
-    assert one > 2 * many
+    alone, together = (
+        next(part["time_s"] for part in run["critical_path"] if part["part"] == "cpu_optimizer")
+        for run in (one, many)
+    )
+    # A core at 20 GB/s clips (8 B), updates (28 B) and casts (6 B) a rank's half of the weights.
+    assert alone == pytest.approx(one["parameters"] / 2 * 42 / 20e9, rel=0.01)
+    assert alone > 4 * together
+    assert one["step_time_s"] - many["step_time_s"] == pytest.approx(alone - together, rel=0.01)
     assert "The CPU optimizer has 1 of" in shardsim("run", *job(command)).stdout
     assert any(
         "cluster.threads_per_rank" in way["set"] for way in shardsim.json("advise", *job(command))

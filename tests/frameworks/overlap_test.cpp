@@ -1,4 +1,4 @@
-// Prefetching hides the gathers that it is meant to hide.
+// Prefetching and overlap hide the transfers that they are meant to hide.
 #include "tests/frameworks/jobs.hpp"
 #include "tests/support/catch.hpp"
 
@@ -44,6 +44,26 @@ TEST_CASE("overlap_param_gather shortens an interleaved pipeline's step") {
       "pp: 4, virtual_stages: 4, options: {overlap_grad_reduce: true}}}");
   CHECK(summary(job, {{"strategy.options.overlap_param_gather", "true"}}).step_time_s <
         summary(job).step_time_s);
+}
+
+TEST_CASE("ZeRO-2's ranks offload gradients in turn, unless they own the parameters in turn") {
+  const Value job = input::parse_yaml(
+      "{model: llama-2-7b, workload: {seq_len: 512}, cluster: {machine: dgx-h100, world_size: 8}, "
+      "strategy: {framework: deepspeed, zero_stage: 2, offload: {optimizer: cpu}, options: "
+      "{reduce_bucket_size: 50000000}}}");
+  const auto download_time = [](const analysis::Run& one) {
+    return one.result.classes[0].sections[2].split.exposed[index(TransferKind::download)].count();
+  };
+  // A small bucket has one owner, so eight ranks take as long as one rank takes for all gradients.
+  const analysis::Run eight = run(job), one = run(job, {{"cluster.world_size", "1"}});
+  CHECK(ratio(moved(one, TransferKind::download), moved(eight, TransferKind::download)) ==
+        Approx(8).epsilon(0.001));
+  CHECK(ratio(download_time(eight), download_time(one)) == Approx(1).epsilon(0.05));
+
+  // A large bucket of dealt-out parameters has a part for every rank.
+  const analysis::Run dealt = run(job, {{"strategy.options.reduce_bucket_size", "500000000"},
+                                        {"strategy.options.round_robin_gradients", "true"}});
+  CHECK(download_time(dealt) < download_time(one) / 3);
 }
 
 TEST_CASE("FSDP2 gathers a layer's experts while the layer before it runs") {

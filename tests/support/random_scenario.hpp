@@ -26,7 +26,7 @@ class RandomScenario {
         "{}model: {}\ncluster: {{{}}}\nworkload: {{{}}}\nstrategy: {{{}}}\nallocator: {{{}}}\n",
         has_objective_
             ? pick({"", "software: {trainer: trl}\n", "software: {trainer: trl, date: 2025-10}\n"})
-            : "",
+            : pick({"", "", "software: {deepspeed: 0.5.10, transformers: 4.46.3}\n"}),
         model_, cluster, workload, strategy, allocator);
   }
 
@@ -150,7 +150,7 @@ class RandomScenario {
     add(options, "reduce_bucket_size", pick({100'000, 2'000'000, 500'000'000}));
     offloads_optimizer_ = stage > 0 && one_in(2);
     if (offloads_optimizer_) add(offload, "optimizer", stage == 3 ? pick({"cpu", "nvme"}) : "cpu");
-    if (stage < 3) return;
+    if (stage < 3) return add(options, "round_robin_gradients", flag());
     add(offload, "params", pick({"none", "none", "cpu", "nvme"}));
     add(options, "sub_group_size", pick({100'000, 1'000'000'000}));
     add(options, "stage3_prefetch_bucket_size", pick({0, 300'000, 50'000'000}));

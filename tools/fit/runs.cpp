@@ -42,16 +42,15 @@ std::vector<study::Case> sample(const std::vector<study::Case>& cases) {
   return chosen;
 }
 
-/// What profiler traces give is not among these: base.yaml holds it at the traced value.
+/// What traces and benchmarks give is not among these: base.yaml holds it at the measured value.
 Knobs whole_run_knobs(const std::vector<study::Experiment>& experiments) {
   Knobs knobs(experiments);
   // Most GPUs appear in one or two sources, so a loosely held clock would learn their quirks.
   knobs.add("sustained_clock", {.all = 0.1, .architecture = 0.05, .gpu = 0.03});
   for (const char* name : {"host_slowdown", "host_memory_efficiency"})
     knobs.add(name, {.architecture = 0.2});
-  for (const char* name :
-       {"sustained_fp8_ratio", "first_flash_ratio", "strided_efficiency", "reduction_efficiency",
-        "extension_efficiency", "core_stream_gb_s", "core_adam_gb_s"})
+  for (const char* name : {"sustained_fp8_ratio", "first_flash_ratio", "strided_efficiency",
+                           "reduction_efficiency", "extension_efficiency", "core_stream_gb_s"})
     knobs.add(name, {.all = 0.2});
   for (const char* name : {"extension_launch_us", "host_op_us", "collective_launch_us",
                            "throttled_spread", "skew_us"}) {

@@ -10,6 +10,8 @@
 #   [eager]  https://github.com/pytorch/pytorch/issues/41383
 #   [copies] https://github.com/pc2/GPUInspector.jl/tree/b0bea3a60675/docs/src/devices
 #   [adam]   Ren et al., ZeRO-Offload (2021), tables 2 and 4
+#   [core]   DeepSpeedCPUAdam on one thread: derived from deepspeed-pinned-offload in scenarios/cases/measured,
+#            and timed by us on 1e8 elements of 28 B (DeepSpeed 0.16.9, AVX2, 2.45 GHz)
 #   [nccl]   NCCL 2.30.7, src/graph/tuning.cc and src/transport
 #   [traces] profiler traces from pytorch/kineto, facebookresearch/HolisticTraceAnalysis and AMD-AGI/TraceLens
 #   [context] https://github.com/huggingface/transformers/blob/0ad5fe67b294/docs/source/performance.mdx
@@ -83,7 +85,7 @@ all:
   host_memory_efficiency: 0.44 # CPU Adam on a DGX-2: 4e9 elements of 28 B a second, of 256 GB/s [adam]; fitted
   host_stream_ratio: 0.5       # of that, for torch's Adam: 0.7e9 elements of 80 B a second [adam]
   core_stream_gb_s: 5          # what one core streams in torch's operators; fitted
-  core_adam_gb_s: 6            # and in a vectorised Adam; fitted
+  core_adam_gb_s: 20           # and in a vectorised Adam: 14 on a Xeon 8488C, 40 on an EPYC Milan [core]
   nvme_us: 100                 # a disk request's fixed time; assumed
 
   # Collectives within a node

@@ -69,6 +69,10 @@ std::vector<Remedy> deepspeed_remedies(const Scenario& scenario, const Platform&
        "overlap communication", set_flag(keys::overlap_comm, true)},
       pin_offloaded_state(scenario),
       {Goal::more_overlap,
+       partitions && !stage3 && strategy.offload.optimizer == Tier::cpu &&
+           platform.world_size > 1 && !options.round_robin_gradients,
+       "let all ranks offload gradients at once", set_flag(keys::round_robin_gradients, true)},
+      {Goal::more_overlap,
        strategy.offload.optimizer == Tier::nvme &&
            !(options.pipeline_read && options.pipeline_write),
        "overlap the disks with the update",

@@ -66,16 +66,20 @@ void offload_gradients(PipelineStage& stage, Count elements, GradientCopies copi
   const Space host = host_space(stage);
   const Label label = unscoped("offload gradients");
   const Bytes sum = elements * size_of(accumulation_dtype(stage));
+  const auto on_busiest_rank = [&](Bytes mean) {
+    return static_cast<Bytes>(static_cast<double>(mean) * copies.imbalance);
+  };
   if (copies.upload_sum) {
-    emit.upload(sum, host, label, stream);
-    emit.pointwise(3 * sum, unscoped("accumulate gradient"), stream);
+    emit.upload(sum, host, label, stream, copies.imbalance);
+    emit.pointwise(on_busiest_rank(3 * sum), unscoped("accumulate gradient"), stream);
   }
-  if (copies.download_sum) emit.download(sum, host, label, stream);
+  if (copies.download_sum) emit.download(sum, host, label, stream, copies.imbalance);
   if (!copies.to_masters) return;
   // Each gradient is widened to fp64 for its norm, and then cast for the host.
   const Bytes bytes = elements * size_of(master_dtype(stage));
-  emit.pointwise(bytes + 2 * elements * size_of(Dtype::fp64), unscoped("gradient norm"), stream);
-  emit.download(bytes, host, label, stream);
+  emit.pointwise(on_busiest_rank(bytes + 2 * elements * size_of(Dtype::fp64)),
+                 unscoped("gradient norm"), stream);
+  emit.download(bytes, host, label, stream, copies.imbalance);
   emit.out.sync(stream);
 }
 
@@ -83,11 +87,13 @@ void step_on_host(PipelineStage& stage, OptimizerStep& optimizer, Count elements
   Emitter& emit = stage.emit;
   const Bytes master = elements * size_of(master_dtype(stage));
   const Dtype weights = stage.dtypes.kept.trainable;
+  // Neither of the passes round the update allocates, so they run at its pace.
   if (stage.options.gradient_clipping > 0 || weights == Dtype::fp16) {
-    emit.on_host(TransferKind::host_stream, 2 * master, unscoped("unscale and clip"));
+    emit.on_host(TransferKind::host_fused_adam, 2 * master, unscoped("unscale and clip"));
   }
   optimizer.run();
-  emit.on_host(TransferKind::host_stream, master + elements * size_of(weights), unscoped("cast"));
+  emit.on_host(TransferKind::host_fused_adam, master + elements * size_of(weights),
+               unscoped("cast"));
 }
 
 }  // namespace shardsim::frameworks::deepspeed

@@ -30,6 +30,7 @@ void gradient_norm(PipelineStage& stage, Count elements, Count largest, Count te
 struct GradientCopies {
   bool upload_sum = false, download_sum = false;  ///< Of the micro-batches so far.
   bool to_masters = false;  ///< At the step's last micro-batch: a blocking copy in their dtype.
+  float imbalance = 1;      ///< As `Transfer::imbalance`.
 };
 void offload_gradients(PipelineStage& stage, Count elements, GradientCopies copies, Stream stream);
 

@@ -17,6 +17,8 @@ void declare_general_keys(Strategy& s, bool chosen, KeyVisitor& key) {
       "Copies gradients into a bucket as they appear.");
   key(keys::use_multi_rank_bucket_allreduce, o.use_multi_rank_bucket_allreduce, form::Flag{},
       "All-reduces a bucket instead of reducing each slice to its owner.");
+  key(keys::round_robin_gradients, o.round_robin_gradients, form::Flag{},
+      "Deals the parameters out to the ranks in turn, so that all offload a part of each bucket.");
   key(keys::grad_accum_dtype, o.grad_accum_dtype, form::Choice<Dtype>{3},
       "The dtype in which gradients accumulate.", "the model's");
   key(keys::bf16_master_weights_and_grads, o.bf16_master_weights_and_grads, form::Flag{},

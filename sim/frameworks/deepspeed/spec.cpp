@@ -102,10 +102,14 @@ void warn_of_idle_deepspeed_options(Scenario& scenario, const model::Model& /*mo
   warn_if_idle(scenario, options.ratio != usual.ratio && strategy.offload.optimizer == Tier::none,
                keys::offload_ratio, "optimizer offload");
   warn_if_idle(scenario, options.overlap_comm && strategy.pp > 1, keys::overlap_comm, "pp=1");
-  warn_if_idle(scenario,
-               options.use_multi_rank_bucket_allreduce != usual.use_multi_rank_bucket_allreduce &&
-                   (strategy.zero_stage == 0 || strategy.zero_stage == 3),
-               keys::use_multi_rank_bucket_allreduce, "zero_stage 1 or 2");
+  const bool all_reduces_by_default = !scenario.behaviours.zero_reduces_to_owners;
+  for (const auto& [changed, key] :
+       {std::pair(options.use_multi_rank_bucket_allreduce != all_reduces_by_default,
+                  keys::use_multi_rank_bucket_allreduce),
+        {options.round_robin_gradients, keys::round_robin_gradients}}) {
+    warn_if_idle(scenario, changed && (strategy.zero_stage == 0 || strategy.zero_stage == 3), key,
+                 "zero_stage 1 or 2");
+  }
   for (const auto& [changed, key] :
        {std::pair(options.overlap_comm, keys::overlap_comm),
         {options.contiguous_gradients != usual.contiguous_gradients, keys::contiguous_gradients},

@@ -1,7 +1,9 @@
 // DeepSpeed without sharded parameters: stages 0, 1 and 2. Source: DeepSpeed 0.19,
 // runtime/zero/stage_1_and_2.py and runtime/fp16/fused_optimizer.py. In DeepSpeed a rank owns one
-// run of the flat parameters; here it owns an even share of every bucket.
+// run of the flat parameters; here it owns an even share of every bucket, which it offloads
+// in the time that the bucket's busiest owner takes.
 #include <algorithm>
+#include <map>
 
 #include "sim/frameworks/deepspeed/deepspeed.hpp"
 #include "sim/frameworks/deepspeed/spec.hpp"
@@ -31,6 +33,15 @@ struct Partition {
   std::vector<ParamId> in_bucket;
 };
 
+/// The order of the flat weights. _round_robin_reorder deals the tensors out to the ranks.
+std::vector<ParamId> flat_order(const std::vector<ParamId>& members, int dealt_to) {
+  std::vector<ParamId> order;
+  for (std::size_t first = 0; first < std::min<std::size_t>(dealt_to, members.size()); ++first) {
+    for (std::size_t i = first; i < members.size(); i += dealt_to) order.push_back(members[i]);
+  }
+  return order;
+}
+
 class Zero final : public FrameworkHooks {
  public:
   explicit Zero(PipelineStage& stage)
@@ -50,7 +61,8 @@ class Zero final : public FrameworkHooks {
         contiguous_(level_ > 0 && options_.contiguous_gradients),
         gradients_(stage, gradient_),
         accumulating_(emit_.cell()),
-        partition_of_(stage.parameters.size()) {
+        partition_of_(stage.parameters.size()),
+        offsets_(stage.parameters.size()) {
     for (const bool expert : {false, true}) declare(expert);
     for (int i = 0; contiguous_ && i < (stream_ == Stream::reduce ? 2 : 1); ++i) {
       buckets_.push_back(emit_.slot(
@@ -138,8 +150,11 @@ class Zero final : public FrameworkHooks {
     const int owners = level_ == 0 ? 1 : partition.axis.size;
     partition.owned = ceil_div(stage_.elements(partition.members), owners);
     partition.elements = partition.owned * owners;
-    for (const ParamId id : partition.members) {
-      if (partition.touched >= partition.owned) break;
+    Count offset = 0;
+    for (const ParamId id :
+         flat_order(partition.members, options_.round_robin_gradients ? owners : 1)) {
+      offsets_[index(id)] = std::exchange(offset, offset + stage_[id].elements);
+      if (partition.touched >= partition.owned) continue;
       partition.owned_members.push_back(id);
       partition.touched += stage_[id].elements;
     }
@@ -288,7 +303,23 @@ class Zero final : public FrameworkHooks {
     partition.waiting = 0;
   }
 
-  // copy_grads_in_partition
+  /// The most elements of the open bucket that one rank owns, over the mean.
+  [[nodiscard]] float bucket_imbalance(const Partition& partition) const {
+    std::map<Count, Count> by_owner;
+    Count most = 0;
+    for (const ParamId id : partition.in_bucket) {
+      const Count begin = offsets_[index(id)], end = begin + stage_[id].elements;
+      for (Count owner = begin / partition.owned; owner * partition.owned < end; ++owner) {
+        const Count part =
+            std::min(end, (owner + 1) * partition.owned) - std::max(begin, owner * partition.owned);
+        most = std::max(most, by_owner[owner] += part);
+      }
+    }
+    return static_cast<float>(static_cast<double>(most) * partition.axis.size /
+                              static_cast<double>(partition.waiting));
+  }
+
+  // copy_grads_in_partition. Only the owners copy, and the others wait at the next reduction.
   void offload_bucket(const Partition& partition, const Pass& pass) {
     const Behaviours& behaviours = stage_.behaviours;
     Count largest = 0;
@@ -304,17 +335,20 @@ class Zero final : public FrameworkHooks {
     const auto share = [&](Count of_all) {
       return static_cast<Count>(__int128_t{partition.waiting} * of_all / partition.elements);
     };
-    // micro_step_id counts the times that the buckets were allocated.
     const bool is_first =
-        level_ == 2 ? emit_[accumulating_] == 0 : behaviours.zero_buckets_at_first_gradient;
+        level_ == 2 ? emit_[accumulating_] == 0 : behaviours.zero_counts_reducing_passes;
+    const float imbalance = bucket_imbalance(partition);
     if (accumulates_on_host()) {
       offload_gradients(
           stage_,
           share(behaviours.zero_accumulates_in_partition ? partition.owned : partition.touched),
-          {.upload_sum = !is_first, .download_sum = is_first || behaviours.zero_offloads_every_sum},
+          {.upload_sum = !is_first,
+           .download_sum = is_first || behaviours.zero_offloads_every_sum,
+           .imbalance = imbalance},
           stream_);
     }
-    offload_gradients(stage_, share(partition.owned), {.to_masters = pass.boundary}, stream_);
+    offload_gradients(stage_, share(partition.owned),
+                      {.to_masters = pass.boundary, .imbalance = imbalance}, stream_);
     out_.free(widened);
   }
 
@@ -411,6 +445,7 @@ class Zero final : public FrameworkHooks {
   Cell accumulating_;  ///< An earlier micro-batch of this step has been reduced.
   std::vector<Partition> partitions_;
   std::vector<std::size_t> partition_of_;
+  std::vector<Count> offsets_;  ///< Of each parameter in its partition's flat weights.
   std::vector<Slot> buckets_;
   std::vector<BufferId> weights_;
 };

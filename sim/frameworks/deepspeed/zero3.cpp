@@ -1,5 +1,5 @@
 // DeepSpeed stage 3: hooks on every module gather its parameters, and gradients are
-// reduce-scattered from one permanent bucket. Source: DeepSpeed 0.19, runtime/zero/stage3.py.
+// reduce-scattered from a bucket. Source: DeepSpeed 0.19, runtime/zero/stage3.py.
 #include "sim/frameworks/deepspeed/spec.hpp"
 #include "sim/frameworks/deepspeed/zero3_coordinator.hpp"
 #include "sim/job/gradients.hpp"
@@ -22,14 +22,23 @@ class Zero3 final : public FrameworkHooks {
         shards_(stage),
         coordinator_(stage, shards_),
         gradients_(stage),
-        throttle_(emit_, reduce_events_in_flight),
-        accumulating_(emit_.cell()) {}
+        throttle_(emit_, one_by_one() ? 1 : reduce_events_in_flight),
+        accumulating_(emit_.cell()) {
+    if (!stage.training() || !options_.contiguous_gradients) return;
+    for (int i = 0; i < (one_by_one() && options_.overlap_comm ? 2 : 1); ++i) {
+      buckets_.push_back(
+          emit_.slot({options_.reduce_bucket_size * size_of(stage.dtypes.kept.trainable),
+                      unscoped("reduce bucket"), Category::buffers}));
+    }
+  }
 
   void initialise() override {
     shards_.initialise();
-    if (!stage_.training() || !options_.contiguous_gradients) return;
-    out_.alloc({options_.reduce_bucket_size * size_of(stage_.dtypes.kept.trainable),
-                unscoped("reduce bucket"), Category::buffers});
+    if (!one_by_one()) fill_buckets();
+  }
+
+  void begin(const Pass& pass) override {
+    if (pass.backward) fill_buckets();
   }
 
   // zero.GatheredParameters(model.parameters())
@@ -103,6 +112,9 @@ class Zero3 final : public FrameworkHooks {
     if (!pass.backward) return;
     flush(pass);
     out_.sync(stream_);
+    if (one_by_one()) {
+      for (const Slot bucket : buckets_) emit_.drop(bucket);
+    }
     throttle_.clear();
     coordinator_.restart();
     coordinator_.forget_gathered();
@@ -131,24 +143,39 @@ class Zero3 final : public FrameworkHooks {
   }
 
  private:
-  // __reduce_and_partition_ipg_grads, reduce_scatter_coalesced
-  void flush(const Pass& pass) {
-    if (bucket_.empty()) return;
-    throttle_.admit();
-    out_.host_ops(stage_.host_work.zero_gradient * std::ssize(bucket_));
-    const MeshAxis axis = stage_.mesh.data(stage_[bucket_.front()].expert);
-    Bytes bytes = waiting_ * size_of(stage_.reduce_dtype(bucket_.front()));
+  [[nodiscard]] bool one_by_one() const { return stage_.behaviours.zero3_reduces_each_gradient; }
+
+  void fill_buckets() {
+    for (const Slot bucket : buckets_) emit_.fill(bucket);
+  }
+
+  /// reduce_scatter_coalesced. Gives the copy that it reduces from.
+  BufferId reduce(const std::vector<ParamId>& ids) {
+    const MeshAxis axis = stage_.mesh.data(stage_[ids.front()].expert);
+    const Count elements = stage_.elements(ids);
+    Bytes bytes = elements * size_of(stage_.reduce_dtype(ids.front()));
     // A single gradient is already in rank order.
-    const Bytes copied = bucket_.size() > 1 ? bytes : 0;
+    const Bytes copied = ids.size() > 1 ? bytes : 0;
     const BufferId ordered =
         out_.alloc({copied, unscoped("rank-ordered bucket"), Category::buffers}, stream_);
     emit_.pointwise(2 * (bytes + copied), unscoped("scale gradients"), stream_, 2);
     if (options_.zero_quantized_gradients &&
         stage_.platform.world_size > stage_.platform.gpus_per_node) {
-      bytes = waiting_ / 2;  // Four bits each.
+      bytes = elements / 2;  // Four bits each.
     }
     emit_.collective({TransferKind::reduce_scatter, bytes}, unscoped("reduce gradients"), axis,
                      stream_);
+    return ordered;
+  }
+
+  // __reduce_and_partition_ipg_grads
+  void flush(const Pass& pass) {
+    if (bucket_.empty()) return;
+    throttle_.admit();
+    out_.host_ops(stage_.host_work.zero_gradient * std::ssize(bucket_));
+    for (std::size_t i = 0; one_by_one() && i + 1 < bucket_.size(); ++i)
+      out_.free(reduce({bucket_[i]}));
+    const BufferId ordered = one_by_one() ? reduce({bucket_.back()}) : reduce(bucket_);
     shards_.add_gradients(bucket_, emit_[accumulating_] == 0, pass.boundary, stream_);
     out_.free(ordered);
     for (const ParamId id : bucket_) emit_.drop(gradients_[id]);
@@ -167,6 +194,7 @@ class Zero3 final : public FrameworkHooks {
   Gradients gradients_;
   Throttle throttle_;
   Cell accumulating_;
+  std::vector<Slot> buckets_;
   std::vector<BufferId> unsharded_;  ///< Within one step.
   // Within one backward.
   std::vector<ParamId> bucket_;

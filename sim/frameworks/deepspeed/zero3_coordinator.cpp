@@ -20,13 +20,15 @@ Coordinator::Coordinator(PipelineStage& stage, const Shards& shards)
       emit_(stage.emit),
       shards_(shards),
       options_(stage.options),
+      blocking_(stage.behaviours.zero3_blocks_on_gathers),
       stream_(options_.overlap_comm ? Stream::stage : Stream::compute),
       throttle_(emit_, fetch_events_in_flight),
       traced_(emit_.cell()),
       following_(emit_.cell()),
       visit_(emit_.cell()),
       requested_(emit_.cell()),
-      live_elements_(emit_.cell()) {
+      live_elements_(emit_.cell()),
+      oldest_fetch_(emit_.cell()) {
   Count persistent = 0;  // mark_persistent_parameters
   for (const ParamId id : stage.parameters) {
     const Count elements = stored_elements(stage, id);
@@ -82,7 +84,7 @@ void Coordinator::restart() {
     release(id);
   }
   emit_[following_] = emit_[traced_] == 1;
-  emit_[visit_] = emit_[requested_] = 0;
+  emit_[visit_] = emit_[requested_] = emit_[oldest_fetch_] = 0;
   throttle_.clear();
 }
 
@@ -105,6 +107,7 @@ void Coordinator::enter(ModuleId module) {
 
   const std::vector<ParamId>& needed = stage_.read_by(module);
   gather(needed);
+  if (blocking_) await_blocking(needed);
   for (const ParamId id : needed) {
     await(id);
     emit_.out.reads(params_[index(id)].whole.buffer, Stream::compute);
@@ -114,8 +117,22 @@ void Coordinator::enter(ModuleId module) {
   prefetch();
 }
 
+// _synchronize_communication. Even with nothing in flight the host waits, since it formats each
+// weight's norm for a log message.
+void Coordinator::await_blocking(const std::vector<ParamId>& needed) {
+  const auto in_flight = [&](ParamId id) { return emit_[params_[index(id)].fetch] != 0; };
+  if (std::ranges::any_of(needed, in_flight)) {
+    for (auto i = std::exchange(emit_[oldest_fetch_], 0) - 1; i < std::ssize(fetches_); ++i)
+      await(fetches_[i].members.front());
+    emit_.out.sync_device();
+  } else if (!needed.empty()) {
+    emit_.out.sync(Stream::compute);
+  }
+}
+
 // The budget is per call, so the look-ahead grows until max_live stops it.
 void Coordinator::prefetch() {
+  if (emit_[oldest_fetch_] != 0) return;
   const Count budget = std::min(options_.stage3_prefetch_bucket_size,
                                 options_.stage3_max_live_parameters - emit_[live_elements_]);
   std::vector<ParamId> wanted;
@@ -126,7 +143,11 @@ void Coordinator::prefetch() {
     wanted.push_back(id);
     total += stored_elements(stage_, id);
   }
-  gather(wanted);
+  if (!blocking_) return gather(wanted);
+  for (const ParamId id : wanted) {  // _allgather_param
+    emit_.out.sync_device();
+    gather({id});
+  }
 }
 
 // __params_to_release. Until there is a trace, everything goes after each use.
@@ -158,6 +179,8 @@ void Coordinator::gather(const std::vector<ParamId>& ids) {
     emit_[live_elements_] += stored_elements(stage_, id);
     if (emit_.live(params_[index(id)].secondary)) {
       nearby.push_back(id);
+    } else if (blocking_) {
+      start_fetch({id}, stage_.mesh.data(stage_[id].expert), false);
     } else if (stage_.dtypes.kept.of(stage_[id]) != stage_.dtypes.kept.frozen) {
       adapters.push_back(id);  // Each dtype has an all-gather of its own.
     } else {
@@ -213,6 +236,7 @@ void Coordinator::start_fetch(std::vector<ParamId> members, const MeshAxis& axis
   emit_.collective({TransferKind::all_gather, bytes}, label, axis, Stream::gather);
   fetch.done = out.record(Stream::gather);
   fetches_.push_back(std::move(fetch));
+  if (blocking_ && emit_[oldest_fetch_] == 0) emit_[oldest_fetch_] = std::ssize(fetches_);
 }
 
 // The handle, and with it the flat buffer, stays in the registry until each member has been used.

@@ -61,6 +61,7 @@ class Coordinator {
   void gather(const std::vector<ParamId>& ids);
   void start_fetch(std::vector<ParamId> members, const MeshAxis& axis, bool secondary);
   void await(ParamId id);
+  void await_blocking(const std::vector<ParamId>& needed);
   void complete(const Fetch& fetch, ParamId id);
   void prefetch();
   void release(ParamId id);
@@ -69,6 +70,7 @@ class Coordinator {
   Emitter& emit_;
   const Shards& shards_;
   const Options& options_;
+  bool blocking_;  ///< `Behaviours::zero3_blocks_on_gathers`
   Stream stream_;  ///< Owns the gathered buffers.
   std::vector<Param> params_;
   std::vector<Fetch> fetches_;
@@ -79,6 +81,7 @@ class Coordinator {
   std::vector<Use> uses_;
   std::vector<std::int64_t> open_;  ///< The visits that have been entered and not left.
   Cell traced_, following_, visit_, requested_, live_elements_;
+  Cell oldest_fetch_;  ///< When blocking, one more than the first gather in flight.
 };
 
 }  // namespace shardsim::frameworks::deepspeed

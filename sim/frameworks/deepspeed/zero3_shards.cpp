@@ -153,6 +153,9 @@ void Shards::build_optimizer() {
     out.alloc({largest_group * wide, unscoped("optimizer swap buffer"), Category::buffers,
                Space::pinned});
   }
+  if (offload_.optimizer != Tier::none && stage_.behaviours.zero3_reduces_each_gradient &&
+      stage_.scenario.workload.grad_accum == 1)
+    return;
   out.alloc({owned_ * size_of(accumulation_dtype(stage_)), unscoped("gradient shards"),
              Category::gradients,
              offload_.optimizer == Tier::none ? Space::device : host_space(stage_)});
@@ -180,8 +183,11 @@ void Shards::add_gradients(const std::vector<ParamId>& ids, bool first, bool bou
       emit_.out.alloc({largest * size_of(accumulation_dtype(stage_)) + (boundary ? widened : 0),
                        unscoped("staged gradient"), Category::buffers},
                       stream);
-  offload_gradients(stage_, count,
-                    {.upload_sum = true, .download_sum = true, .to_masters = boundary}, stream);
+  const bool always = !stage_.behaviours.zero3_reduces_each_gradient;
+  offload_gradients(
+      stage_, count,
+      {.upload_sum = always || !first, .download_sum = always || !boundary, .to_masters = boundary},
+      stream);
   emit_.out.free(staged);
   if (boundary && offload_.optimizer == Tier::nvme) {
     emit_.on_host(TransferKind::nvme_write, count * size_of(master_dtype(stage_)),
@@ -195,6 +201,10 @@ void Shards::check_overflow() {
   const Label label = unscoped("overflow check");
   const Bytes size = size_of(accumulation_dtype(stage_));
   const Bytes traffic = owned_ * (4 * size + 4);
+  if (stage_.behaviours.zero3_checks_each_gradient) {  // In backward, with small temporaries.
+    emit_.pointwise(traffic, label, Stream::compute, 5 * std::ssize(stage_.trained));
+    return;
+  }
   if (offload_.optimizer != Tier::none) {
     emit_.on_host(TransferKind::host_stream, traffic, label);
     return;

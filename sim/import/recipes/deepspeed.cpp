@@ -106,24 +106,21 @@ void import_zero(const Value& section, const Where& fallback, Translation& into)
   }
   import_offload(zero, into);
   import_zero_sizes(zero, into);
-  copy_options(zero,
-               {"allgather_bucket_size", "overlap_comm", "contiguous_gradients", "sub_group_size",
-                "use_multi_rank_bucket_allreduce", "zero_quantized_weights",
-                "zero_quantized_gradients", "zero_quantized_nontrainable_weights", "reduce_scatter",
-                "allgather_partitions", "memory_efficient_linear", "mics_shard_size",
-                "mics_hierarchical_params_gather", "legacy_stage1"},
-               into);
+  copy_options(
+      zero,
+      {"allgather_bucket_size", "overlap_comm", "contiguous_gradients", "sub_group_size",
+       "use_multi_rank_bucket_allreduce", "round_robin_gradients", "zero_quantized_weights",
+       "zero_quantized_gradients", "zero_quantized_nontrainable_weights", "reduce_scatter",
+       "allgather_partitions", "memory_efficient_linear", "mics_shard_size",
+       "mics_hierarchical_params_gather", "legacy_stage1"},
+      into);
   const std::string gathers = option("stage3_gather_16bit_weights_on_model_save");
   into.assume(gathers, "false", fallback);
   into.state(gathers, unless_auto(zero.take({"stage3_gather_16bit_weights_on_model_save",
                                              "gather_16bit_weights_on_model_save",
                                              "stage3_gather_fp16_weights_on_model_save"})));
-  // It only reorders the copies of offloaded gradients.
-  if (is_offloaded(into, "optimizer") && stage_of(into) < 3)
-    copy_options(zero, {"round_robin_gradients"}, into);
-  zero.pass({"round_robin_gradients", "ignore_unused_parameters", "elastic_checkpoint",
-             "load_from_fp32_weights", "log_trace_cache_warnings", "override_module_apply",
-             "pipeline_loading_checkpoint"});
+  zero.pass({"ignore_unused_parameters", "elastic_checkpoint", "load_from_fp32_weights",
+             "log_trace_cache_warnings", "override_module_apply", "pipeline_loading_checkpoint"});
   into.finish(zero);
 }
 

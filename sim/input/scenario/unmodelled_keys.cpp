@@ -21,7 +21,6 @@ const std::vector<UnmodelledKey>& unmodelled_keys() {
       // DeepSpeed
       {"strategy.options.reduce_scatter", "true"},
       {"strategy.options.allgather_partitions", "true"},
-      {"strategy.options.round_robin_gradients", "false"},
       {"strategy.options.zero_force_ds_cpu_optimizer", "true"},
       {"strategy.options.zero_quantized_nontrainable_weights", "false"},
       {"strategy.options.stage3_use_all_reduce_for_fetch_params", "false"},

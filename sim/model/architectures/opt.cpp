@@ -74,7 +74,11 @@ class Opt : public Transformer {
     const Call call(x.trace(), block.attention);
     Heads heads = project_heads(x, {&block.q, &block.k, &block.v}, sizes_.head_size);
     if (!x.trace().fusing()) heads.q = scale(heads.q);
-    Attended result = self_attend(heads, {.mask = mask, .dropout = attention_dropout_});
+    const bool clamps = x.trace().behaviours().clamps_attention_scores;
+    Attended result = self_attend(heads, {.mask = mask,
+                                          .dropout = attention_dropout_,
+                                          .clamped = clamps,
+                                          .fp32_softmax = !clamps || heads.q.dtype == Dtype::fp16});
     result.output = block.out(result.output);
     return result;
   }

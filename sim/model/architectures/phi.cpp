@@ -35,7 +35,7 @@ class Phi : public Transformer {
         model, "rotary_emb",
         rotated_features(sizes_.head_size, rotary_fraction(config, "partial_rotary_factor", 0.5)));
     final_norm_ = Norm(model, "final_layernorm", sizes_.hidden, NormKind::layer);
-    add_head(root, embed_, true);
+    add_head(root, embed_, /*bias=*/true, /*llama_style=*/true);
   }
 
  private:

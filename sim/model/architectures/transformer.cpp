@@ -60,13 +60,15 @@ Transformer::Transformer(const Scope& root, std::string_view name, const Config&
   facts.max_positions = sizes_.positions;
 }
 
-void Transformer::add_head(const Scope& root, const Embedding& tokens, bool bias) {
+void Transformer::add_head(const Scope& root, const Embedding& tokens, bool bias,
+                           bool llama_style) {
   head_ = TaskHead(root, root.choose_head(Head::causal_lm),
                    {.hidden = sizes_.hidden,
                     .vocabulary = sizes_.vocabulary,
                     .labels = sizes_.labels,
                     .tied = sizes_.tied ? tokens.weight() : no<ParamId>,
-                    .bias = bias});
+                    .bias = bias,
+                    .llama_style = llama_style});
 }
 
 Mlp::Mlp(const Scope& parent, const Names& names, const Sizes& sizes, const LinearOptions& linear,

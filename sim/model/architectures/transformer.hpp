@@ -53,7 +53,8 @@ class Transformer : public Net {
 
   virtual Tensor encode(Trace& trace) const = 0;
   /// The workload's head, or a causal language model's, tied to `tokens` if the config says so.
-  void add_head(const Scope& root, const Embedding& tokens, bool bias = false);
+  void add_head(const Scope& root, const Embedding& tokens, bool bias = false,
+                bool llama_style = false);
 
   Sizes sizes_;
   ModuleId body_id_;

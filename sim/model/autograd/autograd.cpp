@@ -59,7 +59,8 @@ void Autograd::begin_node(std::span<const Tensor* const> inputs) {
   open_ = {.inputs = {static_cast<std::uint32_t>(inputs_.size()),
                       static_cast<std::uint32_t>(inputs.size())},
            .saves = {static_cast<std::uint32_t>(saves_.size())},
-           .call = trace_.call()};
+           .call = trace_.call(),
+           .launches = launch_count(trace_.modes.launches)};
   for (const Tensor* input : inputs) {
     inputs_.push_back(input->value);
     if (input->requires_grad()) ++values_[index(input->value)].uses;
@@ -189,6 +190,7 @@ void Autograd::apply(const Node& node) {
   for (Saved& saved : std::span(saves_).subspan(node.saves.first, node.saves.count))
     saver_.unpack(saved);
 
+  const Override looped(trace_.modes.launches, node.launches);
   Backward backward(trace_, node);
   node.run(&closures_[node.closure], backward);
   // A recomputed tensor is owned by the node's own variables.

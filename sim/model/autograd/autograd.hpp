@@ -24,7 +24,8 @@ struct Node {
   std::uint32_t closure = 0;
   Run inputs, saves, outputs;
   CallId call{};
-  int region = -1;  ///< The checkpoint that drops what it saves.
+  std::uint16_t launches = 1;  ///< `Trace::Modes::launches` in forward.
+  int region = -1;             ///< The checkpoint that drops what it saves.
 };
 
 struct CheckpointOptions {

@@ -169,6 +169,8 @@ void Trace::launch(const char* name, Kernel kernel, Operands touched) {
     kernel.bytes += tensor->bytes();
   }
   kernel.dispatch = modes.dispatch;
+  // Some operators count a launch for each expert by themselves.
+  kernel.launches = std::max(kernel.launches, launch_count(modes.launches));
   emit(Action::kernel, tape_.kernels.size());
   tape_.kernels.push_back({kernel, name});
 }

@@ -102,6 +102,8 @@ class Trace {
     bool grad = false;
     std::optional<Dtype> autocast;
     Dispatch dispatch = Dispatch::python;
+    /// A Python loop runs each operator, and its backward, this often, on a part of the rows each.
+    Count launches = 1;
     bool muted = false;     ///< Shapes only: another stage's work, or past an early stop.
     bool offloads = true;   ///< Whether `offload.activations` applies.
     bool in_tower = false;  ///< Every tensor and context rank does all of the work.

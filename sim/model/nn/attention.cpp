@@ -56,6 +56,7 @@ Attended eager_attention(const Tensor& q, const Tensor& k, const Tensor& v,
   }
   if (options.bias) weights = weights + options.bias;
   if (options.mask) weights = weights + options.mask;
+  if (options.clamped) weights = clamp(weights);
   if (options.sinks) return weigh_beside_sinks(weights, values, options);
   weights = options.fp32_softmax ? to(softmax(weights, Dtype::fp32), q.dtype) : softmax(weights);
   weights = dropout(weights, options.dropout);

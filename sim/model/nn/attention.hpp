@@ -50,6 +50,7 @@ struct AttentionOptions {
   bool scaled = true;
   bool softcap = false;
   Tensor sinks;  ///< gpt-oss: one more score for each head, which takes weight but has no value.
+  bool clamped = false;      ///< `torch.max` keeps the masked scores finite, and saves them.
   bool fp32_softmax = true;  ///< `softmax(dtype=float32)`; otherwise only autocast upcasts.
   /// The architecture's own code, used instead of the shared path under `attention: eager` (with
   /// eager kernels) and under `attention: sdpa`.

@@ -26,6 +26,25 @@ Tensor rearrange(const Tensor& x, Count count) {
                    [kernel](Backward& b) { b.give(0, kernel(b.grad(), b.shape(0), b.saved(0))); });
 }
 
+/// `x[rows]` for each expert of a loop, `count` rows in all. In backward each scatters into zeros
+/// as large as `x`, which autograd adds to the sum.
+Tensor index_in_loop(const Tensor& x, Count count) {
+  Op op({&x});
+  const Tensor order = indices(x.trace(), count);
+  op.save(order);
+  Tensor rows = x.trace().empty(x.shape.with(0, count), x.dtype, "routed tokens");
+  x.trace().launch("index", KernelClass::strided, {&rows, &order, &rows});
+  return op.finish(std::move(rows), [](Backward& b) {
+    Trace& trace = b.trace();
+    Tensor sum = trace.empty(b.shape(0), b.dtype(0), "gradient");
+    const Bytes all = trace.modes.launches * sum.bytes();
+    trace.launch("zeros", {.dtype = sum.dtype, .bytes = all}, {});
+    trace.launch("index_put_", KernelClass::strided, {&b.grad(), &b.saved(0), &b.grad()});
+    trace.launch("add_", {.dtype = sum.dtype, .bytes = 3 * all}, {});
+    b.give(0, std::move(sum));
+  });
+}
+
 /// GptOssExperts._apply_gate
 Tensor clamped_swiglu(const Tensor& both) {
   const Count width = both.size(-1) / 2;
@@ -156,12 +175,16 @@ Tensor MixtureOfExperts::run_routed(const Tensor& x, Tensor& shared) const {
   const bool dispatched = whole_experts || trace.blueprint().megatron_core();
   // Liger and torch.compile leave Llama 4's choice of computing every expert as it is.
   const bool every_expert = options_.routing == Routing::llama4 && !dispatched;
+  const bool in_turn = trace.behaviours().loops_over_experts && !dispatched &&
+                       (!trace.fusing() || trace.behaviours().fusing_leaves_attention);
   Tensor y;
   {
     const Call experts(trace, experts_id_);
     const Tensor rows = reshape(tokens, {-1, tokens.size(-1)});
     if (every_expert)
       y = run_every_expert(rows, weights);
+    else if (in_turn)
+      y = run_in_turn(rows, reshape(weights, {-1, 1}));
     else if (dispatched || trace.fusing())
       y = run_dispatched(rows, reshape(weights, {-1, 1}));
     else
@@ -233,13 +256,35 @@ Tensor MixtureOfExperts::run_as_transformers(const Tensor& tokens, const Tensor&
   return to(reshape(summed, tokens.shape), tokens.dtype);
 }
 
+// MixtralSparseMoeBlock of transformers 4. One operator here stands for that of every expert.
+Tensor MixtureOfExperts::run_in_turn(const Tensor& tokens, const Tensor& weights) const {
+  Trace& trace = tokens.trace();
+  const Count count = weights.size(0);
+  const Tensor narrow = to(weights, tokens.dtype);
+  const Override looped(trace.modes.launches, std::min(options_.experts, count));
+  // torch.where waits for the GPU, which then idles until the expert's first matmul is launched.
+  trace.host_sync();
+  trace.launch("nonzero", {.kind = KernelClass::reduction, .dtype = Dtype::int64}, {});
+  Tensor y = index_in_loop(tokens, count);
+  y = run_local(y, {});
+  y = y * index_in_loop(narrow, count);
+  y = to(y, tokens.dtype);
+  Op op({&y});
+  op.save(y);  // index_add_ saves its source.
+  return op.finish(compute("index_add_", KernelClass::strided, tokens.shape, y.dtype, {&y, &y}),
+                   [](Backward& b) {
+                     b.give(0, compute("index_select", KernelClass::strided, b.shape(0), b.dtype(0),
+                                       {&b.grad()}));
+                   });
+}
+
 // Megatron's kernels add the biases and multiply by the routing weights as they go.
 Tensor MixtureOfExperts::run_local(const Tensor& rows, const Tensor& weights) const {
   Tensor y = up_(rows);
   for (const ParamId bias : {up_bias_, down_bias_})
     if (bias != no<ParamId>) y = also_reads(y, rows.trace().parameter(bias));
   y = activation(y);
-  return down_(also_reads(y, weights));
+  return down_(weights ? also_reads(y, weights) : y);
 }
 
 // megatron/core/transformer/moe/token_dispatcher.py

@@ -27,7 +27,7 @@ struct ExpertOptions {
   bool adaptable = true;
 };
 
-/// A router and experts as transformers' grouped_mm_experts_forward runs them, with expert
+/// A router and experts as transformers runs them, with expert
 /// parallelism as Megatron's token dispatchers do it.
 class MixtureOfExperts {
  public:
@@ -45,6 +45,7 @@ class MixtureOfExperts {
   [[nodiscard]] Tensor activation(const Tensor& x) const;
   [[nodiscard]] Tensor run_every_expert(const Tensor& tokens, const Tensor& weights) const;
   [[nodiscard]] Tensor run_as_transformers(const Tensor& tokens, const Tensor& weights) const;
+  [[nodiscard]] Tensor run_in_turn(const Tensor& tokens, const Tensor& weights) const;
   [[nodiscard]] Tensor run_dispatched(const Tensor& tokens, const Tensor& weights) const;
   [[nodiscard]] Tensor run_local(const Tensor& rows, const Tensor& weights) const;
 

@@ -147,8 +147,7 @@ Output TaskHead::predict_tokens(Tensor hidden) const {
   const bool in_transformers = trace.workload().loss == Loss::standard && ranks == 1 &&
                                !trace.blueprint().megatron_core() && head_ == Head::causal_lm;
   if (in_transformers && behaviours.shifts_logits && logits.size(1) > 1) {
-    const bool upcasts = behaviours.models_have_own_loss ? llama_style_ : upcast_;
-    const Tensor wide = upcasts ? to(logits, Dtype::fp32) : logits;
+    const Tensor wide = llama_style_ ? to(logits, Dtype::fp32) : logits;
     if (behaviours.models_have_own_loss) logits = wide;
     const Count tokens = logits.size(1) - 1;
     const Tensor shifted = contiguous(slice(wide, 1, tokens));

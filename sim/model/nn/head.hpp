@@ -20,7 +20,7 @@ struct HeadOptions {
   bool fp32 = false;    ///< Nemotron-H returns them in fp32.
   /// ForCausalLMLoss calls `logits.float()`; BERT and T5 call CrossEntropyLoss directly.
   bool upcast = true;
-  bool llama_style = false;  ///< See `Behaviours::models_have_own_loss`.
+  bool llama_style = false;  ///< See `Behaviours::shifts_logits`.
 };
 
 /// The last linear layer and the loss. It takes its labels from the batch.

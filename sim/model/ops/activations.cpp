@@ -77,6 +77,9 @@ Tensor quick_gelu(const Tensor& x) {
 Tensor activate(const Tensor& x, Activation activation) {
   if (activation >= Activation::gelu_new && x.trace().fusing())
     return unary(x, "activation", "activation_backward", Saves::input);
+  const bool is_tanh_gelu =
+      activation == Activation::gelu_new || activation == Activation::gelu_fast;
+  if (is_tanh_gelu && x.trace().behaviours().tanh_gelu_is_one_kernel) activation = Activation::gelu;
   switch (activation) {
     case Activation::relu:
       return relu(x);

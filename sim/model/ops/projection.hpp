@@ -30,11 +30,6 @@ std::array<Tensor, 3> multiply(const Tensor& x, std::span<const Affine> affines,
 /// The same on a frozen weight, which is quantised as the workload says.
 Tensor multiply_quantised(const Tensor& x, const Affine& affine, bool transposed);
 
-/// For `Kernel::launches`.
-inline std::uint16_t launch_count(Count launches) {
-  return static_cast<std::uint16_t>(std::min<Count>(launches, UINT16_MAX));
-}
-
 /// Whether rows of these lengths suit the tensor cores' loads.
 bool rows_align(Dtype dtype, std::initializer_list<Count> lengths);
 
