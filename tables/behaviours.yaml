@@ -106,6 +106,9 @@ fsdp2_frees_before_copy_out:
   - {torch: ">=2.15", source: "ran; _fully_shard/_fsdp_param_group.py, wait_for_unshard"}
 fsdp2_wraps_ends:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], accelerate: ">=1.14", source: "ran; utils/fsdp_utils.py, fsdp2_prepare_model"}
+fsdp2_reshards_root:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], accelerate: "<1.14", torch: ">=2.8",
+     source: "ran torch 2.9 and 2.12; fsdp2_prepare_model passes the root reshard_after_forward, which then holds for it"}
 fsdp2_holds_loaded_weights:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; fsdp2_prepare_model, original_sd"}
 

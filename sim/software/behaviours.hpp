@@ -126,6 +126,8 @@ struct Behaviours {
   bool fsdp2_frees_before_copy_out = false;
   /// The embedding is a unit of its own, and so is the last norm with the head.
   bool fsdp2_wraps_ends = false;
+  /// The root is resharded after forward too, and gathered again for backward.
+  bool fsdp2_reshards_root = false;
   /// The loaded weights stay on the host until the whole model is sharded.
   bool fsdp2_holds_loaded_weights = false;
   /// ZeRO-1 and 2 flatten the weights on the GPU if a second copy fits there.

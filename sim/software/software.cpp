@@ -89,6 +89,7 @@ constexpr auto table_flags = std::to_array<std::pair<std::string_view, bool Beha
     {"fsdp2_reduces_in_stored_dtype", &Behaviours::fsdp2_reduces_in_stored_dtype},
     {"fsdp2_frees_before_copy_out", &Behaviours::fsdp2_frees_before_copy_out},
     {"fsdp2_wraps_ends", &Behaviours::fsdp2_wraps_ends},
+    {"fsdp2_reshards_root", &Behaviours::fsdp2_reshards_root},
     {"fsdp2_holds_loaded_weights", &Behaviours::fsdp2_holds_loaded_weights},
     {"zero_flattens_on_gpu", &Behaviours::zero_flattens_on_gpu},
     {"zero_clones_partition", &Behaviours::zero_clones_partition},

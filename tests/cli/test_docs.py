@@ -1,7 +1,8 @@
 """The manual is true: its commands run, its links lead somewhere, and its reference is current.
 
 In a page, a fence such as "```yaml job.yaml" is a file for the commands below it, and a fence
-"```sh untested" holds commands that need hardware or a user's own files.
+"```sh untested" holds commands that need hardware or a user's own files. A fence "```text"
+holds lines that the command above it prints.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ def checkout(shardsim):
     return shardsim
 
 
-def run_line(shardsim, arguments: str) -> None:
+def run_line(shardsim, arguments: str) -> str:
     done = subprocess.run(
         ["bash", "-o", "pipefail", "-c", f"{shlex.quote(str(shardsim.path))} {arguments}"],
         cwd=shardsim.folder,
@@ -40,16 +41,20 @@ def run_line(shardsim, arguments: str) -> None:
     )
     allowed = (0, 3) if "--require-fit" in arguments else (0,)
     assert done.returncode in allowed, f"shardsim {arguments}\n{done.stderr}"
+    return done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(checkout, page):
+    printed = ""
     for language, label, text in FENCE.findall(page.read_text(encoding="utf-8")):
         if "." in label:
             (checkout.folder / label).write_text(text, encoding="utf-8")
         elif language in ("sh", "bash", "console") and label != "untested":
             for arguments in COMMAND.findall(text.replace("\\\n", " ")):
-                run_line(checkout, arguments)
+                printed = run_line(checkout, arguments)
+        elif language == "text":
+            assert set(text.splitlines()) - {"..."} <= set(printed.splitlines())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

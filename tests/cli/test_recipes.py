@@ -196,6 +196,27 @@ def test_a_patch_reaches_the_files_that_a_script_names(shardsim):
     assert shardsim.json("run", "go.sh", "--cluster", "L40S-48GB")["fits"]
 
 
+def test_round_robin_gradients_are_advised_and_written(shardsim):
+    zero = {"stage": 2, "overlap_comm": True, "offload_optimizer": {"device": "cpu"}}
+    config = {"bf16": {"enabled": True}, "zero_optimization": zero}
+    write(shardsim, "ds.json", json.dumps(config, indent=2))
+    job = ["--model=llama-2-7b", "--cluster=L4-24GB", "--deepspeed=ds.json"]
+    job += [
+        "--set=cluster.world_size=4",
+        "--set=workload.seq_len=512",
+        "--set=workload.checkpointing=full",
+    ]
+    key = "strategy.options.round_robin_gradients"
+    number, way = next(
+        (number, way)
+        for number, way in enumerate(shardsim.json("advise", *job), 1)
+        if key in way["set"]
+    )
+    apply_patch(shardsim, number, *job)
+    assert shardsim.json("show", *job)["strategy"]["options"]["round_robin_gradients"]
+    assert shardsim.json("run", *job)["step_time_s"] == way["step_time_s"]
+
+
 def test_a_command_given_as_text_is_printed_changed(shardsim):
     command = (
         "trl sft --model_name_or_path qwen2.5-0.5b --max_length 8192 --gradient_checkpointing false"

@@ -49,6 +49,24 @@ TEST_CASE("transformers 4 launches every expert's matmuls apart, and transformer
   CHECK(added_by_eight_experts("'5.17'") == 0);
 }
 
+TEST_CASE("neither Liger nor torch.compile groups the experts of transformers 4") {
+  const Count eager = launches_of(run(mixture), KernelClass::matmul);
+  for (const char* kernels : {"fused", "compiled"})
+    CHECK(launches_of(run(mixture, {{"workload.kernels", kernels}}), KernelClass::matmul) == eager);
+}
+
+TEST_CASE("in inference under transformers 4, gpt-oss runs every expert on every token") {
+  const auto flops = [](const char* version) {
+    return summary(mixture, {{"model.model_type", "gpt_oss"},
+                             {"model.num_experts_per_tok", "2"},
+                             {"workload.mode", "eval"},
+                             {"software.transformers", version}})
+        .flops_per_step;
+  };
+  // Six more experts of three matrices, for 1,024 tokens in four layers.
+  CHECK(flops("'4.57'") - flops("'5.17'") == Approx(6.0 * 3 * 2 * 256 * 512 * 1024 * 4));
+}
+
 TEST_CASE("the loop over experts saves what the real one does") {
   // The storages that saved_tensors_hooks sees under transformers 4.57.1, with real routing.
   CHECK(ratio(summary(mixture).activation_bytes, 128'405'508) == Approx(1).epsilon(0.001));

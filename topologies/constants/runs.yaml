@@ -5,12 +5,12 @@ all:
   sustained_clock: 0.802
   sustained_fp8_ratio: 1.1
   first_flash_ratio: 0.547
-  strided_efficiency: 0.476
-  reduction_efficiency: 0.385
-  extension_efficiency: 0.722
+  strided_efficiency: 0.474
+  reduction_efficiency: 0.388
+  extension_efficiency: 0.721
   core_stream_gb_s: 6.01
-  extension_launch_us: 91.3
-  host_op_us: 3.76
+  extension_launch_us: 85.8
+  host_op_us: 3.64
   collective_launch_us: 103
   throttled_spread: 0.0264
   skew_us: 16.1
@@ -18,40 +18,40 @@ architectures:
   volta:
     sustained_clock: 0.765
     host_slowdown: 1.11
-    host_memory_efficiency: 0.499
+    host_memory_efficiency: 0.498
   ampere:
     sustained_clock: 0.84
-    host_slowdown: 0.925
+    host_slowdown: 0.945
     host_memory_efficiency: 0.372
   hopper:
-    sustained_clock: 0.765
-    host_slowdown: 1.05
-    host_memory_efficiency: 0.494
+    sustained_clock: 0.766
+    host_slowdown: 0.884
+    host_memory_efficiency: 0.482
   ampere-rtx:
     sustained_clock: 0.791
     host_slowdown: 1.02
     host_memory_efficiency: 0.442
   ada:
     sustained_clock: 0.8
-    host_slowdown: 1.05
+    host_slowdown: 1.06
     host_memory_efficiency: 0.441
   turing: {sustained_clock: 0.802, host_slowdown: 1, host_memory_efficiency: 0.44}
   cdna3:
     sustained_clock: 0.79
-    host_slowdown: 0.979
-    host_memory_efficiency: 0.44
+    host_slowdown: 0.981
+    host_memory_efficiency: 0.438
   blackwell:
     sustained_clock: 0.845
     host_slowdown: 1.02
-    host_memory_efficiency: 0.431
+    host_memory_efficiency: 0.43
 gpus:
   V100-SXM2-32GB: {sustained_clock: 0.759}
   V100-SXM2-16GB: {sustained_clock: 0.765}
   A100-SXM-80GB: {sustained_clock: 0.866}
   A800-SXM-80GB: {sustained_clock: 0.83}
-  H100-SXM-80GB: {sustained_clock: 0.755}
+  H100-SXM-80GB: {sustained_clock: 0.757}
   V100-SXM3-32GB: {sustained_clock: 0.758}
-  H200-SXM-141GB: {sustained_clock: 0.768}
+  H200-SXM-141GB: {sustained_clock: 0.77}
   RTX3090-24GB: {sustained_clock: 0.789}
   RTX4090-24GB: {sustained_clock: 0.801}
   A5000-24GB: {sustained_clock: 0.79}
@@ -60,11 +60,11 @@ gpus:
   TitanRTX-24GB: {sustained_clock: 0.802}
   A100-PCIe-80GB: {sustained_clock: 0.839}
   A6000-48GB: {sustained_clock: 0.79}
-  H100-PCIe-80GB: {sustained_clock: 0.762}
+  H100-PCIe-80GB: {sustained_clock: 0.764}
   MI355X-288GB: {sustained_clock: 0.785}
   B200-180GB: {sustained_clock: 0.861}
-  H20-96GB: {sustained_clock: 0.766}
+  H20-96GB: {sustained_clock: 0.767}
   A10-24GB: {sustained_clock: 0.792}
   RTX4070TiSuper-16GB: {sustained_clock: 0.801}
-  H100-SXM-96GB-HBM2e: {sustained_clock: 0.759}
-  L40S-48GB: {sustained_clock: 0.799}
+  H100-SXM-96GB-HBM2e: {sustained_clock: 0.761}
+  L40S-48GB: {sustained_clock: 0.8}

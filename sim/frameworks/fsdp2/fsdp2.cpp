@@ -327,8 +327,10 @@ class Fsdp2 final : public FrameworkHooks {
     const Options& options = stage_.options;
     const Group& group = groups_[unit];
     const Sharding sharding = stage_.scenario.strategy.sharding;
-    const bool usual = (sharding == Sharding::full || sharding == Sharding::hybrid) &&
-                       unit_at(unit).module != root_module && !gathers_once_;
+    const bool usual =
+        (sharding == Sharding::full || sharding == Sharding::hybrid) &&
+        (unit_at(unit).module != root_module || stage_.behaviours.fsdp2_reshards_root) &&
+        !gathers_once_;
     if (options.reshard_to == 1 || unit_at(unit).is_last) return;
     if (options.reshard_to == 0 && !options.reshard_after_forward.value_or(usual)) return;
     if (options.reshard_to > 1 && options.reshard_to < group.shard.size && !unit_at(unit).expert) {

@@ -23,7 +23,8 @@ Decoder read_gpt_oss(const Config& config) {
                                   .width = decoder.intermediate,
                                   .routing = Routing::gpt_oss,
                                   .form = ExpertForm::clamped,
-                                  .adaptable = false});
+                                  .adaptable = false,
+                                  .loops_only_in_training = true});
   decoder.kinds = read_layer_types(config, decoder.layers, 0, 2);
   for (DecoderLayerKind& kind : decoder.kinds) kind.feed = Feed::sparse;
   return decoder;

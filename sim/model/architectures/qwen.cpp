@@ -161,7 +161,12 @@ Decoder read_qwen3_moe(const Config& config) {
 Decoder read_qwen3_vl_moe(const Config& config) {
   Decoder decoder = read_decoder(config, qwen_a3b());
   use_qwen3_attention(decoder, config);
-  use_qwen_experts(decoder, config, {.experts = 60, .top_k = 4, .width = 1408, .adaptable = false});
+  use_qwen_experts(decoder, config,
+                   {.experts = 60,
+                    .top_k = 4,
+                    .width = 1408,
+                    .adaptable = false,
+                    .loops_only_in_training = true});
   decoder.angles_per_sample = true;
   return decoder;
 }

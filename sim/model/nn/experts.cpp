@@ -173,10 +173,11 @@ Tensor MixtureOfExperts::run_routed(const Tensor& x, Tensor& shared) const {
   }
 
   const bool dispatched = whole_experts || trace.blueprint().megatron_core();
-  // Liger and torch.compile leave Llama 4's choice of computing every expert as it is.
-  const bool every_expert = options_.routing == Routing::llama4 && !dispatched;
+  // Liger and torch.compile change neither of these. MXFP4 has kernels of its own.
   const bool in_turn = trace.behaviours().loops_over_experts && !dispatched &&
-                       (!trace.fusing() || trace.behaviours().fusing_leaves_attention);
+                       trace.workload().quantize != Quantize::mxfp4;
+  const bool every_expert = (options_.routing == Routing::llama4 && !dispatched) ||
+                            (in_turn && options_.loops_only_in_training && !trace.training());
   Tensor y;
   {
     const Call experts(trace, experts_id_);
@@ -261,12 +262,17 @@ Tensor MixtureOfExperts::run_in_turn(const Tensor& tokens, const Tensor& weights
   Trace& trace = tokens.trace();
   const Count count = weights.size(0);
   const Tensor narrow = to(weights, tokens.dtype);
-  const Override looped(trace.modes.launches, std::min(options_.experts, count));
+  const Count turns = std::min(options_.experts, count);
+  // Granite sorts the rows once, and loops only over the matmuls.
+  const Override looped(trace.modes.launches, options_.routing == Routing::granite ? 1 : turns);
   // torch.where waits for the GPU, which then idles until the expert's first matmul is launched.
   trace.host_sync();
   trace.launch("nonzero", {.kind = KernelClass::reduction, .dtype = Dtype::int64}, {});
   Tensor y = index_in_loop(tokens, count);
-  y = run_local(y, {});
+  {
+    const Override matmuls(trace.modes.launches, turns);
+    y = run_local(y, {});
+  }
   y = y * index_in_loop(narrow, count);
   y = to(y, tokens.dtype);
   Op op({&y});

@@ -25,6 +25,8 @@ struct ExpertOptions {
   /// Whether peft turns LoRA's targets into the experts' stacked weights, as it does for those that
   /// transformers 4 kept as linear layers.
   bool adaptable = true;
+  /// Under `Behaviours::loops_over_experts`, inference runs every expert on every token.
+  bool loops_only_in_training = false;
 };
 
 /// A router and experts as transformers runs them, with expert
