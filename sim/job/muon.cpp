@@ -53,7 +53,7 @@ void MuonWeights::orthogonalise(PipelineStage& stage, Count elements, Dtype dtyp
       const Count passes = count * iterations;
       out.kernel({.kind = KernelClass::matmul,
                   .dtype = Dtype::bf16,
-                  .launches = static_cast<std::uint16_t>(std::min<Count>(3 * passes, 65535)),
+                  .launches = launch_count(3 * passes),
                   .flops = passes * 2 * narrow * narrow * (2 * wide + narrow),
                   .bytes = passes * half * (4 * size + 5 * narrow * narrow),
                   .batch = 1,

@@ -144,9 +144,8 @@ void OptimizerStep::work(Bytes bytes, Count launches, Label label) {
     stage_.emit.on_host(TransferKind::host_stream, bytes, label);
     return;
   }
-  const auto count = launch_count(launches);
-  stage_.emit.out.kernel({.kind = KernelClass::optimizer, .launches = count, .bytes = bytes},
-                         label);
+  stage_.emit.out.kernel(
+      {.kind = KernelClass::optimizer, .launches = launch_count(launches), .bytes = bytes}, label);
 }
 
 void OptimizerStep::run_muon() {

@@ -173,11 +173,14 @@ class Zero3 final : public FrameworkHooks {
     if (bucket_.empty()) return;
     throttle_.admit();
     out_.host_ops(stage_.host_work.zero_gradient * std::ssize(bucket_));
-    for (std::size_t i = 0; one_by_one() && i + 1 < bucket_.size(); ++i)
-      out_.free(reduce({bucket_[i]}));
-    const BufferId ordered = one_by_one() ? reduce({bucket_.back()}) : reduce(bucket_);
+    BufferId ordered = no<BufferId>;
+    if (one_by_one()) {
+      for (const ParamId id : bucket_) out_.free(reduce({id}));
+    } else {
+      ordered = reduce(bucket_);
+    }
     shards_.add_gradients(bucket_, emit_[accumulating_] == 0, pass.boundary, stream_);
-    out_.free(ordered);
+    if (ordered != no<BufferId>) out_.free(ordered);
     for (const ParamId id : bucket_) emit_.drop(gradients_[id]);
     throttle_.push(out_.record(stream_));
     bucket_.clear();
