@@ -1,5 +1,7 @@
 #include "sim/input/scenario/parse.hpp"
 
+#include <tuple>
+
 #include "sim/base/text.hpp"
 #include "sim/frameworks/registry.hpp"
 #include "sim/input/scenario/key_table.hpp"
@@ -11,6 +13,15 @@
 
 namespace shardsim {
 namespace {
+
+bool is_flag(const Value& value) {
+  try {
+    std::ignore = value.as_bool();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
 
 class Reader final : public KeyVisitor {
  public:
@@ -35,6 +46,11 @@ class Reader final : public KeyVisitor {
   void visit(const KeyRow& key, const Field& field) override {
     const Value* value = find(key.name);
     if (!value) return;
+    // Version 1 of the format takes any value for this key.
+    if (key.name == keys::round_robin_gradients && !is_flag(*value)) {
+      return scenario_.warnings.push_back(
+          fmt::format("{} is neither true nor false; ignored", key.name));
+    }
     if (key.applies.holds) {
       field.read(*value);
       Where& place = scenario_.given.emplace(key.name, value->where()).first->second;
