@@ -69,29 +69,24 @@ void CachingAllocator::describe(StateSignature& state) const {
 
 // Lists of blocks.
 
-[[gnu::noinline]] void CachingAllocator::add_spare() { spare_ = append<Chunk>(blocks_, Block{}); }
-
-inline Chunk CachingAllocator::create(const Block& block) {
-  if (spare_ == no<Chunk>) [[unlikely]]
-    add_spare();
-  const Chunk chunk = std::exchange(spare_, at(spare_).next);
+Chunk CachingAllocator::create(const Block& block) {
+  const Chunk chunk = blocks_.add();
   at(chunk) = block;
   return chunk;
 }
 
-inline void CachingAllocator::discard(Chunk chunk) {
-  at(chunk).next = std::exchange(spare_, chunk);
-}
-
-/// Cuts a block after `size` bytes and gives the upper part.
+/// Cuts a block after `size` bytes and gives the upper part, whose state the caller sets.
 [[gnu::always_inline]] inline Chunk CachingAllocator::split(Chunk chunk, Bytes size) {
-  const Block& whole = at(chunk);
-  const Chunk next = whole.next;
-  const Chunk rest = create({whole.address + size, whole.size - size, chunk, next, whole.cached_at,
-                             whole.pool, whole.state});
-  if (next != no<Chunk>) at(next).previous = rest;
-  at(chunk).next = rest;
-  at(chunk).size = size;
+  const Chunk rest = blocks_.add();
+  Block &lower = at(chunk), &upper = at(rest);
+  upper.address = lower.address + size;
+  upper.size = lower.size - size;
+  upper.pool = lower.pool;
+  upper.previous = chunk;
+  upper.next = lower.next;
+  at(lower.next).previous = rest;
+  lower.next = rest;
+  lower.size = size;
   return rest;
 }
 
@@ -100,21 +95,19 @@ inline void CachingAllocator::absorb_next(Chunk chunk) {
   const Chunk absorbed = block.next;
   block.size += at(absorbed).size;
   block.next = at(absorbed).next;
-  discard(absorbed);
-  if (block.next != no<Chunk>) at(block.next).previous = chunk;
+  at(block.next).previous = chunk;
+  blocks_.remove(absorbed);
 }
 
 [[gnu::always_inline]] inline void CachingAllocator::list(Chunk chunk) {
   Block& block = at(chunk);
   block.state = State::free;
   block.cached_at = searches_;
-  if (block.whole_segment()) idle_ += block.size;
-  pools_[block.pool].free.insert(block.size, block.address, chunk);
+  pools_[block.pool].free.insert(chunk, blocks_);
 }
 
 [[gnu::always_inline]] inline void CachingAllocator::unlist(Chunk chunk) {
-  if (at(chunk).whole_segment()) idle_ -= at(chunk).size;
-  pools_[at(chunk).pool].free.erase(at(chunk).size, at(chunk).address);
+  pools_[at(chunk).pool].free.erase(chunk, blocks_);
 }
 
 /// free_block and try_merge_blocks.
@@ -129,6 +122,7 @@ inline void CachingAllocator::absorb_next(Chunk chunk) {
     chunk = previous;
   }
   list(chunk);
+  idle_ += at(chunk).idle_bytes();
   return chunk;
 }
 
@@ -142,6 +136,7 @@ inline Bytes CachingAllocator::taken(Chunk chunk, Bytes size) const {
 }
 
 void CachingAllocator::claim(Chunk chunk, Bytes size) {
+  idle_ -= at(chunk).idle_bytes();
   unlist(chunk);
   if (size < at(chunk).size) list(split(chunk, size));
   at(chunk).state = State::used;
@@ -151,18 +146,12 @@ void CachingAllocator::claim(Chunk chunk, Bytes size) {
 Chunk CachingAllocator::reuse(Bytes size, std::size_t stream) {
   const std::size_t pool = pool_for(size, stream);
   if (collect_above_ != unlimited && is_large(pool)) ++searches_;
-  FreeList& blocks = pools_[pool].free;
-  FreeList::Place best = blocks.first_at_least(size);
-  if (best.entry == nullptr) return no<Chunk>;
-  if (expandable_) [[unlikely]]
-    best = least_growable(blocks, best);
-  const Chunk chunk = best.entry->chunk;
-  if (best.entry->size >= (size < max_split_ ? max_split_ : size + max_rounding_)) return no<Chunk>;
-
-  blocks.erase(best);
-  if (at(chunk).whole_segment()) idle_ -= at(chunk).size;
-  if (taken(chunk, size) < at(chunk).size) list(split(chunk, size));
-  at(chunk).state = State::used;
+  Chunk chunk = pools_[pool].free.first_at_least(size, blocks_);
+  if (expandable_ && chunk != sentinel) [[unlikely]]
+    chunk = least_growable(pools_[pool].free, chunk);
+  // The sentinel is too large for any request.
+  if (at(chunk).size >= (size < max_split_ ? max_split_ : size + max_rounding_)) return no<Chunk>;
+  claim(chunk, taken(chunk, size));
   return chunk;
 }
 
@@ -188,10 +177,11 @@ Chunk CachingAllocator::obtain(Bytes size, std::size_t pool, Bytes limit) {
 }
 
 Chunk CachingAllocator::add_segment(Bytes address, Bytes size, std::size_t stream, bool large) {
-  const auto pool = std::uint16_t(2 * stream + (large ? 1 : 0));
+  const auto pool = std::uint8_t(2 * stream + (large ? 1 : 0));
   const Chunk chunk = create({.address = address, .size = size, .pool = pool});
   list(chunk);
   reserved_ += size;
+  idle_ += size;
   ++calls_.mallocs;
   return chunk;
 }
@@ -201,7 +191,8 @@ Chunk CachingAllocator::add_segment(Bytes address, Bytes size, std::size_t strea
 void CachingAllocator::release_segment(Chunk chunk) {
   unlist(chunk);
   reserved_ -= at(chunk).size;
-  discard(chunk);
+  idle_ -= at(chunk).size;
+  blocks_.remove(chunk);
   ++calls_.frees;
 }
 
@@ -270,11 +261,10 @@ Bytes CachingAllocator::growable_size(Chunk chunk) const {
 }
 
 /// get_free_block passes over a block that could grow, for a larger one that cannot grow as far.
-[[gnu::noinline]] FreeList::Place CachingAllocator::least_growable(const FreeList& blocks,
-                                                                   FreeList::Place best) const {
-  for (FreeList::Place next = blocks.after(best);
-       next.entry != nullptr && growable_size(next.entry->chunk) < growable_size(best.entry->chunk);
-       next = blocks.after(best)) {
+[[gnu::noinline]] Chunk CachingAllocator::least_growable(const FreeList& free, Chunk best) const {
+  while (is((*this)[best].next, State::unmapped)) {
+    const Chunk next = free.after(best, blocks_);
+    if (next == sentinel || growable_size(next) >= growable_size(best)) break;
     best = next;
   }
   return best;
@@ -285,12 +275,12 @@ Chunk CachingAllocator::expand(Bytes size, std::size_t pool, Bytes limit) {
   std::vector<Chunk>& unmapped = pools_[pool].unmapped;
   if (unmapped.empty()) {
     unmapped.push_back(
-        create({.size = expandable_range, .pool = std::uint16_t(pool), .state = State::unmapped}));
+        create({.size = expandable_range, .pool = std::uint8_t(pool), .state = State::unmapped}));
   }
   for (const Chunk hole : unmapped) {
     Chunk first = is(at(hole).previous, State::free) ? at(hole).previous : hole;
     Bytes found = 0, missing = 0;
-    for (Chunk chunk = first; found < size && chunk != no<Chunk> && !is(chunk, State::used);
+    for (Chunk chunk = first; found < size && !is(chunk, State::used);
          chunk = at(chunk).next) {
       const Bytes part = std::min(at(chunk).size, size - found);
       if (is(chunk, State::unmapped)) missing += round_up(part, page_size(pool));
@@ -312,6 +302,7 @@ Chunk CachingAllocator::map(Chunk chunk, Bytes bytes) {
   const Bytes pages = round_up(bytes, page_size(at(chunk).pool));
   if (pages < at(chunk).size) {
     *place = split(chunk, pages);
+    at(*place).state = State::unmapped;
   } else {
     unmapped.erase(place);
   }

@@ -20,17 +20,7 @@ struct StateSignature;
 
 class CachingAllocator {
  public:
-  /// PyTorch's `Block`: a stretch of a segment.
-  struct Block {
-    Bytes address = 0, size = 0;
-    Chunk previous = no<Chunk>, next = no<Chunk>;
-    std::uint32_t cached_at = 0;  ///< Searches of the large pools before it became free.
-    std::uint16_t pool = 0;       ///< 2 x stream, and 1 more for a large pool.
-    enum class State : std::uint8_t { free, used, unmapped } state = State::free;
-
-    [[nodiscard]] std::size_t stream() const { return pool / 2U; }
-    [[nodiscard]] bool whole_segment() const { return previous == no<Chunk> && next == no<Chunk>; }
-  };
+  using Block = DeviceBlock;
 
   /// Calls to the driver, which cost the host time.
   struct DriverCalls {
@@ -55,7 +45,7 @@ class CachingAllocator {
   /// release_cached_blocks: returns every free segment, or every free page, to the driver.
   void release_cached();
 
-  [[nodiscard]] const Block& operator[](Chunk chunk) const { return blocks_[index(chunk)]; }
+  [[nodiscard]] const Block& operator[](Chunk chunk) const { return blocks_[chunk]; }
   [[nodiscard]] Bytes reserved() const { return reserved_; }
   /// Of the free segments, which a flush would return to the driver.
   [[nodiscard]] Bytes idle() const { return idle_; }
@@ -78,15 +68,11 @@ class CachingAllocator {
     std::vector<Chunk> unmapped;  ///< By address.
   };
 
-  Block& at(Chunk chunk) { return blocks_[index(chunk)]; }
-  [[nodiscard]] bool is(Chunk chunk, State state) const {
-    return chunk != no<Chunk> && (*this)[chunk].state == state;
-  }
+  Block& at(Chunk chunk) { return blocks_[chunk]; }
+  [[nodiscard]] bool is(Chunk chunk, State state) const { return blocks_[chunk].state == state; }
   [[nodiscard]] Bytes rounded_to_division(Bytes bytes) const;
   [[nodiscard]] Bytes taken(Chunk chunk, Bytes size) const;
-  void add_spare();
   Chunk create(const Block& block);
-  void discard(Chunk chunk);
   Chunk split(Chunk chunk, Bytes size);
   void absorb_next(Chunk chunk);
   void list(Chunk chunk);
@@ -99,7 +85,7 @@ class CachingAllocator {
 
   [[nodiscard]] Bytes page_size(std::size_t pool) const;
   [[nodiscard]] Bytes growable_size(Chunk chunk) const;
-  [[nodiscard]] FreeList::Place least_growable(const FreeList& blocks, FreeList::Place best) const;
+  [[nodiscard]] Chunk least_growable(const FreeList& free, Chunk best) const;
   Chunk expand(Bytes size, std::size_t pool, Bytes limit);
   Chunk map(Chunk chunk, Bytes bytes);
   void unmap(Chunk chunk);
@@ -109,8 +95,7 @@ class CachingAllocator {
   Bytes max_split_, max_rounding_, large_segment_;
   Bytes allowed_ = unlimited, collect_above_ = unlimited;
 
-  std::vector<Block> blocks_;
-  Chunk spare_ = no<Chunk>;  ///< The first unused entry of `blocks_`; `next` leads to the others.
+  BlockTable blocks_;
   std::vector<Pool> pools_;
   Bytes reserved_ = 0, idle_ = 0, next_address_ = 0;
   std::uint32_t searches_ = 0;

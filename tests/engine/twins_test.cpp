@@ -335,20 +335,25 @@ TEST_CASE("a free list gives what an ordered set gives") {
   Dice dice{std::mt19937(GENERATE(range(0, 10)))};
   const auto any_size = [&] { return Bytes{1 + dice.below(12)} << dice.pick({9, 10, 20, 21, 45}); };
   FreeList fast(dice.pick({Bytes{512}, MiB}));
+  BlockTable blocks;
   std::set<std::tuple<Bytes, Bytes, Chunk>> plain;
+  const auto chunk_at = [&](auto place) {
+    return place == plain.end() ? sentinel : std::get<Chunk>(*place);
+  };
   for (int step = 0; step < 2000; ++step) {
-    const Bytes size = any_size();
-    const auto expected = plain.lower_bound({size, 0, Chunk{}});
-    const FreeList::Place found = fast.first_at_least(size);
-    REQUIRE((found.entry == nullptr) == (expected == plain.end()));
-    if (found.entry != nullptr) REQUIRE(found.entry->chunk == std::get<Chunk>(*expected));
-    if (found.entry != nullptr && dice.one_in(3)) {
-      dice.one_in(2) ? fast.erase(found) : fast.erase(found.entry->size, found.entry->address);
-      plain.erase(expected);
+    const Bytes size = any_size(), address = dice.below(1000) * 2000 + step;
+    REQUIRE(fast.first_at_least(size, blocks) == chunk_at(plain.lower_bound({size, 0, sentinel})));
+    const auto any = plain.lower_bound({size, address, sentinel});
+    if (any != plain.end() && dice.one_in(3)) {
+      REQUIRE(fast.after(chunk_at(any), blocks) == chunk_at(std::next(any)));
+      fast.erase(chunk_at(any), blocks);
+      blocks.remove(chunk_at(any));
+      plain.erase(any);
     } else {
-      const Bytes address = dice.below(1000) * 2000 + step;
-      fast.insert(size, address, Chunk(step));
-      plain.emplace(size, address, Chunk(step));
+      const Chunk chunk = blocks.add();
+      blocks[chunk] = {.address = address, .size = size};
+      fast.insert(chunk, blocks);
+      plain.emplace(size, address, chunk);
     }
   }
   std::vector<Chunk> in_order;
