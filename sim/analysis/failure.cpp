@@ -14,19 +14,6 @@ namespace {
 
 constexpr std::size_t live_groups_kept = 8;
 
-/// "model.layers.12.mlp" as "model.layers.*.mlp".
-std::string without_numbers(const std::string& scope) {
-  std::string pattern;
-  for (std::size_t at = 0; at < scope.size();) {
-    const std::size_t end = std::min(scope.find('.', at), scope.size());
-    const bool number = end > at && scope.find_first_not_of("0123456789", at) >= end;
-    pattern += number ? "*" : scope.substr(at, end - at);
-    if (end < scope.size()) pattern += '.';
-    at = end + 1;
-  }
-  return pattern;
-}
-
 /// Whether the framework puts the whole model on a device before it shards it.
 bool starts_whole(const Strategy& strategy, Device device) {
   if (strategy.init == Init::sharded) return false;
@@ -220,7 +207,8 @@ std::vector<LiveTensors> group_by_name(const program::Program& program,
     const program::Buffer& buffer = program.buffers[index(id)];
     const bool merges =
         grouping == Grouping::state_as_one && buffer.category != Category::activations;
-    const std::string scope = merges ? "" : without_numbers(scope_of(program, buffer.label));
+    const std::string scope =
+        merges ? "" : program::without_numbers(scope_of(program, buffer.label));
     std::string name = scope.empty() ? buffer.label.name : scope + " " + buffer.label.name;
     if (buffer.owner == Owner::reference || buffer.owner == Owner::teacher)
       name = fmt::format("{}'s {}", name_of(buffer.owner), name);
@@ -278,7 +266,8 @@ Oom explain_failure(const Run& run) {
   Category category = Category::workspace;
   if (failure.buffer != no<program::BufferId>) {
     const program::Buffer& buffer = program.buffers[index(failure.buffer)];
-    oom.layer = scope_of(program, buffer.label);
+    const bool shared = failure.scope != no<program::ScopeId>;
+    oom.layer = scope_of(program, shared ? program::Label{failure.scope} : buffer.label);
     oom.tensor = buffer.label.name;
     if (has_several_models(run)) oom.owner = buffer.owner;
     category = buffer.category;

@@ -266,23 +266,26 @@ bool Memory::add_communicator(Bytes bytes) {
   return true;
 }
 
-Failure Memory::failure(BufferId buffer, Bytes outside) const {
+Failure Memory::failure(const program::Instruction& alloc) const {
+  Failure named =
+      failure(allocator_.segment_size(allocator_.rounded(bound_.buffers[alloc.a].bytes)));
+  named.buffer = BufferId(alloc.a);
+  named.scope = program::ScopeId(alloc.b);
+  return named;
+}
+
+Failure Memory::failure(Bytes requested) const {
   Failure failure{.device = Failure::Device::gpu,
                   .phase = phase_,
                   .section = section_,
                   .rank = result_.first_rank,
                   .time = job_time(),
-                  .buffer = buffer,
-                  .requested = outside,
+                  .requested = requested,
                   .allocated = allocated_,
                   .reserved = reserved(),
                   .capacity = capacity_,
                   .by_category = by_category_,
                   .by_owner = by_owner_};
-  if (buffer != no<BufferId>) {
-    failure.requested =
-        allocator_.segment_size(allocator_.rounded(bound_.buffers[index(buffer)].bytes));
-  }
   for (std::size_t id = 0; id < bound_.buffers.size(); ++id) {
     const BufferInfo& info = bound_.buffers[id];
     if (info.space != Space::device) continue;

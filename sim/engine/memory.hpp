@@ -55,9 +55,10 @@ class Memory {
   [[nodiscard]] Bytes tensor_bytes() const { return tensor_bytes_; }
   [[nodiscard]] Bytes reserved() const { return allocator_.reserved(); }
   [[nodiscard]] std::span<const HostChange> host_log() const { return host_.log(); }
-  /// Describes a failure to allocate `buffer`, or without one, `outside` bytes that are not the
-  /// allocator's.
-  [[nodiscard]] Failure failure(program::BufferId buffer, Bytes outside) const;
+  /// Describes the failure of an `alloc`.
+  [[nodiscard]] Failure failure(const program::Instruction& alloc) const;
+  /// Describes a failure to get `requested` bytes.
+  [[nodiscard]] Failure failure(Bytes requested) const;
 
   void describe(StateSignature& state) const;
   /// Notes that `time` was skipped at `now`. The host's clock leaves it out; results count it.

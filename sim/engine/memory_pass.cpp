@@ -77,7 +77,7 @@ inline void MemoryPass::note_peak() {
     ++record_.retries;
     memory_.empty_cache();
     if (memory_.allocate({instruction.a, frame}, instruction.stream) == Memory::Outcome::full) {
-      failure_ = memory_.failure(program::BufferId(instruction.a), 0);
+      failure_ = memory_.failure(instruction);
       return add_event({.kind = MemoryEvent::Kind::failure});
     }
   }
@@ -91,7 +91,7 @@ void MemoryPass::connect(const program::Instruction& transfer) {
   connected_[port] = true;
   const Bytes bytes = bound_.communicator_bytes(rank_, transfer);
   if (memory_.add_communicator(bytes)) return;
-  failure_ = memory_.failure(no<program::BufferId>, bytes);
+  failure_ = memory_.failure(bytes);
   add_event({.kind = MemoryEvent::Kind::failure_at_launch, .stream = transfer.stream});
 }
 

@@ -134,8 +134,7 @@ inline Rank::Flow Rank::launch_kernel(const Instruction& instruction) {
   const Binding& binding = bound_.bindings[binding_index(instruction)];
   if (binding.kind == Binding::Kind::shared && !ports_[binding.group].connected) {
     const Bytes bytes = bound_.communicator_bytes(self_, instruction);
-    if (pass_ == nullptr && !memory_.add_communicator(bytes))
-      return fail(no<program::BufferId>, bytes);
+    if (pass_ == nullptr && !memory_.add_communicator(bytes)) return fail(memory_.failure(bytes));
     ports_[binding.group].connected = true;
   }
   const std::size_t port =
@@ -202,7 +201,7 @@ inline Rank::Flow Rank::allocate(const Instruction& instruction, std::uint32_t f
   ++record_.retries;
   memory_.empty_cache();
   if (memory_.allocate({instruction.a, frame}, instruction.stream) == Memory::Outcome::full) {
-    return fail(program::BufferId(instruction.a), 0);
+    return fail(memory_.failure(instruction));
   }
   return pay_driver(memory_.take_driver_calls());
 }
@@ -213,8 +212,8 @@ Rank::Flow Rank::pay_driver(CachingAllocator::DriverCalls calls) {
   return calls.frees > 0 ? Flow::pause : Flow::next;
 }
 
-Rank::Flow Rank::fail(program::BufferId buffer, Bytes outside) {
-  failure_ = memory_.failure(buffer, outside);
+Rank::Flow Rank::fail(Failure failure) {
+  failure_ = std::move(failure);
   state_ = State::failed;
   return Flow::retry;
 }

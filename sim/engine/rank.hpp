@@ -105,7 +105,7 @@ class Rank {
   [[nodiscard]] Bytes reserved() const {
     return pass_ != nullptr ? pass_->reserved() : memory_.reserved();
   }
-  Flow fail(program::BufferId buffer, Bytes outside);
+  Flow fail(Failure failure);
 
   const BoundProgram& bound_;
   const std::vector<program::Block>& blocks_;

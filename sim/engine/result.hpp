@@ -103,6 +103,7 @@ struct Failure {
   Duration time{};
   /// None when a communicator's buffers did not fit.
   program::BufferId buffer = no<program::BufferId>;
+  program::ScopeId scope = no<program::ScopeId>;  ///< If its `alloc` on a GPU names one.
   Bytes requested = 0;  ///< On a GPU the segment's size, as in PyTorch's message.
   Bytes allocated = 0, reserved = 0, capacity = 0;
   Breakdown by_category{};

@@ -7,8 +7,6 @@
 namespace shardsim::job {
 namespace {
 
-using model::TensorId;
-
 /// Gives each micro-batch in flight a frame, reusing the one that has been free longest, so that
 /// the steady part of a schedule is periodic.
 class Frames {
@@ -30,11 +28,7 @@ class Frames {
   std::uint32_t count_ = 0;
 };
 
-/// Calls act(buffer) if the tape has this tensor.
-template <typename Act>
-void with_buffer(const BoundTape& bound, TensorId tensor, const Act& act) {
-  if (tensor != no<TensorId>) act(bound.buffer(tensor));
-}
+bool exists(BufferId buffer) { return buffer != no<BufferId>; }
 
 }  // namespace
 
@@ -212,9 +206,9 @@ void Driver::run_micro_batches(const Batches& batches, Predictions& predictions)
   std::vector<Bytes> arrivals[2];
   for (const Task& task : tasks) {
     const BoundTape& bound = first.chunk(task).tape(first.tape(task));
-    const TensorId arrival = task.backward ? bound.tape.output_gradient : bound.tape.stage_input;
-    if (arrival != no<TensorId>)
-      arrivals[task.backward].push_back(out_.program().buffers[index(bound.buffer(arrival))].bytes);
+    const BufferId arrival = task.backward ? bound.output_gradient : bound.stage_input;
+    if (exists(arrival))
+      arrivals[task.backward].push_back(out_.program().buffers[index(arrival)].bytes);
   }
   activations_.expect(std::move(arrivals[0]));
   gradients_.expect(std::move(arrivals[1]));
@@ -252,7 +246,6 @@ void Driver::run_micro_batches(const Batches& batches, Predictions& predictions)
 void Driver::run_forward(const TracedAction& action, const Task& task, Predictions& predictions) {
   Replay& chunk = action.chunk(task);
   const BoundTape& bound = chunk.tape(action.tape(task));
-  const model::Tape& tape = bound.tape;
   // Moving a batch to the GPU waits for the stream, and so does a pipeline's exchange unless it
   // overlaps (Megatron's batch_p2p_sync).
   const bool blocking = scenario_.strategy.virtual_stages == 1;
@@ -263,37 +256,36 @@ void Driver::run_forward(const TracedAction& action, const Task& task, Predictio
     if (task.chunk + 1 < std::ssize(*action.chunks))
       (*action.chunks)[task.chunk + 1].hooks().prefetch();
   }
-  with_buffer(bound, tape.stage_input, [&](BufferId buffer) { activations_.take(buffer); });
+  if (exists(bound.stage_input)) activations_.take(bound.stage_input);
   if (blocking) out_.sync(Stream::compute);
-  if (tape.stage_input == no<TensorId>) out_.host_ops(scenario_.behaviours.host_work.micro_batch);
+  if (!exists(bound.stage_input)) out_.host_ops(scenario_.behaviours.host_work.micro_batch);
   out_.call(chunk.lower(action.tape(task), {.saves = action.has_backward}));
   if (const auto rest = action.stretches.find(action.tape(task)); rest != action.stretches.end()) {
     for (const Stretch& stretch : rest->second) chunk.repeat(stretch.tape, {}, stretch.passes);
   }
-  with_buffer(bound, tape.stage_output, [&](BufferId buffer) { activations_.send(buffer); });
-  with_buffer(bound, tape.logits, [&](BufferId buffer) { predictions.add(buffer); });
+  if (exists(bound.stage_output)) activations_.send(bound.stage_output);
+  if (exists(bound.logits)) predictions.add(bound.logits);
   if (!action.has_backward) release(bound);
 }
 
 void Driver::run_backward(const TracedAction& action, const Task& task) {
   Replay& chunk = action.chunk(task);
   const BoundTape& bound = chunk.tape(action.tape(task));
-  const model::Tape& tape = bound.tape;
   const Strategy& strategy = chunk.stage().scenario.strategy;
   const bool last = task.micro_batch + 1 == std::ssize(action.tapes[task.chunk]);
 
   out_.phase(Phase::backward);
-  with_buffer(bound, tape.output_gradient, [&](BufferId buffer) { gradients_.take(buffer); });
+  if (exists(bound.output_gradient)) gradients_.take(bound.output_gradient);
   if (strategy.virtual_stages == 1 && strategy.pp > 1) out_.sync(Stream::compute);
   out_.call(chunk.lower(action.tape(task), {true, last || !*strategy.no_sync, last}));
-  with_buffer(bound, tape.output_gradient, [&](BufferId buffer) { out_.free(buffer); });
-  with_buffer(bound, tape.input_gradient, [&](BufferId buffer) { gradients_.send(buffer); });
+  if (exists(bound.output_gradient)) out_.free(bound.output_gradient);
+  if (exists(bound.input_gradient)) gradients_.send(bound.input_gradient);
   release(bound);
 }
 
 void Driver::release(const BoundTape& bound) {
-  for (const TensorId tensor : {bound.tape.stage_input, bound.tape.loss}) {
-    with_buffer(bound, tensor, [&](BufferId buffer) { out_.free(buffer); });
+  for (const BufferId buffer : {bound.stage_input, bound.loss}) {
+    if (exists(buffer)) out_.free(buffer);
   }
 }
 

@@ -20,7 +20,7 @@ using Kind = program::Section::Kind;
 constexpr int least_steps = 2;
 constexpr int most_steps = 4;
 
-/// Each distinct length is traced and lowered through every layer, at about 25 KiB a layer.
+/// Each distinct length is traced and lowered through every layer, at 10 to 25 KiB a layer.
 constexpr Count max_traced_layers = 40'000;
 /// Micro-batches through layers, summed over the job.
 constexpr double max_layer_passes = 2e8;

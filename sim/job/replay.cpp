@@ -10,6 +10,10 @@ namespace {
 
 using model::Action;
 
+/// A job with few tapes comes back to them, and the stage refers to the first. Those beyond this
+/// many share their rows, and are dropped after each step.
+constexpr std::size_t few_tapes = 16;
+
 /// The share of a kernel's FLOPs that MFU counts. As in PaLM (Chowdhery et al. 2022), a causal mask
 /// earns no discount, but a window does. One of the five matmuls in fused attention's backward
 /// recomputes the scores.
@@ -53,6 +57,26 @@ std::deque<BoundTape> first_tape(const Scenario& scenario, const model::Model& m
   return tapes;
 }
 
+/// A tape that resumes makes each layer's cache as it reaches the layer, but all were there before.
+void put_caches_first(model::Tape& tape) {
+  std::ranges::stable_partition(tape.forward, [&](const model::Event& event) {
+    return event.action == Action::alloc &&
+           std::string_view(tape.tensors[event.subject].name) == model::earlier_cache_name;
+  });
+}
+
+/// Visits the first item of each row.
+template <typename Item, typename Visit>
+void each_row(const std::vector<Item>& items, const std::vector<std::uint32_t>& rows,
+              const Visit& visit) {
+  std::uint32_t next = 0;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (rows[i] != next) continue;
+    visit(items[i]);
+    ++next;
+  }
+}
+
 Space offload_space(const PipelineStage& stage) {
   return stage.scenario.behaviours.pins_offloaded_activations ? Space::pinned : Space::pageable;
 }
@@ -74,7 +98,7 @@ Replay::Replay(const Scenario& scenario, const Platform& platform, const model::
       batch_(stage_.emit.cell()),
       output_(stage_.emit.cell()),
       hooks_(scenario.strategy.framework->wrap(stage_)) {
-  bind(tapes_.front());
+  bind(0);
 }
 
 std::size_t Replay::trace(const model::TraceSettings& settings) {
@@ -82,34 +106,38 @@ std::size_t Replay::trace(const model::TraceSettings& settings) {
     if (tapes_[i].settings == settings) return i;
   }
   tapes_.push_back({settings, model_.trace(settings)});
-  bind(tapes_.back());
+  bind(tapes_.size() - 1);
   return tapes_.size() - 1;
 }
 
-void Replay::localise(BoundTape& bound) const {
-  model::Tape& tape = bound.tape;
-  hooks_->localise(tape);
-  if (!bound.settings.resumes) return;
-  // The tape makes each layer's cache as it reaches the layer, but all were there before the pass.
-  std::ranges::stable_partition(tape.forward, [&](const model::Event& event) {
-    return event.action == Action::alloc &&
-           std::string_view(tape.tensors[event.subject].name) == model::earlier_cache_name;
-  });
+void Replay::prepare(std::size_t tape) {
+  BoundTape& bound = tapes_[tape];
+  hooks_->localise(bound.tape);
+  if (bound.settings.resumes) put_caches_first(bound.tape);
+  bound.rows =
+      tape < few_tapes ? separate_rows(bound.tape) : shared_rows(bound.tape, stage_.weights);
 }
 
-void Replay::bind(BoundTape& bound) {
+void Replay::bind(std::size_t tape) {
   program::Builder& out = stage_.emit.out;
   program::Program& program = out.program();
-  localise(bound);
+  prepare(tape);
+  BoundTape& bound = tapes_[tape];
   bound.first_buffer = static_cast<std::uint32_t>(program.buffers.size());
-  for (const model::TapeTensor& tensor : bound.tape.tensors) {
+  each_row(bound.tape.tensors, bound.rows.tensors, [&](const model::TapeTensor& tensor) {
     out.declare({tensor.bytes, stage_.label(tensor.module, tensor.name), tensor.category,
                  tensor.on_host ? offload_space(stage_) : Space::device, true});
-  }
+  });
   bound.first_kernel = static_cast<std::uint32_t>(program.kernels.size());
-  for (const model::TapeKernel& kernel : bound.tape.kernels) {
+  each_row(bound.tape.kernels, bound.rows.kernels, [&](const model::TapeKernel& kernel) {
     program.kernels.push_back({kernel.kernel, kernel.name});
-  }
+  });
+  bound.stage_input = bound.buffer(bound.tape.stage_input);
+  bound.stage_output = bound.buffer(bound.tape.stage_output);
+  bound.output_gradient = bound.buffer(bound.tape.output_gradient);
+  bound.input_gradient = bound.buffer(bound.tape.input_gradient);
+  bound.logits = bound.buffer(bound.tape.logits);
+  bound.loss = bound.buffer(bound.tape.loss);
   for (const Bytes bytes : bound.tape.batch) {
     bound.batch.push_back(out.declare({bytes, unscoped("batch"), Category::buffers}));
   }
@@ -131,7 +159,7 @@ program::BlockId Replay::lower(std::size_t tape, const Pass& pass) {
   }
   if (BoundTape& bound = tapes_[tape]; bound.tape.forward.empty()) {
     bound.tape = model_.trace(bound.settings);
-    localise(bound);
+    prepare(tape);
   }
   Lowered fresh{pass, emit.state};
   // The probes measure the policy's activations, and so pass over what a step does before that.
@@ -156,9 +184,7 @@ program::BlockId Replay::lower(std::size_t tape, const Pass& pass) {
 }
 
 void Replay::drop_tapes() {
-  // The stage refers to the first, and a job with few tapes comes back to them.
-  constexpr std::size_t kept = 16;
-  for (std::size_t i = kept; i < tapes_.size(); ++i) {
+  for (std::size_t i = few_tapes; i < tapes_.size(); ++i) {
     model::Tape& tape = tapes_[i].tape;
     if (tape.forward.empty()) continue;
     // `clear` would keep the memory.
@@ -166,6 +192,7 @@ void Replay::drop_tapes() {
     tape.kernels = std::vector<model::TapeKernel>();
     tape.forward = std::vector<model::Event>();
     tape.backward = std::vector<model::Event>();
+    tapes_[i].rows = {};
   }
 }
 
@@ -208,7 +235,8 @@ void Replay::play(const BoundTape& bound, const Pass& pass) {
   for (const model::Event& event : pass.backward ? bound.tape.backward : bound.tape.forward) {
     switch (event.action) {
       case Action::alloc:
-        out.alloc(bound.buffer(model::TensorId{event.subject}));
+        out.alloc(bound.buffer(model::TensorId{event.subject}), Stream::compute,
+                  stage_.label(bound.tape.tensors[event.subject].module, "").scope);
         break;
       case Action::free:
         // Its copies may still be queued.
@@ -218,7 +246,8 @@ void Replay::play(const BoundTape& bound, const Pass& pass) {
         out.free(bound.buffer(model::TensorId{event.subject}));
         break;
       case Action::kernel:
-        out.emit({program::Op::kernel, Stream::compute, bound.first_kernel + event.subject,
+        out.emit({program::Op::kernel, Stream::compute,
+                  bound.first_kernel + bound.rows.kernels[event.subject],
                   static_cast<std::uint32_t>(stage_.label(open.back(), "").scope)});
         break;
       case Action::transfer: {
@@ -252,9 +281,7 @@ void Replay::play(const BoundTape& bound, const Pass& pass) {
       case Action::borrow:  // PipelineStage::read_by has it.
         break;
       case Action::gradient:
-        hooks_->gradient(
-            ParamId{event.subject},
-            event.tensor == no<model::TensorId> ? no<BufferId> : bound.buffer(event.tensor), pass);
+        hooks_->gradient(ParamId{event.subject}, bound.buffer(event.tensor), pass);
         break;
     }
   }

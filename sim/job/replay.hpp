@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sim/job/hooks.hpp"
+#include "sim/job/tape_rows.hpp"
 #include "sim/model/model.hpp"
 
 namespace shardsim::job {
@@ -16,13 +17,17 @@ namespace shardsim::job {
 struct BoundTape {
   model::TraceSettings settings;
   model::Tape tape;  ///< Its tables and events are empty after `Replay::drop_tapes`.
+  TapeRows rows;     ///< Likewise.
   std::uint32_t first_buffer = 0, first_kernel = 0;
   std::vector<BufferId> batch;
+  /// The buffers of the tape's tensors of these names, or none.
+  BufferId stage_input{}, stage_output{}, output_gradient{}, input_gradient{}, logits{}, loss{};
   BufferId kept_output = no<BufferId>;  ///< Takes over `Tape::kept_output` after forward.
   double model_flops = 0;               ///< Forward and backward, without recomputation.
 
   [[nodiscard]] BufferId buffer(model::TensorId id) const {
-    return BufferId(first_buffer + index(id));
+    return id == no<model::TensorId> ? no<BufferId>
+                                     : BufferId(first_buffer + rows.tensors[index(id)]);
   }
 };
 
@@ -57,8 +62,8 @@ class Replay {
     program::BlockId block;
   };
 
-  void localise(BoundTape& bound) const;
-  void bind(BoundTape& bound);
+  void prepare(std::size_t tape);
+  void bind(std::size_t tape);
   void load_batch(std::size_t tape);
   void keep_output(std::size_t tape);
   void play(const BoundTape& bound, const Pass& pass);

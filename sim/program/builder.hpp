@@ -68,7 +68,9 @@ class Builder {
   }
   void host_ops(Count count) { emit(Op::host_ops, Stream::compute, count); }
 
-  void alloc(BufferId buffer, Stream stream = Stream::compute) { emit(Op::alloc, stream, buffer); }
+  void alloc(BufferId buffer, Stream stream = Stream::compute, ScopeId scope = no<ScopeId>) {
+    emit(Op::alloc, stream, buffer, scope);
+  }
   /// Declares a buffer and allocates it.
   BufferId alloc(const Buffer& buffer, Stream stream = Stream::compute) {
     const BufferId id = declare(buffer);

@@ -69,6 +69,19 @@ inline std::string scope_of(const Program& program, Label label) {
   return label.scope == no<ScopeId> ? std::string() : program.scopes[index(label.scope)];
 }
 
+/// "model.layers.12.mlp" as "model.layers.*.mlp".
+inline std::string without_numbers(const std::string& scope) {
+  std::string pattern;
+  for (std::size_t at = 0; at < scope.size();) {
+    const std::size_t end = std::min(scope.find('.', at), scope.size());
+    const bool number = end > at && scope.find_first_not_of("0123456789", at) >= end;
+    pattern += number ? "*" : scope.substr(at, end - at);
+    if (end < scope.size()) pattern += '.';
+    at = end + 1;
+  }
+  return pattern;
+}
+
 /// "model.layers.3.mlp gate"
 inline std::string text_of(const Program& program, Label label) {
   const std::string scope = scope_of(program, label);

@@ -92,9 +92,11 @@ enum class Op : std::uint8_t {
   /// Queues transfers[a] on `stream`; b is its scope. A collective starts once every member's
   /// stream has reached it. A send is matched, in order, with the peer's next `receive` from it.
   transfer,
-  receive,        ///< The other end of a send; operands as for `transfer`.
-  host_ops,       ///< The host runs a small Python operations of a framework's bookkeeping.
-  alloc,          ///< Buffer a, from the pool of `stream`.
+  receive,   ///< The other end of a send; operands as for `transfer`.
+  host_ops,  ///< The host runs a small Python operations of a framework's bookkeeping.
+  /// Buffer a, from the pool of `stream`. If b is a scope, it stands for the buffer's own this
+  /// time.
+  alloc,
   free,           ///< Buffer a.
   move,           ///< Buffer b takes over buffer a's allocation, under b's category and label.
   record_stream,  ///< Tensor.record_stream: buffer a is also in use on `stream`.

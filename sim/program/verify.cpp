@@ -56,6 +56,8 @@ bool well_formed(const Program& program, const Instruction& instruction) {
     case Op::move:
       return std::max(a, b) < program.buffers.size();
     case Op::alloc:
+      if (!scoped) return false;
+      [[fallthrough]];
     case Op::free:
     case Op::record_stream:
     case Op::use:
