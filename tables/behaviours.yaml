@@ -74,8 +74,13 @@ shifts_logits:
      transformers: "<4.49", source: "ran; loss/loss_utils.py, ForCausalLMLoss"}
 models_have_own_loss:
   - {trainer: *may_use_transformers, transformers: "<4.46", source: "models/llama/modeling_llama.py, LlamaForCausalLM.forward"}
-clamps_attention_scores:
-  - {trainer: *may_use_transformers, transformers: "<4.49", source: "ran; models/opt/modeling_opt.py, OPTAttention"}
+models_have_own_attention:
+  - {trainer: *may_use_transformers, transformers: "<4.49", source: "ran; OPTAttention and GPTNeoXAttention"}
+rotation_widens_scores:
+  - {trainer: *may_use_transformers, transformers: ">=4.37, <4.45", source: "ran; GPTNeoXRotaryEmbedding, cos_cached"}
+masks_packed_sequences:
+  - {trainer: [none], transformers: ">=4.53, <5", torch: ">=2.6",
+     source: "ran; masking_utils.py, find_packed_sequence_indices. Trainers' batches have a mask, which turns it off"}
 repeats_kv_for_sdpa:
   - {trainer: *may_use_transformers, transformers: "<4.54", source: "ran; integrations/sdpa_attention.py, use_gqa_in_sdpa"}
   - {torch: "<2.5", source: "scaled_dot_product_attention has enable_gqa from 2.5 on"}
@@ -109,6 +114,10 @@ fsdp2_wraps_ends:
 fsdp2_reshards_root:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], accelerate: "<1.14", torch: ">=2.8",
      source: "ran torch 2.9 and 2.12; fsdp2_prepare_model passes the root reshard_after_forward, which then holds for it"}
+fsdp2_skips_autocast:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], accelerate: ">=1.8", source: "ran; _prepare_fsdp2 does not call prepare_model"}
+fsdp2_upcasts_whole_model:
+  - {trainer: [transformers, trl, llamafactory, axolotl, swift], accelerate: "<1.13", source: "ran; fsdp2_prepare_model"}
 fsdp2_holds_loaded_weights:
   - {trainer: [transformers, trl, llamafactory, axolotl, swift], source: "ran; fsdp2_prepare_model, original_sd"}
 
@@ -136,16 +145,29 @@ zero_reduces_to_owners:
   - {deepspeed: "<0.12.4", source: "average_tensor; use_multi_rank_bucket_allreduce came with 0.12.4"}
 zero0_takes_bf16_optimizer:
   - {deepspeed: ">=0.12.5, <0.18.5", source: "ran; engine.py, _do_optimizer_sanity_check"}
+zero0_sums_in_fp32:
+  - {deepspeed: "<0.17.6", source: "ran 0.14.4; engine.py, get_data_types"}
+bf16_optimizer_frees_gradients:
+  - {deepspeed: "<0.12.6", source: "bf16_optimizer.py, clear_lp_grads"}
+  - {deepspeed: ">=0.14.2, <0.16.5", source: "ran 0.14.4; the same"}
 zero3_pins_masters:
   - {deepspeed: ">=0.20", source: "ran; stage3.py, _create_fp32_partitions"}
 zero3_keeps_adapter_dtype:
   - {deepspeed: ">=0.19.2", source: "ran; engine.py, _cast_module_mixed_precision"}
+zero3_casts_offloaded_adapters:
+  - {deepspeed: ">=0.20", source: "ran 0.19.6 and 0.20.3"}
 zero3_reduces_in_adapter_dtype:
   - {deepspeed: ">=0.20", source: "ran 0.19.6 and 0.20.3"}
 zero3_keeps_embedding:
   - {deepspeed: "<0.19.3", source: "ran; parameter_offload.py, release_backward_leftovers"}
 zero3_recounts_at_forward:
   - {deepspeed: ">=0.15.4", source: "ran; parameter_offload.py, _start_of_forward_hook"}
+zero3_always_replaces_linear:
+  - {deepspeed: ">=0.19.4", source: "ran 0.18.9 and 0.19.6; partition_parameters.py, _enable_mem_efficient_linear"}
+zero3_holds_recomputed_weights:
+  - {deepspeed: ">=0.19.3", source: "ran; partitioned_param_coordinator.py, update_recompute_parameters"}
+zero3_has_default_leaves:
+  - {deepspeed: ">=0.18", source: "ran; leaf_module_config.py, DEFAULT_LEAF_MODULE_CLASSES"}
 zero3_blocks_on_gathers:
   - {deepspeed: "<0.6", source: "read in 0.3.13 to 0.5.10; stage3.py, PartitionedParameterCoordinator"}
 zero3_reduces_each_gradient:

@@ -266,8 +266,7 @@ Oom explain_failure(const Run& run) {
   Category category = Category::workspace;
   if (failure.buffer != no<program::BufferId>) {
     const program::Buffer& buffer = program.buffers[index(failure.buffer)];
-    const bool shared = failure.scope != no<program::ScopeId>;
-    oom.layer = scope_of(program, shared ? program::Label{failure.scope} : buffer.label);
+    oom.layer = scope_of(program, buffer.label.in(failure.scope));
     oom.tensor = buffer.label.name;
     if (has_several_models(run)) oom.owner = buffer.owner;
     category = buffer.category;

@@ -138,15 +138,9 @@ Dtype mfu_dtype(const Run& run) {
   const auto consider = [&](Dtype dtype) {
     if (gpu.peak_flops(dtype) > gpu.peak_flops(fastest)) fastest = dtype;
   };
-  double convolutions = 0, others = 0;
-  for (const program::KernelOp& op : run.job.program.kernels) {
-    const Kernel& kernel = op.kernel;
-    if (kernel.flops == 0) continue;
-    (kernel.kind == KernelClass::convolution ? convolutions : others) +=
-        static_cast<double>(kernel.flops);
-    consider(size_of(kernel.dtype) == 1 ? Dtype::fp16 : kernel.dtype);
+  for (const auto& [kernel, name] : run.job.program.kernels) {
+    if (kernel.flops > 0) consider(size_of(kernel.dtype) == 1 ? Dtype::fp16 : kernel.dtype);
   }
-  if (convolutions > others) consider(Dtype::tf32);
   return gpu.arithmetic(fastest);
 }
 

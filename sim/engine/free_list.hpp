@@ -13,8 +13,8 @@
 namespace shardsim::engine {
 
 /// Sizes fall into bins, four to an octave, and each bin is kept in descending order. A job mostly
-/// takes and returns the smallest block of a bin, which moves no other. A listed block must keep its
-/// size and address.
+/// takes and returns the smallest block of a bin, which moves no other. A listed block must keep
+/// its size and address.
 class FreeList {
  public:
   /// The bins tell apart sizes from `smallest` to 65,536 times that; the outer two hold the rest.
@@ -42,6 +42,7 @@ class FreeList {
   [[gnu::always_inline]] void erase(Chunk chunk, const BlockTable& blocks) {
     const int number = blocks[chunk].bin;
     Bin& bin = (*bins_)[number];
+    // From the end, entries move forward by one until `chunk` has been overwritten.
     Chunk* place = bin.last--;
     int moved = 0;
     for (Chunk carried = *place; carried != chunk; std::swap(carried, *--place)) {
@@ -50,7 +51,7 @@ class FreeList {
         break;
       }
     }
-    occupied_ ^= std::uint64_t{*bin.last == sentinel} << number;
+    occupied_ ^= std::uint64_t{*bin.last == sentinel} << number;  // If the bin is now empty.
   }
 
   /// These two give the sentinel if there is no such block.
@@ -82,7 +83,8 @@ class FreeList {
   /// Within this many entries of a bin's end, moving them one by one is faster than searching.
   static constexpr int nearby = 12;
   struct Bin {
-    Chunk *last = nullptr, *limit = nullptr;
+    Chunk *last = nullptr,
+          *limit = nullptr;            ///< The last entry, and the last that there is room for.
     std::unique_ptr<Chunk[]> entries;  ///< The first is the sentinel.
   };
 

@@ -150,6 +150,8 @@ Driver::Batches Driver::trace(const std::vector<BatchAction>& actions, Phase pha
       settings.micro_batch = forward.samples;
       settings.keep_logits = forward.gathers_logits;
       settings.adapters_off = forward.adapters_off;
+      settings.adapters_show_fp32 = mode == Mode::train && !used_[0] && !script_.step.rolls_out &&
+                                    scenario_.behaviours.adapters_start_in_fp32;
       if (mode == Mode::generate) settings.new_tokens = scenario_.workload.new_tokens;
       std::vector<std::size_t>& tapes = traced.tapes.emplace_back();
       std::map<Count, std::size_t> prompt_of;

@@ -19,7 +19,9 @@ Dtypes dtypes_of(const Scenario& scenario) {
   if (casts) {
     dtypes.kept = {low, low, scenario.behaviours.casts_adapters ? low : adapters};
   } else if (mixed) {
-    dtypes.kept = {Dtype::fp32, loaded, adapters};  // Only what is trained needs a master.
+    // Only what is trained needs a master.
+    dtypes.kept = {Dtype::fp32, scenario.behaviours.upcasts_frozen_weights ? Dtype::fp32 : loaded,
+                   adapters};
   } else {
     dtypes.kept = {low, low, adapters};
   }
@@ -41,8 +43,13 @@ Dtypes dtypes_of(const Scenario& scenario) {
       dtypes.compute = {*dtypes.autocast, *dtypes.autocast, *dtypes.autocast};
       // It then gives what is trained fp32 masters.
       if (workload.mode == Mode::train) dtypes.kept.trainable = Dtype::fp32;
+      if (workload.lora && scenario.behaviours.upcasts_frozen_weights)
+        dtypes.kept.frozen = Dtype::fp32;
     }
   }
+  if (traits.mixed_precision == MixedPrecision::cast_when_gathered &&
+      scenario.behaviours.skips_autocast)
+    dtypes.autocast.reset();
   return dtypes;
 }
 

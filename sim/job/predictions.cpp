@@ -12,7 +12,8 @@ constexpr Label kept_logits = unscoped(kept_logits_name);
 /// accelerate upcasts the outputs of a forward under mixed precision (convert_to_fp32), except
 /// under the frameworks that cast the model themselves.
 bool upcasts_outputs(const Scenario& scenario) {
-  return is_mixed(scenario.workload.precision) && !traits_of(scenario.strategy).casts_model();
+  return is_mixed(scenario.workload.precision) && !traits_of(scenario.strategy).casts_model() &&
+         !scenario.behaviours.skips_autocast;
 }
 
 }  // namespace

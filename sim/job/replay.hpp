@@ -62,6 +62,7 @@ class Replay {
     program::BlockId block;
   };
 
+  /// Adapts a tape that was just traced. One that is traced again gets the same rows as before.
   void prepare(std::size_t tape);
   void bind(std::size_t tape);
   void load_batch(std::size_t tape);

@@ -43,7 +43,8 @@ struct TraceSettings {
   std::optional<Dtype> autocast;
   bool gradients_in_place = false;  ///< Matmuls add weight gradients into the framework's buffer.
   bool keep_logits = false;
-  bool adapters_off = false;  ///< peft's `disable_adapter()`.
+  bool adapters_off = false;        ///< peft's `disable_adapter()`.
+  bool adapters_show_fp32 = false;  ///< See `Behaviours::adapters_start_in_fp32`.
   /// Of a generation: its passes, and whether a cache holds `seq_len` tokens already.
   Count new_tokens = 1;
   bool resumes = false;

@@ -20,6 +20,7 @@ struct Module {
   ModuleId parent = no<ModuleId>;
   bool layer = false;     ///< A repeated block: the unit of checkpointing and of `wrap: layer`.
   bool own_unit = false;  ///< FSDP wraps it by itself, whatever the policy.
+  bool leaf = false;      ///< ZeRO-3 gathers all its weights at once, and hooks nothing inside it.
   ModuleId tied_to = no<ModuleId>;  ///< The module whose weight it reads, if the stage holds that.
 };
 
@@ -33,8 +34,10 @@ struct Parameter {
   Count rows = 0;            ///< The first dimension, along which FSDP2 shards.
   Count expert_rows = 0;     ///< The second, where the first counts experts.
   bool trainable = true;
-  bool adapter = false;             ///< LoRA.
-  bool expert = false;              ///< Split over the expert axis.
+  bool adapter = false;  ///< LoRA.
+  bool expert = false;   ///< Split over the expert axis.
+  /// Autograd saves its transpose, which keeps the storage when `.data` is replaced.
+  bool saved_as_view = false;
   bool tied_across_stages = false;  ///< The first and the last pipeline stage each hold a copy.
   Bytes quantized_bytes = 0;        ///< The packed weight; 0 unless quantised.
   Bytes quantization_state = 0;     ///< Its scales, which no framework shards.

@@ -47,9 +47,12 @@ std::string describe(const Program& program, const Instruction& instruction) {
       return on_stream(describe_transfer(program, instruction));
     case Op::host_ops:
       return fmt::format("host_ops {}", a);
-    case Op::alloc:
-      return on_stream(fmt::format("alloc {}, {} B, {}", buffer(a), program.buffers[a].bytes,
-                                   space_names[index(program.buffers[a].space)]));
+    case Op::alloc: {
+      const Buffer& allocated = program.buffers[a];
+      return on_stream(fmt::format("alloc {}#{}, {} B, {}",
+                                   text_of(program, allocated.label.in(ScopeId(b))), a,
+                                   allocated.bytes, space_names[index(allocated.space)]));
+    }
     case Op::free:
       return "free " + buffer(a);
     case Op::move:

@@ -54,6 +54,11 @@ enum class Space : std::uint8_t {
 struct Label {
   ScopeId scope = no<ScopeId>;
   const char* name = "";
+
+  /// The same in another module, if one is given.
+  [[nodiscard]] Label in(ScopeId other) const {
+    return {other == no<ScopeId> ? scope : other, name};
+  }
 };
 
 /// A variable that holds at most one allocation at a time.
@@ -94,8 +99,8 @@ enum class Op : std::uint8_t {
   transfer,
   receive,   ///< The other end of a send; operands as for `transfer`.
   host_ops,  ///< The host runs a small Python operations of a framework's bookkeeping.
-  /// Buffer a, from the pool of `stream`. If b is a scope, it stands for the buffer's own this
-  /// time.
+  /// Buffer a, from the pool of `stream`. Layers may share a buffer, so b, if set, is the scope
+  /// that allocates.
   alloc,
   free,           ///< Buffer a.
   move,           ///< Buffer b takes over buffer a's allocation, under b's category and label.

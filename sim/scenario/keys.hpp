@@ -156,6 +156,7 @@ inline constexpr Key reduce_bucket_size{"strategy.options.reduce_bucket_size"};
 inline constexpr Key allgather_bucket_size{"strategy.options.allgather_bucket_size"};
 inline constexpr Key overlap_comm{"strategy.options.overlap_comm"};
 inline constexpr Key contiguous_gradients{"strategy.options.contiguous_gradients"};
+inline constexpr Key memory_efficient_linear{"strategy.options.memory_efficient_linear"};
 inline constexpr Key round_robin_gradients{"strategy.options.round_robin_gradients"};
 inline constexpr Key use_multi_rank_bucket_allreduce{
     "strategy.options.use_multi_rank_bucket_allreduce"};

@@ -271,6 +271,7 @@ struct Options {
   bool contiguous_gradients = true;
   bool use_multi_rank_bucket_allreduce = true;
   bool round_robin_gradients = false;
+  bool memory_efficient_linear = true;
   Count sub_group_size = 1'000'000'000;
   Count stage3_prefetch_bucket_size = 50'000'000;
   Count stage3_param_persistence_threshold = 100'000;

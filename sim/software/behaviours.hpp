@@ -32,8 +32,20 @@ struct Behaviours {
   bool reentrant_checkpointing = false;
   /// A hook on each frozen layer holds the layer's input until backward ends.
   bool holds_frozen_layer_inputs = false;
-  /// A linear layer saves its input even if its weight is frozen.
-  bool frozen_linears_save_inputs = false;
+  /// Frozen weights in the layers need gradients all the same, so their operators save their
+  /// inputs.
+  bool frozen_weights_need_gradients = false;
+  /// `F.linear` is replaced by a function that always saves its input.
+  bool replaces_linear = false;
+  /// The transpose that `F.linear` saves keeps a weight that the framework has released.
+  bool linear_keeps_weight = false;
+  /// Until its first forward ends, an adapter shows its fp32 shard, to whose dtype peft casts
+  /// its input. Each adapter then saves a copy of that input for backward.
+  bool adapters_start_in_fp32 = false;
+  /// Under mixed precision, frozen weights are kept in fp32 whatever they were loaded in.
+  bool upcasts_frozen_weights = false;
+  /// The gathered weights' dtype is all that mixed precision or `autocast` changes.
+  bool skips_autocast = false;
   /// A framework that casts the model casts its adapters too.
   bool casts_adapters = true;
   /// Matmuls add weight gradients straight into the framework's buffer.
@@ -80,8 +92,14 @@ struct Behaviours {
   bool shifts_logits = false;
   /// Llama's relatives do so in the model, which then returns the fp32 copy in place of the logits.
   bool models_have_own_loss = false;
-  /// OPT's eager attention clamps the scores, and upcasts the softmax only from fp16.
-  bool clamps_attention_scores = false;
+  /// In eager attention GPT-NeoX does not upcast the softmax, and OPT only from fp16. OPT also
+  /// clamps the scores.
+  bool models_have_own_attention = false;
+  /// GPT-NeoX keeps its angles in fp32, and so its eager attention scores are fp32 too.
+  bool rotation_widens_scores = false;
+  /// Without a padding mask or a cache, every sample gets a mask that would part packed sequences,
+  /// whether or not there are any. It keeps sdpa from its flash kernel.
+  bool masks_packed_sequences = false;
   /// Grouped keys and values are copied for every query head before sdpa.
   bool repeats_kv_for_sdpa = false;
   /// A position bias is made contiguous, which lets sdpa take its memory-efficient kernel.
@@ -128,6 +146,10 @@ struct Behaviours {
   bool fsdp2_wraps_ends = false;
   /// The root is resharded after forward too, and gathered again for backward.
   bool fsdp2_reshards_root = false;
+  /// Mixed precision is only FSDP2's own: nothing autocasts, or converts the outputs.
+  bool fsdp2_skips_autocast = false;
+  /// Mixed precision makes the shards of frozen weights fp32 too.
+  bool fsdp2_upcasts_whole_model = false;
   /// The loaded weights stay on the host until the whole model is sharded.
   bool fsdp2_holds_loaded_weights = false;
   /// ZeRO-1 and 2 flatten the weights on the GPU if a second copy fits there.
@@ -154,16 +176,29 @@ struct Behaviours {
   bool zero_reduces_to_owners = false;
   /// Stage 0 in bf16 runs BF16_Optimizer, which shards the optimizer's state.
   bool zero0_takes_bf16_optimizer = false;
+  /// That optimizer then accumulates gradients in fp32.
+  bool zero0_sums_in_fp32 = false;
+  /// It frees the bf16 gradients as each backward starts, instead of zeroing them.
+  bool bf16_optimizer_frees_gradients = false;
   /// ZeRO-3 pins offloaded master weights.
   bool zero3_pins_masters = false;
   /// Under zero.Init, adapters stay in their own dtype instead of the model's.
   bool zero3_keeps_adapter_dtype = false;
+  /// But not if the parameters are offloaded.
+  bool zero3_casts_offloaded_adapters = false;
   /// Their gradients are then reduced and accumulated in that dtype too.
   bool zero3_reduces_in_adapter_dtype = false;
   /// ZeRO-3 leaves the embedding gathered after backward.
   bool zero3_keeps_embedding = false;
   /// ZeRO-3 restarts its count of gathered elements at each forward, not only after backward.
   bool zero3_recounts_at_forward = false;
+  /// It puts its own function in the place of `F.linear` even without zero.Init.
+  bool zero3_always_replaces_linear = false;
+  /// Frozen weights that a recomputation uses stay until the module that started it has run its
+  /// backward. Then they all go, even those that backward still needs.
+  bool zero3_holds_recomputed_weights = false;
+  /// It gathers the router and all experts of some well-known mixtures together.
+  bool zero3_has_default_leaves = false;
   /// ZeRO-3 gathers each weight by itself, prefetches one bucket at a time, and waits for the whole
   /// device before each prefetch and after each gather.
   bool zero3_blocks_on_gathers = false;

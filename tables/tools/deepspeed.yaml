@@ -30,6 +30,7 @@ writes:
   strategy.options.pipeline_read: {zero_optimization.offload_optimizer.pipeline_read: "{}"}
   strategy.options.pipeline_write: {zero_optimization.offload_optimizer.pipeline_write: "{}"}
   strategy.options.overlap_comm: {zero_optimization.overlap_comm: "{}"}
+  strategy.options.memory_efficient_linear: {zero_optimization.memory_efficient_linear: "{}"}
   strategy.options.round_robin_gradients: {zero_optimization.round_robin_gradients: "{}"}
   strategy.options.reduce_bucket_size: {zero_optimization.reduce_bucket_size: "{}"}
   strategy.options.sub_group_size: {zero_optimization.sub_group_size: "{}"}

@@ -89,9 +89,10 @@ def test_an_interrupted_sweep_is_resumed_or_left_whole(shardsim, release):
 
 
 @pytest.mark.parametrize("value", ["auto", "2", "[true]"])
-def test_round_robin_gradients_takes_any_value_as_it_did_in_0_1_0(shardsim, value):
+@pytest.mark.parametrize("option", ["round_robin_gradients", "memory_efficient_linear"])
+def test_an_option_takes_any_value_as_it_did_in_0_1_0(shardsim, option, value):
     job = ["--model=gpt2", "--cluster=dgx-a100", "--set=strategy.framework=deepspeed"]
-    key = "strategy.options.round_robin_gradients"
+    key = f"strategy.options.{option}"
     odd = shardsim.json("run", *job, f"--set={key}={value}")
     assert f"{key} is neither true nor false; ignored" in odd["warnings"]
     assert odd["step_time_s"] == shardsim.json("run", *job)["step_time_s"]

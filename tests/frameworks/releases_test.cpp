@@ -67,6 +67,47 @@ TEST_CASE("in inference under transformers 4, gpt-oss runs every expert on every
   CHECK(flops("'4.57'") - flops("'5.17'") == Approx(6.0 * 3 * 2 * 256 * 512 * 1024 * 4));
 }
 
+TEST_CASE("a trainer's pass with the adapters off still loops over gpt-oss's experts") {
+  const auto flops = [](const char* version) {
+    return summary(mixture, {{"model.model_type", "gpt_oss"},
+                             {"model.num_experts_per_tok", "2"},
+                             {"workload.objective", "dpo"},
+                             {"workload.lora", "{rank: 8}"},
+                             {"workload.reference", "adapters_off"},
+                             {"software.transformers", version}})
+        .flops_per_step;
+  };
+  CHECK(flops("'4.57'") == flops("'5.17'"));
+}
+
+TEST_CASE("ZeRO-3 cannot free a gathered weight whose transpose autograd has saved") {
+  const Value job = input::parse_yaml(
+      "{model: {model_type: llama, hidden_size: 1024, num_hidden_layers: 8, num_attention_heads: "
+      "8, "
+      "intermediate_size: 2048, vocab_size: 1024}, cluster: {machine: dgx-h100, world_size: 8}, "
+      "workload: {seq_len: 128, precision: bf16}, strategy: {framework: deepspeed, zero_stage: 3, "
+      "init: full, options: {stage3_max_reuse_distance: 0, stage3_prefetch_bucket_size: 0}}}");
+  const auto kept_by_plain_linear = [&](const char* checkpointing) {
+    const auto saved = [&](const char* efficient) {
+      return summary(job, {{"strategy.options.memory_efficient_linear", efficient},
+                           {"workload.checkpointing", checkpointing}})
+          .activation_bytes;
+    };
+    return saved("false") - saved("true");
+  };
+  constexpr Bytes layer = Bytes{2} * 1024 * (4 * 1024 + 3 * 2048), head = Bytes{2} * 1024 * 1024;
+  CHECK(kept_by_plain_linear("none") == 8 * layer + head);
+  CHECK(kept_by_plain_linear("full") == head);
+
+  const auto warns = [&](const char* version) {
+    return std::ranges::any_of(
+        summary(job, {{"software.deepspeed", version}}).warnings,
+        [](const std::string& text) { return text.find("zero.Init") != std::string::npos; });
+  };
+  CHECK(warns("0.19.3"));
+  CHECK(!warns("0.19.4"));
+}
+
 TEST_CASE("the loop over experts saves what the real one does") {
   // The storages that saved_tensors_hooks sees under transformers 4.57.1, with real routing.
   CHECK(ratio(summary(mixture).activation_bytes, 128'405'508) == Approx(1).epsilon(0.001));

@@ -1,5 +1,6 @@
 // The later lengths of a job share rows of the program's tables. A job of one length is their twin.
 #include "sim/job/lengths.hpp"
+#include "sim/program/dump.hpp"
 #include "sim/program/names.hpp"
 #include "sim/program/verify.hpp"
 #include "tests/frameworks/jobs.hpp"
@@ -31,10 +32,12 @@ std::vector<std::string> model_work(const program::Program& program, std::size_t
     if (instruction.op != Op::alloc && instruction.op != Op::free) return;
     const program::Buffer& buffer = program.buffers[instruction.a];
     if (!buffer.framed) return;
-    lines.push_back(fmt::format("{} {} {} {} {}",
-                                instruction.op == Op::alloc ? scope_of(program, {scope}) : "free",
-                                program::without_numbers(scope_of(program, buffer.label)),
-                                buffer.label.name, buffer.bytes, name_of(buffer.category)));
+    // A buffer's number follows the "#".
+    const std::string shown = describe(program, instruction);
+    lines.push_back(fmt::format(
+        "{} {} {} {} {}", instruction.op == Op::alloc ? shown.substr(0, shown.find('#')) : "free",
+        program::without_numbers(scope_of(program, buffer.label)), buffer.label.name, buffer.bytes,
+        name_of(buffer.category)));
   });
   return lines;
 }

@@ -2,11 +2,11 @@
 # by a fit without it. `device` pools reserved and device memory.
 # Written by fit_constants (docs/accuracy.md); do not edit.
 version: 1
-step_time_left_out: {median: 11.8, p90: 34.9, offload_median: 18.2, coverage: 80.8}
+step_time_left_out: {median: 11.9, p90: 34.9, offload_median: 18.2, coverage: 80.4}
 step_time:
-  all: {low: 0.84, high: 1.46, measurements: 933}
+  all: {low: 0.83, high: 1.46, measurements: 933}
   ddp: {low: 0.94, high: 1.45, measurements: 54}
-  deepspeed: {low: 0.63, high: 1.48, measurements: 61}
+  deepspeed: {low: 0.62, high: 1.48, measurements: 61}
   deepspeed_trainer: {low: 0.55, high: 1.57, measurements: 44}
   fsdp1: {low: 0.92, high: 1.34, measurements: 201}
   megatron: {low: 0.83, high: 1.24, measurements: 384}
@@ -25,6 +25,6 @@ allocated:
 device:
   all: {low: 0.93, high: 1.21, measurements: 326}
   megatron: {low: 0.97, high: 1.37, measurements: 116}
-  offload: {low: 0.76, high: 1.19, measurements: 37}
+  offload: {low: 0.8, high: 1.19, measurements: 37}
   single: {low: 0.96, high: 1.17, measurements: 56}
 host: {all: {low: 0.72, high: 1.05, measurements: 12}}

@@ -13,7 +13,9 @@ class Bf16Optimizer final : public FrameworkHooks {
   explicit Bf16Optimizer(PipelineStage& stage)
       : stage_(stage),
         emit_(stage.emit),
-        sum_(stage.scenario.strategy.zero_stage == 1 ? wide : narrow),
+        sum_(stage.scenario.strategy.zero_stage == 1 || stage.behaviours.zero0_sums_in_fp32
+                 ? wide
+                 : narrow),
         gradients_(stage) {
     std::vector<OptimizedTensor> partitions;
     for (const bool expert : {false, true}) {
@@ -47,11 +49,15 @@ class Bf16Optimizer final : public FrameworkHooks {
     }
   }
 
+  void begin(const Pass& pass) override {
+    if (pass.backward && stage_.behaviours.bf16_optimizer_frees_gradients) gradients_.drop_all();
+  }
+
   void gradient(ParamId parameter, BufferId tensor, const Pass& /*pass*/) override {
     gradients_.accumulate(parameter, tensor);
   }
 
-  // update_hp_grads; clear_lp_grads zeroes the bf16 gradients and keeps them.
+  // update_hp_grads. The bf16 gradients stay.
   void end(const Pass& pass) override {
     if (!pass.backward) return;
     emit_.pointwise(stage_.elements(stage_.trained) * 2 * (narrow + sum_),

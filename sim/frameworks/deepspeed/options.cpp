@@ -48,6 +48,8 @@ void declare_stage3_keys(Strategy& s, bool chosen, KeyVisitor& key) {
       "A parameter that is needed again within this many elements is kept.");
   key(keys::stage3_gather_16bit_weights_on_model_save, o.stage3_gather_16bit_weights_on_model_save,
       form::Flag{}, "Saving gathers the model on rank 0.");
+  key(keys::memory_efficient_linear, o.memory_efficient_linear, form::Flag{},
+      "Replaces `F.linear`, which would keep each gathered weight until backward.");
   key(keys::zero_hpz_partition_size, o.zero_hpz_partition_size, form::Whole{1, limits::ranks},
       "Ranks that share a secondary copy of the weights (ZeRO++).");
   key(keys::zero_quantized_weights, o.zero_quantized_weights, form::Flag{},

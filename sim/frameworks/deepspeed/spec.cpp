@@ -2,6 +2,7 @@
 #include "sim/frameworks/deepspeed/spec.hpp"
 
 #include "sim/job/parallel_sizes.hpp"
+#include "sim/model/model.hpp"
 
 namespace shardsim::frameworks {
 namespace {
@@ -82,20 +83,44 @@ std::vector<NamedStrategy> deepspeed_strategies() {
 }
 
 void set_deepspeed_behaviours(const Scenario& scenario, Behaviours& behaviours) {
-  // zero.Init replaces F.linear with zero/linear.py's LinearFunctionForZeroStage3.
   const Strategy& strategy = scenario.strategy;
   const bool under_zero_init =
       strategy.zero_stage == 3 && (strategy.init == Init::sharded || strategy.init == Init::rank0);
   behaviours.hooks_every_module = strategy.zero_stage == 3;
-  behaviours.frozen_linears_save_inputs = under_zero_init;
-  behaviours.casts_adapters = !(under_zero_init && behaviours.zero3_keeps_adapter_dtype);
+  // zero/linear.py's LinearFunctionForZeroStage3 takes the place of F.linear.
+  behaviours.linear_keeps_weight =
+      strategy.zero_stage == 3 && !strategy.options.memory_efficient_linear;
+  behaviours.replaces_linear = strategy.zero_stage == 3 &&
+                               strategy.options.memory_efficient_linear &&
+                               (under_zero_init || behaviours.zero3_always_replaces_linear);
+  behaviours.casts_adapters =
+      !(under_zero_init && behaviours.zero3_keeps_adapter_dtype) ||
+      (behaviours.zero3_casts_offloaded_adapters && strategy.offload.params != Tier::none);
   // DeepSpeed's own checkpoint function is reentrant.
   if (!behaviours.loop_chooses_checkpointing) behaviours.reentrant_checkpointing = true;
   behaviours.pins_offloaded_activations = false;  // cpu_checkpointing calls `.to("cpu")`.
 }
 
-void warn_of_idle_deepspeed_options(Scenario& scenario, const model::Model& /*model*/,
-                                    const Platform& /*platform*/) {
+/// Any earlier zero.Init in the process replaces F.linear for good, and a scenario cannot say so.
+/// Published runs with `init: full` are of both kinds.
+void warn_of_plain_linear(Scenario& scenario, const model::Model& model) {
+  const Behaviours& behaviours = scenario.behaviours;
+  if (scenario.strategy.zero_stage != 3 || !trains(scenario) || behaviours.replaces_linear ||
+      behaviours.linear_keeps_weight || scenario.workload.quantize != Quantize::none ||
+      scenario.workload.checkpointing.kind == Checkpointing::Kind::full)
+    return;
+  scenario.warnings.push_back(fmt::format(
+      "strategy.init: if nothing in the process enters zero.Init, this release of DeepSpeed keeps "
+      "each linear layer's gathered weight until backward. That is up to {} more on each GPU, and "
+      "is not "
+      "counted; set {} to false to count it",
+      format_bytes(model.weights(0).model_elements * size_of(dtypes_of(scenario).kept.frozen)),
+      keys::memory_efficient_linear));
+}
+
+void warn_of_deepspeed_settings(Scenario& scenario, const model::Model& model,
+                                const Platform& /*platform*/) {
+  warn_of_plain_linear(scenario, model);
   const Strategy& strategy = scenario.strategy;
   const Options& options = strategy.options;
   const Options usual;
@@ -153,7 +178,7 @@ extern const FrameworkSpec deepspeed_spec{
     .named_strategies = deepspeed_strategies,
     .set_behaviours = set_deepspeed_behaviours,
     .resolve_defaults = resolve_deepspeed_defaults,
-    .warn = warn_of_idle_deepspeed_options,
+    .warn = warn_of_deepspeed_settings,
     .place_frozen = place_frozen_under_deepspeed,
     .wrap = wrap_deepspeed,
     .advisor = {.layouts = deepspeed_layouts,

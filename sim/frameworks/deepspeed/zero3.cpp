@@ -63,13 +63,13 @@ class Zero3 final : public FrameworkHooks {
     for (const BufferId weight : std::exchange(unsharded_, {})) out_.free(weight);
   }
 
-  void enter(ModuleId module, Visit visit, const Pass& /*pass*/) override {
+  void enter(ModuleId module, Visit visit, const Pass& pass) override {
     if (module == root_module && visit == Visit::forward) {
       coordinator_.restart();
       if (stage_.behaviours.zero3_recounts_at_forward || !stage_.training())
         coordinator_.forget_gathered();
     }
-    coordinator_.enter(module);
+    if (coordinator_.sees(module, visit)) coordinator_.enter(module, visit, pass);
   }
 
   void exit(ModuleId module, Visit visit, const Pass& /*pass*/) override {
@@ -78,7 +78,7 @@ class Zero3 final : public FrameworkHooks {
     const bool has_hook = visit != Visit::backward || !stage_.behaviours.zero3_keeps_embedding ||
                           module != stage_[stage_.parameters.front()].module ||
                           stage_.tape.stage_input != no<model::TensorId>;
-    coordinator_.exit(module, has_hook);
+    if (coordinator_.sees(module, visit)) coordinator_.exit(module, visit, has_hook);
     if (module == root_module && (visit == Visit::backward || !stage_.training())) {
       coordinator_.finish_trace();
     }

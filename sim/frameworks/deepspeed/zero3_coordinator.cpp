@@ -6,6 +6,7 @@ namespace shardsim::frameworks::deepspeed {
 namespace {
 
 constexpr int fetch_events_in_flight = 3;  // The host waits when more than two are pending.
+constexpr int peft_wrappers = 2;  // Modules between the root and the model, each with its hooks.
 
 /// `ds_numel`, which the budgets count. Packed weights pose as floats (bnb_4bit_quant_storage).
 Count stored_elements(const PipelineStage& stage, ParamId id) {
@@ -40,33 +41,63 @@ Coordinator::Coordinator(PipelineStage& stage, const Shards& shards)
               emit_.slot({ceil_div(bytes, options_.zero_hpz_partition_size),
                           stage.label(id, "secondary shard"), Category::parameters}),
               emit_.cell()});
+    if (stage[id].saved_as_view) {
+      param.viewed = emit_.cell();
+      param.stale = emit_.slot({bytes, stage.label(id, "saved weight"), Category::gathered});
+    }
     param.persistent =
         elements <= options_.stage3_param_persistence_threshold &&
         persistent + elements <=
             options_.stage3_model_persistence_threshold.value_or(persistent + elements);
     if (param.persistent) persistent += elements;
   }
+  find_leaves();
   read_trace();
+}
+
+void Coordinator::find_leaves() {
+  const std::vector<model::Module>& modules = stage_.weights.modules;
+  needed_.resize(modules.size());
+  std::vector<std::size_t> hooked;  // The module itself, or the leaf that holds it.
+  for (std::size_t i = 0; i < modules.size(); ++i) {
+    const std::size_t above = i == 0 ? 0 : hooked[index(modules[i].parent)];
+    inside_leaf_.push_back(modules[above].leaf);
+    hooked.push_back(modules[above].leaf ? above : i);
+    std::ranges::copy(stage_.read_by(ModuleId(i)), std::back_inserter(needed_[hooked[i]]));
+  }
+}
+
+// A checkpointed layer is announced once in backward, not again for its recomputation.
+bool Coordinator::sees(ModuleId module, Visit visit) const {
+  const bool repeated = visit == Visit::recompute && stage_.weights.modules[index(module)].layer;
+  return !inside_leaf_[index(module)] && !(repeated && needed_[index(module)].empty());
 }
 
 /// The trace is the order of modules in one forward and backward; in generation, for one token.
 void Coordinator::read_trace() {
+  saves_in_.resize(needed_.size());
   for (const auto* events : {&stage_.tape.forward, &stage_.tape.backward}) {
+    Visit visit = events == &stage_.tape.forward ? Visit::forward : Visit::backward;
     for (const model::Event& event : *events) {
+      if (event.action == model::Action::recompute_begin) visit = Visit::recompute;
+      if (event.action == model::Action::recompute_end) visit = Visit::backward;
       if (event.action != model::Action::enter) continue;
       const ModuleId module{event.subject};
-      if (module == root_module && events == &stage_.tape.forward) visits_.clear();
-      visits_.push_back(module);
+      if (module == root_module && visit == Visit::forward) visits_.clear();
+      if (sees(module, visit)) visits_.push_back(module);
+      std::optional<Visit>& saving = saves_in_[event.subject];
+      if (visit == Visit::recompute) saving = visit;
+      if (visit == Visit::backward && !saving) saving = Visit::forward;
     }
   }
   std::vector<std::int64_t> latest(params_.size(), -1);
   Count before = 0;
   for (const ModuleId module : visits_) {
     first_use_.push_back(std::ssize(uses_));
-    for (const ParamId id : stage_.read_by(module)) {
+    for (const ParamId id : needed_[index(module)]) {
       const std::int64_t previous = std::exchange(latest[index(id)], std::ssize(uses_));
       if (previous >= 0) uses_[previous].next = std::ssize(uses_);
-      uses_.push_back({id, -1, before});
+      uses_.push_back({id, -1, std::ssize(first_use_) - 1, before});
       before += stored_elements(stage_, id);
     }
   }
@@ -99,22 +130,29 @@ bool Coordinator::absent(ParamId id) const {
   return !emit_.live(param.whole) && emit_[param.fetch] == 0;
 }
 
-void Coordinator::enter(ModuleId module) {
+void Coordinator::enter(ModuleId module, Visit kind, const Pass& pass) {
   emit_.out.host_ops(stage_.host_work.zero3_hook);
   const std::int64_t visit = emit_[visit_]++;
   if (visit >= std::ssize(visits_) || visits_[visit] != module) emit_[following_] = 0;
   open_.push_back(visit);
 
-  const std::vector<ParamId>& needed = stage_.read_by(module);
+  const std::vector<ParamId>& needed = needed_[index(module)];
+  if (kind == Visit::backward) open_backward_.push_back(visit);
+  if (kind == Visit::recompute) hold_frozen(needed);
   gather(needed);
   if (blocking_) await_blocking(needed);
+  const bool saves = (pass.saves || pass.backward) && saves_in_[index(module)] == kind;
   for (const ParamId id : needed) {
     await(id);
     emit_.out.reads(params_[index(id)].whole.buffer, Stream::compute);
+    const bool looks_up = stage_.tied(id) && stage_[id].module == module;  // The embedding's part.
+    if (saves && stage_[id].saved_as_view && !looks_up) emit_[params_[index(id)].viewed] = 1;
   }
   if (emit_[following_] == 0) return;
   emit_[requested_] = std::max(emit_[requested_], first_use_[visit + 1]);
   prefetch();
+  for (int i = 0; module == root_module && stage_.scenario.workload.lora && i < peft_wrappers; ++i)
+    prefetch();
 }
 
 // _synchronize_communication. Even with nothing in flight the host waits, since it formats each
@@ -150,22 +188,42 @@ void Coordinator::prefetch() {
   }
 }
 
-// __params_to_release. Until there is a trace, everything goes after each use.
-void Coordinator::exit(ModuleId module, bool has_hook) {
+// __params_to_release: a later use has been requested, or lies within the reuse distance. Both are
+// counted from the next visit, whose own request is not seen.
+bool Coordinator::is_needed_soon(const Use& use) const {
+  const std::int64_t step = emit_[visit_];
+  const auto elements_before = [&](std::int64_t visit) { return uses_[first_use_[visit]].before; };
+  for (std::int64_t next = use.next; next >= 0; next = uses_[next].next) {
+    const std::int64_t visit = uses_[next].visit;
+    if (visit < step) continue;
+    if (visit > step && next < emit_[requested_]) return true;
+    if (elements_before(visit) - elements_before(step) < options_.stage3_max_reuse_distance)
+      return true;
+    if (next >= emit_[requested_]) break;
+  }
+  return false;
+}
+
+// release_sub_module. Until there is a trace, everything goes after each use.
+void Coordinator::exit(ModuleId module, Visit kind, bool has_hook) {
   emit_.out.host_ops(stage_.host_work.zero3_hook);
   const std::int64_t visit = open_.back();
   open_.pop_back();
+  if (kind == Visit::backward) open_backward_.pop_back();
+  if (kind == Visit::backward && visit == holder_) release_held();
+  const std::vector<ParamId>& used = needed_[index(module)];
+  for (const ParamId id : used) {
+    if (kind != Visit::backward || !stage_[id].saved_as_view) continue;
+    emit_[params_[index(id)].viewed] = 0;
+    emit_.drop(params_[index(id)].stale);
+  }
   if (!has_hook) return;
-  const std::vector<ParamId>& used = stage_.read_by(module);
   for (std::size_t i = 0; i < used.size(); ++i) {
+    if (std::ranges::find(held_, used[i]) != held_.end()) continue;
     if (emit_[following_] != 0) {
       if (params_[index(used[i])].persistent) continue;
       Use& use = uses_[first_use_[visit] + i];
-      if (!use.kept) {
-        use.kept = use.next >= 0 && (use.next < emit_[requested_] ||
-                                     uses_[use.next].before - uses_[first_use_[visit + 1]].before <
-                                         options_.stage3_max_reuse_distance);
-      }
+      if (!use.kept) use.kept = is_needed_soon(use);
       if (*use.kept) continue;
     }
     release(used[i]);
@@ -273,6 +331,19 @@ void Coordinator::complete(const Fetch& fetch, ParamId id) {
   out.wait(Stream::compute, ready);
 }
 
+// update_recompute_parameters
+void Coordinator::hold_frozen(const std::vector<ParamId>& ids) {
+  if (!stage_.behaviours.zero3_holds_recomputed_weights || open_backward_.empty()) return;
+  if (held_.empty()) holder_ = open_backward_.back();
+  for (const ParamId id : ids) {
+    if (!stage_[id].trainable && !params_[index(id)].persistent) held_.push_back(id);
+  }
+}
+
+void Coordinator::release_held() {
+  for (const ParamId id : std::exchange(held_, {})) release(id);
+}
+
 // free_param, _partition_param_sec
 void Coordinator::release(ParamId id) {
   const Param& param = params_[index(id)];
@@ -284,7 +355,11 @@ void Coordinator::release(ParamId id) {
     emit_.out.sync(Stream::compute);
   }
   emit_.out.record_stream(param.whole.buffer, Stream::compute);
-  emit_.drop(param.whole);
+  if (stage_[id].saved_as_view && emit_[param.viewed] != 0 && !emit_.live(param.stale)) {
+    emit_.adopt(emit_.take(param.whole), param.stale);
+  } else {
+    emit_.drop(param.whole);
+  }
   emit_[live_elements_] -= stored_elements(stage_, id);
 }
 

@@ -116,7 +116,8 @@ void Shards::flatten() {
   for (const ParamId id : stage_.trained) {
     if (tier(id) == where) total += bytes(id);
   }
-  const Buffer flat = shard_buffer(total, unscoped("weight shards"), where);
+  Buffer flat = shard_buffer(total, unscoped("weight shards"), where);
+  if (where == Tier::cpu) flat.space = Space::pinned;  // Whatever `pin_memory` says.
   const BufferId on_host = out.alloc(
       where == Tier::cpu ? flat : Buffer{total, flat.label, flat.category, Space::pageable});
   for (const ParamId id : stage_.trained) {
@@ -206,8 +207,9 @@ void Shards::check_overflow() {
     return;
   }
   if (offload_.optimizer != Tier::none) {
+    const BufferId flags = emit_.out.alloc({owned_, label, Category::buffers, Space::pageable});
     emit_.on_host(TransferKind::host_stream, traffic, label);
-    return;
+    return emit_.out.free(flags);
   }
   const BufferId magnitudes = emit_.out.alloc({owned_ * size, label, Category::buffers});
   const BufferId flags = emit_.out.alloc({owned_, label, Category::buffers});
@@ -226,7 +228,8 @@ void Shards::step() {
   }
   for (std::size_t i = 0; i < groups_.size(); ++i) {
     SubGroup& group = groups_[i];
-    const Bytes weights = group.elements * size_of(stage_.dtypes.kept.trainable);
+    const Bytes weights =
+        group.elements * size_of(stage_.dtypes.kept.of(stage_[stage_.trained.front()]));
     if (group.tier == Tier::nvme) {
       if (i == 0 || !options_.pipeline_read) swap(group, TransferKind::nvme_read, false);
       emit_.out.sync(Stream::disk_read);
@@ -241,14 +244,27 @@ void Shards::step() {
       }
     } else {
       step_on_host(stage_, *group.optimizer, group.elements);
-      if (offload_.params == Tier::none) {
-        emit_.upload(weights, Space::pageable, unscoped("upload weights"), Stream::compute);
-      }
+      if (offload_.params == Tier::none) upload_weights(group, weights);
     }
     emit_.on_host(TransferKind::nvme_write, group.on_nvme, unscoped("swap out weights"));
     if (group.tier == Tier::nvme) swap(group, TransferKind::nvme_write, options_.pipeline_write);
   }
   emit_.out.sync(Stream::disk_write);
+}
+
+// _reassign_or_swap_out_partitioned_parameters. Pinned masters go up as they are, and are cast on
+// the GPU. A CPU with AVX-512 would send bf16 instead, which is left out.
+void Shards::upload_weights(const SubGroup& group, Bytes weights) {
+  const Label label = unscoped("upload weights");
+  if (!stage_.behaviours.zero3_pins_masters || !options_.pin_memory || group.tier != Tier::cpu)
+    return emit_.upload(weights, Space::pageable, label, Stream::compute);
+  const Bytes masters = group.elements * size_of(master_dtype(stage_));
+  const BufferId staged =
+      emit_.out.alloc({masters, unscoped("uploaded masters"), Category::buffers});
+  emit_.upload(masters, Space::pinned, label, Stream::compute);
+  emit_.pointwise(masters + weights, unscoped("cast"));
+  emit_.out.free(staged);
+  emit_.out.sync(Stream::compute);
 }
 
 // _prepare_fp32_grad_for_sub_group

@@ -42,6 +42,7 @@ class Shards {
   void flatten();
   void build_optimizer();
   void check_overflow();
+  void upload_weights(const SubGroup& group, Bytes weights);
   void step_on_device(SubGroup& group);
   void swap(const SubGroup& group, TransferKind kind, bool pipelined);
 

@@ -19,6 +19,7 @@ struct Handle {
   Dtype kept{}, compute{}, reduce{};
   BufferId shard{};
   Slot whole;
+  Slot uploaded;        ///< An offloaded shard, while the original parameters are views of it.
   Slot whole_gradient;  ///< The flat gradient; it outlives the hook under no_sync.
   Slot gradient;
   Cell zeroed{};  ///< The gradient is stale, and waits to be freed.
@@ -162,6 +163,7 @@ class Fsdp1 final : public FrameworkHooks {
       if (visit == Visit::backward) {
         finish_backward(unit, pass);
       } else if (!in_backward_[unit]) {
+        if (reshards_) emit_.drop(handles_[unit].uploaded);
         if (reshards_ && module != root_module) reshard(unit);
         ready_[unit] = false;
       } else if (gathers_again_after_recompute(module)) {
@@ -182,6 +184,7 @@ class Fsdp1 final : public FrameworkHooks {
     run_late_backward(pass);
     out_.wait(Stream::compute, Stream::gather);
     for (int unit = 0; unit < std::ssize(handles_); ++unit) {
+      emit_.drop(handles_[unit].uploaded);
       if (frees_in_backward(pass)) reshard(unit);
     }
     if (!pass.reduces) return;
@@ -262,6 +265,7 @@ class Fsdp1 final : public FrameworkHooks {
     handle.shard = out_.declare(shard);
     handle.whole =
         emit_.slot(buffer(padded(handle), handle.compute, "gathered weights", Category::gathered));
+    handle.uploaded = emit_.slot(buffer(share, handle.kept, "staged shard", Category::gathered));
     handle.whole_gradient =
         emit_.slot(buffer(handle.elements, handle.compute, "flat gradient", Category::gradients));
     handle.gradient = emit_.slot(buffer(share, handle.kept, "gradient shard", Category::gradients));
@@ -329,10 +333,11 @@ class Fsdp1 final : public FrameworkHooks {
       emit_.pointwise(kept + bytes / shard_.size, label(unit, "cast"), Stream::stage);
       if (offload_) out_.free(uploaded);
     }
-    if (is_gathered && shard_.size > 1) {
-      out_.free(input);
-      return;
-    }
+    const auto release_input = [&] {
+      emit_.drop(handle.uploaded);
+      options_.use_orig_params && !casts ? emit_.adopt(input, handle.uploaded) : out_.free(input);
+    };
+    if (is_gathered && shard_.size > 1) return release_input();
     out_.wait(Stream::gather, Stream::stage);
     if (options_.limit_all_gathers) limiter_.admit();
     if (shard_.size == 1) {
@@ -347,7 +352,7 @@ class Fsdp1 final : public FrameworkHooks {
                      Stream::gather);
     if (input == no<BufferId>) return;
     out_.record_stream(input, Stream::gather);
-    out_.free(input);
+    release_input();
   }
 
   /// _get_handle_to_prefetch passes over a unit whose backward has begun.
@@ -393,6 +398,7 @@ class Fsdp1 final : public FrameworkHooks {
   void post_backward(int unit, const Pass& pass) {
     const bool trains = !unit_at(unit).trained.empty();
     if (trains) flatten_gradients(unit);
+    emit_.drop(handles_[unit].uploaded);
     if (frees_in_backward(pass)) reshard(unit);
     if (options_.backward_prefetch == BackwardPrefetch::post) {
       prefetch_after(unit);

@@ -45,10 +45,13 @@ void set_fsdp1_behaviours(const Scenario& scenario, Behaviours& behaviours) {
       workload.lora && wraps && behaviours.checkpoints_round_units;
   // A frozen weight that shares a flat parameter with an adapter is a view that needs a gradient.
   const WeightDtypes kept = dtypes_of(scenario).kept;
-  behaviours.frozen_linears_save_inputs =
+  behaviours.frozen_weights_need_gradients =
       workload.lora && scenario.strategy.options.use_orig_params &&
       !behaviours.wraps_adapters_apart && kept.adapters == kept.frozen &&
       workload.quantize == Quantize::none;
+  behaviours.adapters_start_in_fp32 = workload.lora && wraps && is_mixed(workload.precision) &&
+                                      kept.adapters == Dtype::fp32 &&
+                                      workload.checkpointing.kind == Checkpointing::Kind::none;
   // fsdp/_wrap_utils.py, _override_module_mixed_precision
   behaviours.fp32_batch_norm_units = is_mixed(workload.precision) && wraps;
 }

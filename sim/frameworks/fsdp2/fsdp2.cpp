@@ -22,9 +22,10 @@ struct Param {
 /// FSDPParamGroup
 struct Group {
   MeshAxis shard, replicate;
-  Bytes kept_shard = 0;  ///< This rank's shards as they are stored.
-  Slot flat;             ///< The all-gather's output, from its issue until it is released.
-  Slot partial;          ///< Under an integer `reshard_after_forward`.
+  Bytes kept_shard = 0;     ///< This rank's shards as they are stored.
+  Bytes largest_shard = 0;  ///< Of one parameter, likewise.
+  Slot flat;                ///< The all-gather's output, from its issue until it is released.
+  Slot partial;             ///< Under an integer `reshard_after_forward`.
   Slot reduce_input, reduce_output, gradient;
   Cell gathering{}, has_gradient{};
   EventId gathered{}, copied_out{}, reduced{};
@@ -176,6 +177,7 @@ class Fsdp2 final : public FrameworkHooks {
       param.host_gradient = emit_.slot(
           {shard_of(dtypes.kept), stage_.label(id, "gradient shard"), Category::gradients, host_});
       group.kept_shard += shard_of(dtypes.kept);
+      group.largest_shard = std::max(group.largest_shard, shard_of(dtypes.kept));
       gathered += emit_.bytes(param.whole);
     }
     Bytes reduced = 0;
@@ -245,28 +247,30 @@ class Fsdp2 final : public FrameworkHooks {
     if (emit_[held_gather_] == unit + 1) release_held_gather();
     const Bytes bytes = emit_.bytes(group.flat);
     MeshAxis axis = group.shard;
-    std::vector<BufferId> inputs;
-    const auto stage_input = [&](Bytes size) {
-      inputs.push_back(
-          out_.alloc({size, label(unit, "all-gather input"), Category::gathered}, Stream::stage));
-    };
+    BufferId input = no<BufferId>;
     if (emit_.live(group.partial)) {
       axis = stage_.mesh.data_block("reshard", stage_.options.reshard_to);
       out_.wait(Stream::stage, Stream::compute);
     } else {
+      const bool casts = group.kept_shard != bytes / axis.size;
+      if (offload_ || casts)
+        input = out_.alloc({bytes / axis.size, label(unit, "all-gather input"), Category::gathered},
+                           Stream::stage);
       if (offload_) {
-        stage_input(group.kept_shard);
+        // Each parameter is cast as soon as it is uploaded.
+        const BufferId uploaded = out_.alloc(
+            {casts ? group.largest_shard : 0, label(unit, "uploaded shard"), Category::gathered},
+            Stream::stage);
         emit_.upload(group.kept_shard, host_, label(unit, "upload weights"), Stream::stage);
+        out_.free(uploaded);
       }
-      if (group.kept_shard != bytes / axis.size) {
-        stage_input(bytes / axis.size);
+      if (casts)
         emit_.pointwise(group.kept_shard + bytes / axis.size, label(unit, "cast"), Stream::stage);
-      }
     }
     emit_.fill(group.flat, Stream::stage);
     out_.writes(group.flat.buffer, Stream::stage);
     emit_.pointwise(2 * bytes / axis.size, label(unit, "copy in"), Stream::stage);
-    for (const BufferId input : inputs) out_.free(input);
+    if (input != no<BufferId>) out_.free(input);
     out_.wait(Stream::gather, Stream::stage);
     out_.writes(group.flat.buffer, Stream::gather);
     emit_.collective({TransferKind::all_gather, bytes}, label(unit, "gather weights"), axis,

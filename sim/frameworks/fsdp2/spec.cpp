@@ -16,12 +16,14 @@ void declare_fsdp2_keys(Strategy& s, bool chosen, KeyVisitor& key) {
   key.only(chosen, "under fsdp2");
   key(keys::reshard_after_forward, o, form::Resharding{},
       "Frees gathered weights after forward, or reshards them among this many ranks.",
-      "as `sharding` says, except for the root");
+      "as `sharding` says; the root depends on `software`");
 }
 
 void set_fsdp2_behaviours(const Scenario& /*scenario*/, Behaviours& behaviours) {
   behaviours.parallel_loss = ParallelLoss::dtensor;
   behaviours.scales_inside_quantized_weight = true;  // torchao's NF4Tensor
+  behaviours.upcasts_frozen_weights = behaviours.fsdp2_upcasts_whole_model;
+  behaviours.skips_autocast = behaviours.fsdp2_skips_autocast;
 }
 
 void resolve_fsdp2_defaults(Scenario& scenario, const Platform& platform) {

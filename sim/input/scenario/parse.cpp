@@ -46,8 +46,10 @@ class Reader final : public KeyVisitor {
   void visit(const KeyRow& key, const Field& field) override {
     const Value* value = find(key.name);
     if (!value) return;
-    // Version 1 of the format takes any value for this key.
-    if (key.name == keys::round_robin_gradients && !is_flag(*value)) {
+    // Release 0.1.0 accepted any value for these keys.
+    const bool lenient =
+        key.name == keys::round_robin_gradients || key.name == keys::memory_efficient_linear;
+    if (lenient && !is_flag(*value)) {
       return scenario_.warnings.push_back(
           fmt::format("{} is neither true nor false; ignored", key.name));
     }

@@ -25,7 +25,6 @@ const std::vector<UnmodelledKey>& unmodelled_keys() {
       {"strategy.options.zero_quantized_nontrainable_weights", "false"},
       {"strategy.options.stage3_use_all_reduce_for_fetch_params", "false"},
       {"strategy.options.stage3_module_granularity_threshold", "0"},
-      {"strategy.options.memory_efficient_linear", "true"},
       {"strategy.options.mics_shard_size", "-1"},
       {"strategy.options.mics_hierarchical_params_gather", "false"},
       {"strategy.options.legacy_stage1", "false"},

@@ -30,12 +30,12 @@ class Gpt2 : public Transformer {
   Gpt2(const Scope& root, const Config& config, const Variant& variant)
       : Transformer(root, "transformer", config, gpt2_sizes(config, variant)),
         variant_(variant),
-        embedding_dropout_(config.fraction("embd_pdrop", 0.1)),
         attention_dropout_(config.fraction("attn_pdrop", 0.1)),
         residual_dropout_(config.fraction("resid_pdrop", 0.1)) {
     const Scope model = body(root);
     wte_ = Embedding(model, "wte", sizes_.vocabulary, sizes_.hidden, Embedding::Kind::vocabulary);
     wpe_ = Embedding(model, "wpe", sizes_.positions, sizes_.hidden, Embedding::Kind::table);
+    drop_ = Dropout(model, "drop", config.fraction("embd_pdrop", 0.1));
     for (int number = 0; number < sizes_.layers; ++number)
       add_block(model.layer(fmt::format("h.{}", number), 0));
     ln_f_ = Norm(model, "ln_f", sizes_.hidden, NormKind::layer);
@@ -49,6 +49,7 @@ class Gpt2 : public Transformer {
     Norm ln_1, ln_2;
     FusedQkv c_attn;
     Linear c_proj;
+    Dropout attn_dropout, resid_dropout;
     Mlp mlp;
   };
 
@@ -60,6 +61,8 @@ class Gpt2 : public Transformer {
     block.attention = attention.id();
     block.c_attn = FusedQkv(attention, "c_attn", sizes_, linear);
     block.c_proj = Linear(attention, "c_proj", sizes_.hidden, sizes_.output(), linear);
+    block.attn_dropout = Dropout(attention, "attn_dropout", attention_dropout_);
+    block.resid_dropout = Dropout(attention, "resid_dropout", residual_dropout_);
     block.ln_2 = Norm(scope, "ln_2", sizes_.hidden, NormKind::layer);
     block.mlp = Mlp(scope, {"mlp", "c_fc", "c_proj"}, sizes_, linear, residual_dropout_);
   }
@@ -77,12 +80,14 @@ class Gpt2 : public Transformer {
     return reshape(baddbmm(blank, wide_q, wide_k), shape);
   }
 
-  [[nodiscard]] Attended eager(Tensor q, Tensor k, const Tensor& v, const Tensor& mask) const {
+  [[nodiscard]] Attended eager(const Block& block, Tensor q, Tensor k, const Tensor& v,
+                               const Tensor& mask) const {
     Tensor weights = variant_.upcast_scores ? upcast_scores(q, k) : scale(attention_scores(q, k));
     weights = weights + mask;
     weights = softmax(weights);
     weights = to(weights, v.dtype);
-    return weigh_values(weights, v, attention_dropout_);
+    weights = block.attn_dropout(weights);
+    return weigh_values(weights, v, 0);
   }
 
   [[nodiscard]] Attended attention(const Block& block, const Tensor& x, const Tensor& mask) const {
@@ -93,10 +98,12 @@ class Gpt2 : public Transformer {
                       : block.c_attn.split_runs(fused);
     AttentionOptions options{.mask = mask, .dropout = attention_dropout_};
     if (!variant_.big_code)
-      options.eager = [=, this](auto& q, auto& k, auto& v) { return eager(q, k, v, mask); };
+      options.eager = [=, this, &block](auto& q, auto& k, auto& v) {
+        return eager(block, q, k, v, mask);
+      };
     Attended result = self_attend(heads, options);
     result.output = block.c_proj(result.output);
-    result.output = dropout(result.output, residual_dropout_);
+    result.output = block.resid_dropout(result.output);
     return result;
   }
 
@@ -116,8 +123,8 @@ class Gpt2 : public Transformer {
     const Tensor ids = position_ids(tokens);
     const Tensor positions = wpe_(ids);
     Tensor x = tokens + positions;
-    const Tensor mask = attention_mask(trace, tokens.dtype);
-    x = dropout(x, embedding_dropout_);
+    const Tensor mask = attention_mask(trace, tokens.dtype, {.from_positions = true});
+    x = drop_(x);
     for (const Block& block : blocks_)
       x = run_layer(block.id, x,
                     [=, this, &block](auto& input) { return run(block, input, mask); });
@@ -125,8 +132,9 @@ class Gpt2 : public Transformer {
   }
 
   Variant variant_;
-  double embedding_dropout_, attention_dropout_, residual_dropout_;
+  double attention_dropout_, residual_dropout_;
   Embedding wte_, wpe_;
+  Dropout drop_;
   std::vector<Block> blocks_;
   Norm ln_f_;
 };

@@ -26,6 +26,7 @@ class GptNeoX : public Transformer {
     const Scope model = body(root);
     embed_in_ =
         Embedding(model, "embed_in", sizes_.vocabulary, sizes_.hidden, Embedding::Kind::vocabulary);
+    emb_dropout_ = Dropout(model, "emb_dropout", hidden_dropout_);
     const LinearOptions linear{.bias = config.flag("attention_bias", true)};
     for (int number = 0; number < sizes_.layers; ++number)
       add_block(model.layer(fmt::format("layers.{}", number), 0), linear);
@@ -42,6 +43,7 @@ class GptNeoX : public Transformer {
     Norm input_norm, post_attention_norm;
     FusedQkv qkv;
     Linear dense;
+    Dropout attention_dropout, mlp_dropout;
     Mlp mlp;
   };
 
@@ -50,11 +52,28 @@ class GptNeoX : public Transformer {
     block.input_norm = Norm(scope, "input_layernorm", sizes_.hidden, NormKind::layer);
     block.post_attention_norm =
         Norm(scope, "post_attention_layernorm", sizes_.hidden, NormKind::layer);
+    block.attention_dropout = Dropout(scope, "post_attention_dropout", hidden_dropout_);
+    block.mlp_dropout = Dropout(scope, "post_mlp_dropout", hidden_dropout_);
     const Scope attention = scope.child("attention");
     block.attention = attention.id();
     block.qkv = FusedQkv(attention, "query_key_value", sizes_, linear);
     block.dense = Linear(attention, "dense", sizes_.hidden, sizes_.output(), linear);
     block.mlp = Mlp(scope, {"mlp", "dense_h_to_4h", "dense_4h_to_h"}, sizes_, {.bias = true});
+  }
+
+  /// GPTNeoXAttention._attn
+  [[nodiscard]] Attended eager(Tensor q, Tensor k, const Tensor& v, const Tensor& mask) const {
+    if (q.trace().behaviours().rotation_widens_scores) {
+      for (Tensor* x : {&q, &k}) *x = to(*x, Dtype::fp32);
+    }
+    const Shape shape = q.shape.with(3, k.size(2));
+    Tensor weights =
+        filled(q.trace(), {shape[0] * shape[1], shape[2], shape[3]}, q.dtype, "attention scores");
+    weights = baddbmm(weights, reshape(q, {-1, q.size(2), q.size(3)}),
+                      transpose(reshape(k, {-1, k.size(2), k.size(3)}), 1, 2));
+    weights = reshape(weights, shape) + mask;
+    Tensor probabilities = to(softmax(weights), v.dtype);
+    return weigh_values(probabilities, v, attention_dropout_);
   }
 
   [[nodiscard]] Attended attention(const Block& block, const Tensor& x, const Tensor& mask,
@@ -63,7 +82,10 @@ class GptNeoX : public Transformer {
     const Tensor fused = block.qkv(x);
     Heads heads = block.qkv.split_interleaved(fused, false);
     apply_rotary(heads.q, heads.k, angles, Rotation::joined);
-    Attended result = self_attend(heads, {.mask = mask, .dropout = attention_dropout_});
+    AttentionOptions options{.mask = mask, .dropout = attention_dropout_};
+    if (x.trace().behaviours().models_have_own_attention)
+      options.eager = [=, this](auto& q, auto& k, auto& v) { return eager(q, k, v, mask); };
+    Attended result = self_attend(heads, options);
     result.output = block.dense(result.output);
     return result;
   }
@@ -72,18 +94,18 @@ class GptNeoX : public Transformer {
                            const Angles& angles) const {
     Attended attended = attention(block, block.input_norm(input), mask, angles);
     Tensor& x = attended.output;
-    x = dropout(x, hidden_dropout_);
+    x = block.attention_dropout(x);
     if (!parallel_) x = x + input;
     Tensor branch = block.mlp(block.post_attention_norm(parallel_ ? input : x));
-    branch = dropout(branch, hidden_dropout_);
+    branch = block.mlp_dropout(branch);
     return parallel_ ? branch + x + input : branch + x;
   }
 
   Tensor encode(Trace& trace) const override {
     const Call call(trace, body_id_);
     const Tensor tokens = embed_in_(token_ids(trace));
-    const Tensor mask = attention_mask(trace, tokens.dtype);
-    Tensor x = dropout(tokens, hidden_dropout_);
+    const Tensor mask = attention_mask(trace, tokens.dtype, {.from_positions = true});
+    Tensor x = emb_dropout_(tokens);
     const Angles angles = rotary_(trace, x.dtype);
     for (const Block& block : blocks_)
       x = run_layer(block.id, x,
@@ -94,6 +116,7 @@ class GptNeoX : public Transformer {
   bool parallel_;
   double attention_dropout_, hidden_dropout_;
   Embedding embed_in_;
+  Dropout emb_dropout_;
   std::vector<Block> blocks_;
   Norm final_norm_;
   Rotary rotary_;

@@ -22,8 +22,9 @@ Decoder read_mistral(const Config& config) { return read_windowed_llama(config, 
 
 Decoder read_mixtral(const Config& config) {
   Decoder decoder = read_windowed_llama(config, 0);
-  decoder.experts = read_experts(config, {"num_experts", "num_local_experts"},
-                                 {.experts = 8, .top_k = 2, .width = decoder.intermediate});
+  decoder.experts = read_experts(
+      config, {"num_experts", "num_local_experts"},
+      {.experts = 8, .top_k = 2, .width = decoder.intermediate, .listed_as_leaf = true});
   return decoder;
 }
 

@@ -13,6 +13,7 @@ Decoder read_olmo2(const Config& config) {
   decoder.names.before_mixer = decoder.names.before_mlp = "";
   decoder.norm = NormKind::rms_olmo;
   decoder.qk_norm = QkNorm::whole;
+  decoder.norms_in_turn = true;
   decoder.qkv_bias = decoder.output_bias = config.flag("attention_bias", false);
   decoder.rotation = Rotation::fp32_angles;
   return decoder;

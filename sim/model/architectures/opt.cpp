@@ -55,6 +55,7 @@ class Opt : public Transformer {
     ModuleId id{}, attention{};
     Linear k, v, q, out, fc1, fc2;
     Norm attention_norm, final_norm;
+    StatelessModule activation_fn;
   };
 
   void add_block(const Scope& scope, const LinearOptions& linear, NormKind norm) {
@@ -66,6 +67,7 @@ class Opt : public Transformer {
     block.out = Linear(attention, "out_proj", sizes_.hidden, sizes_.output(), linear);
     block.attention_norm = Norm(scope, "self_attn_layer_norm", sizes_.hidden, norm);
     block.fc1 = Linear(scope, "fc1", sizes_.hidden, {Role::up_proj, sizes_.inner}, linear);
+    block.activation_fn = StatelessModule(scope, "activation_fn");
     block.fc2 = Linear(scope, "fc2", sizes_.inner, {Role::down_proj, sizes_.hidden}, linear);
     block.final_norm = Norm(scope, "final_layer_norm", sizes_.hidden, norm);
   }
@@ -74,7 +76,7 @@ class Opt : public Transformer {
     const Call call(x.trace(), block.attention);
     Heads heads = project_heads(x, {&block.q, &block.k, &block.v}, sizes_.head_size);
     if (!x.trace().fusing()) heads.q = scale(heads.q);
-    const bool clamps = x.trace().behaviours().clamps_attention_scores;
+    const bool clamps = x.trace().behaviours().models_have_own_attention;
     Attended result = self_attend(heads, {.mask = mask,
                                           .dropout = attention_dropout_,
                                           .clamped = clamps,
@@ -92,7 +94,7 @@ class Opt : public Transformer {
     const Tensor residual = x;
     if (pre_norm_) x = block.final_norm(x);
     x = block.fc1(x);
-    x = activate(x, sizes_.activation);
+    x = block.activation_fn(x.trace(), [&] { return activate(x, sizes_.activation); });
     x = block.fc2(x);
     x = dropout(x, dropout_);
     x = residual + x;

@@ -22,13 +22,13 @@ class Phi : public Transformer {
  public:
   Phi(const Scope& root, const Config& config)
       : Transformer(root, "model", config, phi_sizes(config)),
-        embedding_dropout_(config.fraction("embd_pdrop", 0)),
         attention_dropout_(config.fraction("attention_dropout", 0)),
         residual_dropout_(config.fraction("resid_pdrop", 0)) {
     const Scope model = body(root);
     embed_ = Embedding(model, "embed_tokens", sizes_.vocabulary, sizes_.hidden,
                        Embedding::Kind::vocabulary);
     const bool qk_norm = config.flag("qk_layernorm", false);
+    embed_dropout_ = Dropout(model, "embed_dropout", config.fraction("embd_pdrop", 0));
     for (int number = 0; number < sizes_.layers; ++number)
       add_block(model.layer(fmt::format("layers.{}", number), 0), qk_norm);
     rotary_ = Rotary(
@@ -44,7 +44,7 @@ class Phi : public Transformer {
     Linear q, k, v, dense;
     Norm q_norm, k_norm, input_norm;
     Mlp mlp;
-    StatelessModule resid_dropout;
+    Dropout resid_dropout;
   };
 
   void add_block(const Scope& scope, bool qk_norm) {
@@ -61,7 +61,7 @@ class Phi : public Transformer {
     }
     block.mlp = Mlp(scope, {"mlp", "fc1", "fc2"}, sizes_, linear);
     block.input_norm = Norm(scope, "input_layernorm", sizes_.hidden, NormKind::layer);
-    block.resid_dropout = StatelessModule(scope, "resid_dropout");
+    block.resid_dropout = Dropout(scope, "resid_dropout", residual_dropout_);
   }
 
   [[nodiscard]] Attended attention(const Block& block, const Tensor& x, const Tensor& mask,
@@ -95,19 +95,16 @@ class Phi : public Transformer {
                            const Angles& angles) const {
     const Tensor x = block.input_norm(input);
     Attended attended = attention(block, x, mask, angles);
-    const auto dropped = [&](const Tensor& y) {
-      return block.resid_dropout(y.trace(), [&] { return dropout(y, residual_dropout_); });
-    };
-    attended.output = dropped(attended.output);
-    const Tensor branch = dropped(block.mlp(x));
+    attended.output = block.resid_dropout(attended.output);
+    const Tensor branch = block.resid_dropout(block.mlp(x));
     return attended.output + branch + input;
   }
 
   Tensor encode(Trace& trace) const override {
     const Call call(trace, body_id_);
     Tensor tokens = embed_(token_ids(trace));
-    const Tensor mask = attention_mask(trace, tokens.dtype);
-    tokens = dropout(tokens, embedding_dropout_);
+    const Tensor mask = attention_mask(trace, tokens.dtype, {.from_positions = true});
+    tokens = embed_dropout_(tokens);
     const Angles angles = rotary_(trace, tokens.dtype);
     Tensor x = tokens;
     for (const Block& block : blocks_)
@@ -116,8 +113,9 @@ class Phi : public Transformer {
     return final_norm_(x);
   }
 
-  double embedding_dropout_, attention_dropout_, residual_dropout_;
+  double attention_dropout_, residual_dropout_;
   Embedding embed_;
+  Dropout embed_dropout_;
   std::vector<Block> blocks_;
   Rotary rotary_;
   Norm final_norm_;

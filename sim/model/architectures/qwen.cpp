@@ -44,6 +44,7 @@ Decoder qwen_a3b() {
 
 void use_qwen3_attention(Decoder& decoder, const Config& config) {
   decoder.qk_norm = QkNorm::per_head;
+  decoder.norms_in_turn = true;
   decoder.qkv_bias = decoder.output_bias = config.flag("attention_bias", false);
 }
 
@@ -128,8 +129,9 @@ Decoder read_qwen2_moe(const Config& config) {
         decoder.kinds[layer].sliding = false;
     }
   }
-  use_qwen_experts(decoder, config,
-                   {.experts = 60, .top_k = 4, .width = 1408, .shared_width = 5632});
+  use_qwen_experts(
+      decoder, config,
+      {.experts = 60, .top_k = 4, .width = 1408, .shared_width = 5632, .listed_as_leaf = true});
   return decoder;
 }
 
@@ -154,7 +156,8 @@ Decoder read_qwen3_moe(const Config& config) {
                                           .kv_heads = 4});
   use_qwen3_attention(decoder, config);
   decoder.window = read_window(config);
-  use_qwen_experts(decoder, config, {.experts = 128, .top_k = 8, .width = 768});
+  use_qwen_experts(decoder, config,
+                   {.experts = 128, .top_k = 8, .width = 768, .listed_as_leaf = true});
   return decoder;
 }
 

@@ -72,13 +72,14 @@ void Transformer::add_head(const Scope& root, const Embedding& tokens, bool bias
 }
 
 Mlp::Mlp(const Scope& parent, const Names& names, const Sizes& sizes, const LinearOptions& linear,
-         double dropout)
-    : activation_(sizes.activation), dropout_(dropout) {
+         std::optional<double> dropout)
+    : activation_(sizes.activation) {
   const Scope scope = parent.child(names.module);
   id_ = scope.id();
   up_ = Linear(scope, names.up, sizes.hidden, {Role::up_proj, sizes.inner}, linear);
   down_ = Linear(scope, names.down, sizes.inner, {Role::down_proj, sizes.hidden}, linear);
   act_fn_ = StatelessModule(scope, "act");
+  if (dropout) dropout_ = Dropout(scope, "dropout", *dropout);
 }
 
 Tensor Mlp::operator()(const Tensor& input) const {
@@ -86,7 +87,7 @@ Tensor Mlp::operator()(const Tensor& input) const {
   Tensor x = up_(input);
   x = act_fn_(x.trace(), [&] { return activate(x, activation_); });
   x = down_(x);
-  return dropout(x, dropout_);
+  return dropout_(x);
 }
 
 Heads project_heads(const Tensor& x, std::initializer_list<const Linear*> qkv, Count head_size) {

@@ -63,7 +63,7 @@ class Transformer : public Net {
   [[nodiscard]] Scope body(const Scope& root) const { return {root.blueprint(), body_id_}; }
 };
 
-/// down(activation(up(x))), then dropout.
+/// down(activation(up(x))), then dropout if it has one.
 class Mlp {
  public:
   struct Names {
@@ -72,7 +72,7 @@ class Mlp {
 
   Mlp() = default;
   Mlp(const Scope& parent, const Names& names, const Sizes& sizes, const LinearOptions& linear,
-      double dropout = 0);
+      std::optional<double> dropout = {});
   Tensor operator()(const Tensor& input) const;
 
  private:
@@ -80,7 +80,7 @@ class Mlp {
   Linear up_, down_;
   StatelessModule act_fn_;
   Activation activation_ = Activation::gelu;
-  double dropout_ = 0;
+  Dropout dropout_;
 };
 
 struct Heads {

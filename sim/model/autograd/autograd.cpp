@@ -61,6 +61,8 @@ void Autograd::begin_node(std::span<const Tensor* const> inputs) {
            .saves = {static_cast<std::uint32_t>(saves_.size())},
            .call = trace_.call(),
            .launches = launch_count(trace_.modes.launches)};
+  // A reentrant checkpoint runs again before any of its nodes, not only those that saved.
+  if (region_ >= 0 && !regions_[region_].options.stop_early) open_.region = region_;
   for (const Tensor* input : inputs) {
     inputs_.push_back(input->value);
     if (input->requires_grad()) ++values_[index(input->value)].uses;
@@ -119,6 +121,8 @@ Tensor Autograd::checkpoint(const Tensor& input, LayerBody body, const Checkpoin
   if (region.end_save == first_save) {
     saver_.release(region.input);
     region = {};
+    for (auto node = nodes_.rbegin(); node != nodes_.rend() && node->region == region_; ++node)
+      node->region = -1;
   }
   return output;
 }

@@ -172,7 +172,9 @@ Tensor attention_mask(Trace& trace, Dtype dtype, const MaskOptions& options) {
   const Count queries = options.decoder ? trace.target_tokens() : trace.tokens();
   const Count keys = key_length(trace, options);
   const bool slides = options.window > 0 && keys >= options.window;
-  const bool padded = trace.workload().padding || options.per_sample;
+  const bool packed =
+      options.from_positions && trace.behaviours().masks_packed_sequences && !trace.caching();
+  const bool padded = trace.workload().padding || options.per_sample || packed;
   if (!options.always && !slides && !padded && !(eager && options.causal)) return {};
 
   const Shape shape{trace.batch(), 1, queries, keys};

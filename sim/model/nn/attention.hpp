@@ -16,10 +16,11 @@ Tensor merge_heads(const Tensor& x);
 
 struct MaskOptions {
   bool causal = true;
-  Count window = 0;         ///< A sliding window; 0 for none.
-  bool always = false;      ///< Built for sdpa even where `is_causal` would do.
-  bool per_sample = false;  ///< It differs between samples, and so is always built.
-  bool decoder = false;     ///< Over `Trace::target_tokens`.
+  Count window = 0;             ///< A sliding window; 0 for none.
+  bool always = false;          ///< Built for sdpa even where `is_causal` would do.
+  bool per_sample = false;      ///< It differs between samples, and so is always built.
+  bool from_positions = false;  ///< The model passes its position ids, which could show packing.
+  bool decoder = false;         ///< Over `Trace::target_tokens`.
 };
 /// masking_utils.create_causal_mask and its kin: additive in `dtype` for eager attention, boolean
 /// for sdpa, and `None` wherever the kernel needs none.

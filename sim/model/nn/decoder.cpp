@@ -105,10 +105,12 @@ class DecoderNetwork final : public Net {
     const bool per_sample =
         tower_ && tower_->masks_images && (has_images || tower_->masks_text_too);
     if (has_kind_[0] || d_.mask_per_kind)
-      full.mask =
-          attention_mask(trace, dtype, {.per_sample = per_sample && !tower_->masks_only_windows});
+      full.mask = attention_mask(
+          trace, dtype,
+          {.per_sample = per_sample && !tower_->masks_only_windows, .from_positions = true});
     if (has_kind_[1])
-      sliding.mask = attention_mask(trace, dtype, {.window = d_.window, .per_sample = per_sample});
+      sliding.mask = attention_mask(
+          trace, dtype, {.window = d_.window, .per_sample = per_sample, .from_positions = true});
 
     const Dtype of_angles = d_.rotation >= Rotation::fp32_angles ? Dtype::fp32 : dtype;
     const Count samples = d_.angles_per_sample ? trace.batch() : 1;

@@ -96,7 +96,8 @@ struct Decoder {
 
   bool causal = true;
   QkNorm qk_norm = QkNorm::none;
-  bool sliced_qkv = false;  ///< Phi-3 takes its three parts one by one; others unbind them.
+  bool norms_in_turn = false;  ///< Queries are normalised before keys are projected.
+  bool sliced_qkv = false;     ///< Phi-3 takes its three parts one by one; others unbind them.
   bool attention_softcap = false, fp32_softmax = true;
   bool sinks = false;           ///< gpt-oss.
   bool gated_output = false;    ///< Qwen3-Next: `q_proj` also gives a gate for each head.

@@ -1,6 +1,7 @@
 #include "sim/model/nn/embedding.hpp"
 
 #include "sim/model/autograd/autograd.hpp"
+#include "sim/model/nn/stateless.hpp"
 #include "sim/model/ops/collectives.hpp"
 #include "sim/model/ops/ops.hpp"
 
@@ -37,9 +38,10 @@ Tensor Embedding::operator()(const Tensor& ids, bool scaled) const {
 
 Tensor enable_input_gradient(Tensor rows) {
   Trace& trace = rows.trace();
-  if (trace.modes.grad && !trace.modes.muted && !rows.requires_grad() &&
-      trace.workload().checkpointing.kind != Checkpointing::Kind::none)
-    return trace.autograd().make_leaf(std::move(rows));
+  const bool wanted = trace.workload().checkpointing.kind != Checkpointing::Kind::none ||
+                      trace.behaviours().frozen_weights_need_gradients;
+  if (wanted && trace.modes.grad && !trace.modes.muted && !rows.requires_grad())
+    return visited_in_backward(trace.autograd().make_leaf(std::move(rows)));
   return rows;
 }
 

@@ -27,6 +27,7 @@ class Embedding {
 };
 
 /// transformers' gradient_checkpointing_enable makes frozen embeddings' output require a gradient.
+/// So, in effect, does `Behaviours::frozen_weights_need_gradients`.
 Tensor enable_input_gradient(Tensor rows);
 
 /// One rank's rows of a vocabulary, which tensor parallelism pads to a multiple of 128 x tp.

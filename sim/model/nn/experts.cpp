@@ -45,6 +45,16 @@ Tensor index_in_loop(const Tensor& x, Count count) {
   });
 }
 
+void gather_as_one(const Scope& scope) {
+  scope.blueprint().modules[index(scope.id())].module.leaf = true;
+}
+
+/// nn.Module.training, which a trainer leaves on while the policy scores or generates.
+bool in_training_mode(const Trace& trace) {
+  return trace.training() || trace.settings().adapters_off ||
+         (trace.generating() && trace.workload().mode == Mode::train);
+}
+
 /// GptOssExperts._apply_gate
 Tensor clamped_swiglu(const Tensor& both) {
   const Count width = both.size(-1) / 2;
@@ -95,6 +105,8 @@ MixtureOfExperts::MixtureOfExperts(const Scope& parent, std::string_view name, C
     : options_(options), activation_(activation) {
   const Scope scope = parent.child(name);
   id_ = scope.id();
+  if (options.listed_as_leaf && scope.scenario().behaviours.zero3_has_default_leaves)
+    gather_as_one(scope);
 
   router_ = Router(scope, hidden, options.experts, options.top_k, options.routing);
   if (options.routing == Routing::gemma4) {
@@ -116,6 +128,9 @@ MixtureOfExperts::MixtureOfExperts(const Scope& parent, std::string_view name, C
 
 void MixtureOfExperts::add_experts(const Scope& scope, Count hidden) {
   experts_id_ = scope.id();
+  // The stacked weights are parameters of this one module.
+  if (!scope.scenario().behaviours.loops_over_experts || options_.loops_only_in_training)
+    gather_as_one(scope);
   const int ranks = scope.scenario().strategy.ep;
   const LinearOptions linear{
       .replicated = ranks > 1, .adaptable = options_.adaptable, .experts = options_.experts};
@@ -176,8 +191,9 @@ Tensor MixtureOfExperts::run_routed(const Tensor& x, Tensor& shared) const {
   // Liger and torch.compile change neither of these. MXFP4 has kernels of its own.
   const bool in_turn = trace.behaviours().loops_over_experts && !dispatched &&
                        trace.workload().quantize != Quantize::mxfp4;
-  const bool every_expert = (options_.routing == Routing::llama4 && !dispatched) ||
-                            (in_turn && options_.loops_only_in_training && !trace.training());
+  const bool every_expert =
+      (options_.routing == Routing::llama4 && !dispatched) ||
+      (in_turn && options_.loops_only_in_training && !in_training_mode(trace));
   Tensor y;
   {
     const Call experts(trace, experts_id_);

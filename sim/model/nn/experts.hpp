@@ -27,6 +27,7 @@ struct ExpertOptions {
   bool adaptable = true;
   /// Under `Behaviours::loops_over_experts`, inference runs every expert on every token.
   bool loops_only_in_training = false;
+  bool listed_as_leaf = false;  ///< See `Behaviours::zero3_has_default_leaves`.
 };
 
 /// A router and experts as transformers runs them, with expert

@@ -139,6 +139,11 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
       quantization.pack(scope.blueprint().parameters.back().parameter, depth,
                         scope.scenario().behaviours);
   }
+  const Behaviours& behaviours = scope.scenario().behaviours;
+  const bool grouped = options_.experts > 0 && !behaviours.loops_over_experts;
+  functional_ = !grouped && !options_.separate_bias && !options_.transposed;
+  scope.blueprint().parameters[index(weight_)].parameter.saved_as_view =
+      !quantised_ && !options_.transposed && (!functional_ || behaviours.linear_keeps_weight);
   add_gradient_stand_in(scope, local_width, depth, split_ == Split::column && out.size() == 1);
   // Transformer Engine keeps each weight in FP8 by rows and by columns.
   if (fp8_ && scope.blueprint().megatron_core())
@@ -146,6 +151,18 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
   if (options_.bias) bias_ = scope.parameter("bias", {local_width}, width);
   if (workload.lora && options_.adaptable && !scope.frozen() && !scope.is_saved())
     add_adapters(scope, in, out);
+  if (has_adapters() && options_.experts == 0 && options_.tied == no<ParamId>)
+    add_base_layer(scope);
+}
+
+// peft moves the layer into a child, which returns before the adapters run.
+void Linear::add_base_layer(const Scope& scope) {
+  base_layer_ = StatelessModule(scope, "base_layer");
+  if (!base_layer_.is_hooked()) return;
+  for (const ParamId id : {weight_, bias_}) {
+    if (id != no<ParamId>)
+      scope.blueprint().parameters[index(id)].parameter.module = base_layer_.id();
+  }
 }
 
 void Linear::add_adapter(const Scope& scope, std::string_view suffix, Count in, Count out,
@@ -157,10 +174,12 @@ void Linear::add_adapter(const Scope& scope, std::string_view suffix, Count in, 
     parameter.trainable = parameter.adapter = true;
     return id;
   };
+  const Dropout dropout(scope, std::string("lora_dropout").append(suffix),
+                        scope.workload().lora->dropout);
   const Scope a = scope.child(std::string("lora_A").append(suffix));
   const ParamId a_weight = add(a, rank, local_in(scope, in), rank * in);
   const Scope b = scope.child(std::string("lora_B").append(suffix));
-  adapters_.push_back({a.id(), b.id(), a_weight, add(b, local_out, rank, rank * out)});
+  adapters_.push_back({a.id(), b.id(), a_weight, add(b, local_out, rank, rank * out), dropout});
 }
 
 // A module's own name takes one pair for its whole output, as in peft. Llama's names take a pair
@@ -192,7 +211,8 @@ Affine Linear::affine(Trace& trace) const {
 Multiplication Linear::how(Split split) const {
   return {.split = options_.experts > 0 ? Split::none : split,
           .transposed = options_.transposed,
-          .fp8 = fp8_};
+          .fp8 = fp8_,
+          .functional = functional_};
 }
 
 Tensor Linear::operator()(const Tensor& x) const {
@@ -223,15 +243,19 @@ Tensor Linear::local_product(const Tensor& x) const {
   return clamp(y);
 }
 
-Tensor Linear::adapted_product(const Tensor& x) const {
+Tensor Linear::base_product(const Tensor& x) const {
   Affine weights = affine(x.trace());
   const Tensor later_bias = options_.separate_bias ? std::exchange(weights.bias, {}) : Tensor{};
   // Autocast caches the casts of parameters, and `w.T` is none.
   if (options_.separate_bias && x.trace().modes.autocast)
     weights.weight = reshape(weights.weight, weights.weight.shape);
-  Tensor result = quantised_ ? multiply_quantised(x, weights, options_.transposed)
-                             : std::move(multiply(x, {&weights, 1}, how(Split::none))[0]);
-  if (later_bias) result = result + later_bias;
+  const Tensor result = quantised_ ? multiply_quantised(x, weights, options_.transposed)
+                                   : std::move(multiply(x, {&weights, 1}, how(Split::none))[0]);
+  return later_bias ? result + later_bias : result;
+}
+
+Tensor Linear::adapted_product(const Tensor& x) const {
+  Tensor result = base_layer_(x.trace(), [&] { return base_product(x); });
   return adapters_.empty() || x.trace().settings().adapters_off ? result
                                                                 : adapt(std::move(result), x);
 }
@@ -241,9 +265,10 @@ Tensor Linear::adapt(Tensor result, Tensor x) const {
   Trace& trace = x.trace();
   const Dtype dtype = result.dtype;
   if (quantised_ && trace.workload().quantize == Quantize::nf4) result = clone(result);
-  if (!quantised_ || !trace.modes.autocast) x = to(x, trace.settings().adapters);
+  if (!quantised_ || !trace.modes.autocast)
+    x = to(x, trace.settings().adapters_show_fp32 ? Dtype::fp32 : trace.settings().adapters);
   for (const Adapter& adapter : adapters_) {
-    Tensor update = dropout(x, trace.workload().lora->dropout);
+    Tensor update = adapter.dropout(x);
     for (const auto& [module, weight] :
          {std::pair(adapter.a_module, adapter.a), std::pair(adapter.b_module, adapter.b)}) {
       const Call call(trace, module);

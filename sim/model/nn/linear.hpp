@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sim/model/nn/stateless.hpp"
 #include "sim/model/ops/projection.hpp"
 
 namespace shardsim::model {
@@ -76,6 +77,7 @@ class Linear {
   struct Adapter {
     ModuleId a_module{}, b_module{};
     ParamId a{}, b{};
+    Dropout dropout;
   };
 
   void build(const Scope& parent, std::string_view name, Count in,
@@ -84,6 +86,7 @@ class Linear {
   void add_adapter(const Scope& scope, std::string_view suffix, Count in, Count out,
                    Count local_out);
   void add_adapters(const Scope& scope, Count in, std::initializer_list<Slice> out);
+  void add_base_layer(const Scope& scope);
   [[nodiscard]] Count local_in(const Scope& scope, Count in) const;
   [[nodiscard]] Count local_out(const Scope& scope, const Slice& slice) const;
 
@@ -92,6 +95,7 @@ class Linear {
   [[nodiscard]] Affine affine(Trace& trace) const;
   [[nodiscard]] Multiplication how(Split split) const;
   [[nodiscard]] Tensor local_product(const Tensor& x) const;
+  [[nodiscard]] Tensor base_product(const Tensor& x) const;
   [[nodiscard]] Tensor adapted_product(const Tensor& x) const;
   [[nodiscard]] Tensor adapt(Tensor result, Tensor x) const;
 
@@ -99,8 +103,9 @@ class Linear {
   ParamId weight_ = no<ParamId>, bias_ = no<ParamId>;
   LinearOptions options_;
   Split split_ = Split::none;
-  bool quantised_ = false, fp8_ = false;
+  bool quantised_ = false, fp8_ = false, functional_ = true;
   std::vector<Adapter> adapters_;
+  StatelessModule base_layer_;
 };
 
 std::array<Tensor, 3> project(const Tensor& x, std::initializer_list<const Linear*> all);

@@ -114,8 +114,12 @@ std::array<Tensor, 3> SelfAttention::heads(const Tensor& x, Tensor& rest) const 
   const Count size = kind_.head_size;
   std::array<Tensor, 3> qkv;
   auto& [q, k, v] = qkv;
-  // Qwen3-Next projects keys and values only after it has normalised its queries.
-  const bool keys_later = d.gated_output && x.trace().strategy().tp == 1;
+  // Otherwise the three projections may share a collective, a matmul or a cast.
+  const Trace& trace = x.trace();
+  const bool apart =
+      !trace.blueprint().megatron_core() && trace.workload().kernels != Kernels::compiled;
+  const bool keys_later =
+      trace.strategy().tp == 1 && (d.gated_output || (d.norms_in_turn && apart));
   if (qkv_) {
     rest = qkv_(x);
     const Count keys = (rest.size(-1) - local_queries_) / 2;

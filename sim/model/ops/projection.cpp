@@ -201,8 +201,9 @@ std::array<Tensor, 3> multiply(const Tensor& x, std::span<const Affine> affines,
   Tensor rows = reshape(input, {-1, p.in});
   if (p.fp8) rows = to_fp8(rows, "FP8 input", p.megatron && how.split == Split::column);
   const Tensor whole = p.gathers_input() ? all_gather_rows(rows, p, p.overlap) : rows;
-  op.save(p.regather ? rows : whole,
-          trains || input.trace().behaviours().frozen_linears_save_inputs);
+  const Behaviours& behaviours = trace.behaviours();
+  op.save(p.regather ? rows : whole, trains || behaviours.frozen_weights_need_gradients ||
+                                         (how.functional && behaviours.replaces_linear));
   for (int i = 0; i < p.weights; ++i) {
     // Under Megatron the FP8 weights are a buffer, which is refreshed once a step.
     if (p.fp8 && !p.megatron) cast[i].weight = to_fp8(cast[i].weight, "FP8 weight");

@@ -21,6 +21,7 @@ struct Multiplication {
   Split split = Split::none;
   bool transposed = false;  ///< The weight is [in, out].
   bool fp8 = false;
+  bool functional = true;  ///< It goes through `F.linear`.
 };
 
 /// x W^T + b for up to three weights, as one autograd node.
