@@ -280,8 +280,7 @@ Chunk CachingAllocator::expand(Bytes size, std::size_t pool, Bytes limit) {
   for (const Chunk hole : unmapped) {
     Chunk first = is(at(hole).previous, State::free) ? at(hole).previous : hole;
     Bytes found = 0, missing = 0;
-    for (Chunk chunk = first; found < size && !is(chunk, State::used);
-         chunk = at(chunk).next) {
+    for (Chunk chunk = first; found < size && !is(chunk, State::used); chunk = at(chunk).next) {
       const Bytes part = std::min(at(chunk).size, size - found);
       if (is(chunk, State::unmapped)) missing += round_up(part, page_size(pool));
       found += part;

@@ -39,8 +39,8 @@ struct Behaviours {
   bool replaces_linear = false;
   /// The transpose that `F.linear` saves keeps a weight that the framework has released.
   bool linear_keeps_weight = false;
-  /// Until its first forward ends, an adapter shows its fp32 shard, to whose dtype peft casts
-  /// its input. Each adapter then saves a copy of that input for backward.
+  /// In its first forward an adapter shows its fp32 shard, to whose dtype peft casts its input, so
+  /// it saves a copy of that. Here the whole first step does so, unless it generates first.
   bool adapters_start_in_fp32 = false;
   /// Under mixed precision, frozen weights are kept in fp32 whatever they were loaded in.
   bool upcasts_frozen_weights = false;

@@ -99,13 +99,27 @@ TEST_CASE("ZeRO-3 cannot free a gathered weight whose transpose autograd has sav
   CHECK(kept_by_plain_linear("none") == 8 * layer + head);
   CHECK(kept_by_plain_linear("full") == head);
 
-  const auto warns = [&](const char* version) {
+  const auto warns = [&](Settings settings) {
+    const std::string size = format_bytes(8 * layer + head);
     return std::ranges::any_of(
-        summary(job, {{"software.deepspeed", version}}).warnings,
-        [](const std::string& text) { return text.find("zero.Init") != std::string::npos; });
+        summary(with(job, {{"software.deepspeed", "0.19.3"}}), settings).warnings,
+        [&](const std::string& text) { return text.find("up to " + size) != std::string::npos; });
   };
-  CHECK(warns("0.19.3"));
-  CHECK(!warns("0.19.4"));
+  CHECK(warns({}));
+  CHECK(!warns({{"software.deepspeed", "0.19.4"}}));
+  CHECK(!warns({{"cluster.world_size", "1"}}));
+  CHECK(!warns({{"workload.checkpointing", "selective"}}));
+  CHECK(!warns({{"strategy.options.stage3_max_reuse_distance", "1e9"}}));
+}
+
+TEST_CASE("ZeRO-3 gathers a head with an adapter once for all chunks of the loss") {
+  const Value job = input::parse_yaml(
+      "{model: llama-2-7b, cluster: dgx-h100, workload: {seq_len: 1024, lora: {targets: "
+      "[lm_head]}}, "
+      "strategy: {framework: deepspeed, zero_stage: 3, options: {stage3_max_reuse_distance: 0, "
+      "stage3_max_live_parameters: 0, stage3_param_persistence_threshold: 1e6}}}");
+  CHECK(moved(run(job, {{"workload.loss", "chunked"}}), TransferKind::all_gather) ==
+        moved(run(job), TransferKind::all_gather));
 }
 
 TEST_CASE("the loop over experts saves what the real one does") {

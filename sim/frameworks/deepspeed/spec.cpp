@@ -101,26 +101,41 @@ void set_deepspeed_behaviours(const Scenario& scenario, Behaviours& behaviours) 
   behaviours.pins_offloaded_activations = false;  // cpu_checkpointing calls `.to("cpu")`.
 }
 
+Count elements_saved_as_views(const model::Model& model) {
+  Count total = 0;
+  for (const model::Parameter& parameter : model.weights(0).parameters)
+    total += parameter.saved_as_view ? parameter.elements : 0;
+  return total;
+}
+
 /// Any earlier zero.Init in the process replaces F.linear for good, and a scenario cannot say so.
 /// Published runs with `init: full` are of both kinds.
-void warn_of_plain_linear(Scenario& scenario, const model::Model& model) {
-  const Behaviours& behaviours = scenario.behaviours;
-  if (scenario.strategy.zero_stage != 3 || !trains(scenario) || behaviours.replaces_linear ||
-      behaviours.linear_keeps_weight || scenario.workload.quantize != Quantize::none ||
-      scenario.workload.checkpointing.kind == Checkpointing::Kind::full)
+void warn_of_plain_linear(Scenario& scenario, const model::Model& model, const Platform& platform) {
+  const Strategy& strategy = scenario.strategy;
+  const bool gathers = strategy.zero_stage == 3 && (Mesh(strategy, platform).data().size > 1 ||
+                                                    strategy.offload.params != Tier::none);
+  if (!gathers || !trains(scenario) || scenario.behaviours.replaces_linear ||
+      scenario.behaviours.linear_keeps_weight ||
+      scenario.workload.checkpointing.kind != Checkpointing::Kind::none)
+    return;
+  Scenario plain = scenario;
+  plain.behaviours.linear_keeps_weight = true;
+  const Count kept = elements_saved_as_views(model::Model(plain)) - elements_saved_as_views(model);
+  // A model that forward and backward cross within the reuse distance stays gathered anyway.
+  if (kept == 0 ||
+      2 * model.weights(0).model_elements <= strategy.options.stage3_max_reuse_distance)
     return;
   scenario.warnings.push_back(fmt::format(
       "strategy.init: if nothing in the process enters zero.Init, this release of DeepSpeed keeps "
       "each linear layer's gathered weight until backward. That is up to {} more on each GPU, and "
-      "is not "
-      "counted; set {} to false to count it",
-      format_bytes(model.weights(0).model_elements * size_of(dtypes_of(scenario).kept.frozen)),
+      "is not counted; set {} to false to count it",
+      format_bytes(kept * size_of(dtypes_of(scenario).kept.frozen)),
       keys::memory_efficient_linear));
 }
 
 void warn_of_deepspeed_settings(Scenario& scenario, const model::Model& model,
-                                const Platform& /*platform*/) {
-  warn_of_plain_linear(scenario, model);
+                                const Platform& platform) {
+  warn_of_plain_linear(scenario, model, platform);
   const Strategy& strategy = scenario.strategy;
   const Options& options = strategy.options;
   const Options usual;

@@ -151,11 +151,12 @@ void Linear::build(const Scope& parent, std::string_view name, Count in,
   if (options_.bias) bias_ = scope.parameter("bias", {local_width}, width);
   if (workload.lora && options_.adaptable && !scope.frozen() && !scope.is_saved())
     add_adapters(scope, in, out);
-  if (has_adapters() && options_.experts == 0 && options_.tied == no<ParamId>)
+  if (has_adapters() && options_.experts == 0 && options_.tied == no<ParamId> && !options_.is_head)
     add_base_layer(scope);
 }
 
-// peft moves the layer into a child, which returns before the adapters run.
+// peft moves the layer into a child, which returns before the adapters run. A head keeps its
+// weight, since a chunked loss multiplies by it many times in one call.
 void Linear::add_base_layer(const Scope& scope) {
   base_layer_ = StatelessModule(scope, "base_layer");
   if (!base_layer_.is_hooked()) return;
