@@ -95,12 +95,13 @@ TEST_CASE("ZeRO-3 cannot free a gathered weight whose transpose autograd has sav
     };
     return saved("false") - saved("true");
   };
-  constexpr Bytes layer = Bytes{2} * 1024 * (4 * 1024 + 3 * 2048), head = Bytes{2} * 1024 * 1024;
-  CHECK(kept_by_plain_linear("none") == 8 * layer + head);
+  constexpr Bytes one_layer = Bytes{2} * 1024 * (4 * 1024 + 3 * 2048),
+                  head = Bytes{2} * 1024 * 1024;
+  CHECK(kept_by_plain_linear("none") == 8 * one_layer + head);
   CHECK(kept_by_plain_linear("full") == head);
 
   const auto warns = [&](Settings settings) {
-    const std::string size = format_bytes(8 * layer + head);
+    const std::string size = format_bytes(8 * one_layer + head);
     return std::ranges::any_of(
         summary(with(job, {{"software.deepspeed", "0.19.3"}}), settings).warnings,
         [&](const std::string& text) { return text.find("up to " + size) != std::string::npos; });
