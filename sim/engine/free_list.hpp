@@ -83,8 +83,8 @@ class FreeList {
   /// Within this many entries of a bin's end, moving them one by one is faster than searching.
   static constexpr int nearby = 12;
   struct Bin {
-    Chunk *last = nullptr,
-          *limit = nullptr;            ///< The last entry, and the last that there is room for.
+    Chunk* last = nullptr;
+    Chunk* limit = nullptr;            ///< The last entry that there is room for.
     std::unique_ptr<Chunk[]> entries;  ///< The first is the sentinel.
   };
 

@@ -1,7 +1,7 @@
 // Which row of the program's tables each tensor and kernel of a tape takes.
 //
 // A job of many lengths has a tape for each, and would keep a row for every temporary of every
-// layer. Sharing rows between the layers leaves about a quarter of them.
+// layer. Sharing rows between the layers leaves about a third of them.
 #pragma once
 
 #include <vector>

@@ -118,13 +118,12 @@ void warn_of_plain_linear(Scenario& scenario, const model::Model& model, const P
       scenario.behaviours.linear_keeps_weight ||
       scenario.workload.checkpointing.kind != Checkpointing::Kind::none)
     return;
+  // A model that forward and backward cross within the reuse distance stays gathered anyway.
+  if (2 * model.weights(0).model_elements <= strategy.options.stage3_max_reuse_distance) return;
   Scenario plain = scenario;
   plain.behaviours.linear_keeps_weight = true;
   const Count kept = elements_saved_as_views(model::Model(plain)) - elements_saved_as_views(model);
-  // A model that forward and backward cross within the reuse distance stays gathered anyway.
-  if (kept == 0 ||
-      2 * model.weights(0).model_elements <= strategy.options.stage3_max_reuse_distance)
-    return;
+  if (kept == 0) return;
   scenario.warnings.push_back(fmt::format(
       "strategy.init: if nothing in the process enters zero.Init, this release of DeepSpeed keeps "
       "each linear layer's gathered weight until backward. That is up to {} more on each GPU, and "

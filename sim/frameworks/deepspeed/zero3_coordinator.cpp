@@ -151,8 +151,9 @@ void Coordinator::enter(ModuleId module, Visit kind, const Pass& pass) {
   if (emit_[following_] == 0) return;
   emit_[requested_] = std::max(emit_[requested_], first_use_[visit + 1]);
   prefetch();
-  for (int i = 0; module == root_module && stage_.scenario.workload.lora && i < peft_wrappers; ++i)
-    prefetch();
+  if (module == root_module && stage_.scenario.workload.lora) {
+    for (int i = 0; i < peft_wrappers; ++i) prefetch();
+  }
 }
 
 // _synchronize_communication. Even with nothing in flight the host waits, since it formats each
@@ -209,13 +210,15 @@ void Coordinator::exit(ModuleId module, Visit kind, bool has_hook) {
   emit_.out.host_ops(stage_.host_work.zero3_hook);
   const std::int64_t visit = open_.back();
   open_.pop_back();
-  if (kind == Visit::backward) open_backward_.pop_back();
-  if (kind == Visit::backward && visit == holder_) release_held();
   const std::vector<ParamId>& used = needed_[index(module)];
-  for (const ParamId id : used) {
-    if (kind != Visit::backward || !stage_[id].saved_as_view) continue;
-    emit_[params_[index(id)].viewed] = 0;
-    emit_.drop(params_[index(id)].stale);
+  if (kind == Visit::backward) {
+    open_backward_.pop_back();
+    if (visit == holder_) release_held();
+    for (const ParamId id : used) {
+      if (!stage_[id].saved_as_view) continue;
+      emit_[params_[index(id)].viewed] = 0;
+      emit_.drop(params_[index(id)].stale);
+    }
   }
   if (!has_hook) return;
   for (std::size_t i = 0; i < used.size(); ++i) {

@@ -335,7 +335,11 @@ class Fsdp1 final : public FrameworkHooks {
     }
     const auto release_input = [&] {
       emit_.drop(handle.uploaded);
-      options_.use_orig_params && !casts ? emit_.adopt(input, handle.uploaded) : out_.free(input);
+      if (options_.use_orig_params && !casts) {
+        emit_.adopt(input, handle.uploaded);
+      } else {
+        out_.free(input);
+      }
     };
     if (is_gathered && shard_.size > 1) return release_input();
     out_.wait(Stream::gather, Stream::stage);
